@@ -1,0 +1,32 @@
+//! Appends instructions to a block.
+
+use super::{Function, Inst, Kind, Operand, Reg};
+use crate::cfg::Block;
+use crate::types::Type;
+use cranelift_codegen::ir;
+
+pub struct Builder {
+    pub function: Function,
+    pub block: Block,
+    /// The CLIF instruction that new instructions serve.
+    pub source: Option<ir::Inst>,
+}
+
+impl Builder {
+    pub fn push(&mut self, mut inst: Inst) {
+        inst.source = self.source;
+        self.function.blocks[self.block].insts.push(inst);
+    }
+
+    pub fn new_reg(&mut self, ty: Type) -> Reg {
+        self.function.new_reg(ty)
+    }
+
+    /// A new register that holds `bits`.
+    pub fn constant(&mut self, ty: Type, bits: u128) -> Reg {
+        let reg = self.new_reg(ty);
+        let id = self.function.constant(bits);
+        self.push(Inst::new(Kind::Constant(id), [Operand::Def(reg)]));
+        reg
+    }
+}

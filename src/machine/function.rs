@@ -1,0 +1,104 @@
+//! A function of machine instructions.
+
+use super::reg::REAL_COUNT;
+use super::{Class, FlagsId, Inst, Reg};
+use crate::cfg::{Block, Cfg};
+use crate::types::Type;
+use cranelift_codegen::entity::{PrimaryMap, entity_impl};
+use cranelift_codegen::ir::{ExternalName, ValueLabel};
+use rustc_hash::FxHashMap;
+use std::num::NonZeroU32;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConstantId(u32);
+entity_impl!(ConstantId, "const");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SymbolId(u32);
+entity_impl!(SymbolId, "symbol");
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct Symbol {
+    pub name: ExternalName,
+    pub offset: i64,
+    /// Within reach of a 32-bit displacement.
+    pub colocated: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct BlockCode {
+    /// Empty after allocation.
+    pub params: Vec<Reg>,
+    /// The last one is the terminator.
+    pub insts: Vec<Inst>,
+}
+
+/// Until allocation, each virtual register has one definition, which dominates its uses.
+/// Flags never cross from one block to another.
+#[derive(Clone, Default)]
+pub struct Function {
+    pub cfg: Cfg,
+    pub blocks: PrimaryMap<Block, BlockCode>,
+    pub constants: PrimaryMap<ConstantId, u128>,
+    pub symbols: PrimaryMap<SymbolId, Symbol>,
+    /// The registers that hold the values which a debugger asks for.
+    pub value_labels: Vec<(ValueLabel, Reg)>,
+    /// The size of the spill area, which the allocator sets.
+    pub spill_bytes: u32,
+    reg_types: Vec<Type>,
+    flags_count: u32,
+    constant_ids: FxHashMap<u128, ConstantId>,
+}
+
+impl Function {
+    pub fn new(cfg: Cfg) -> Function {
+        Function {
+            blocks: cfg.blocks().map(|_| BlockCode::default()).collect(),
+            cfg,
+            ..Function::default()
+        }
+    }
+
+    pub fn new_reg(&mut self, ty: Type) -> Reg {
+        self.reg_types.push(ty);
+        Reg::from_index(self.reg_count() - 1)
+    }
+
+    /// One more than the highest [`Reg::index`].
+    pub fn reg_count(&self) -> usize {
+        REAL_COUNT + self.reg_types.len()
+    }
+
+    /// The type of a virtual register, which says how many of its bytes a spill must keep.
+    pub fn reg_type(&self, reg: Reg) -> Type {
+        self.reg_types[reg.index() - REAL_COUNT]
+    }
+
+    /// Makes a spill keep more of `reg`, once something relies on its upper bits.
+    pub fn widen_reg(&mut self, reg: Reg, ty: Type) {
+        let known = &mut self.reg_types[reg.index() - REAL_COUNT];
+        if ty.bits() > known.bits() {
+            *known = ty;
+        }
+    }
+
+    pub fn class(&self, reg: Reg) -> Class {
+        if reg.is_real() {
+            reg.real_class()
+        } else {
+            Class::of(self.reg_type(reg))
+        }
+    }
+
+    pub fn new_flags(&mut self) -> FlagsId {
+        self.flags_count += 1;
+        FlagsId(NonZeroU32::MIN.saturating_add(self.flags_count - 1))
+    }
+
+    pub fn constant(&mut self, bits: u128) -> ConstantId {
+        *self
+            .constant_ids
+            .entry(bits)
+            .or_insert_with(|| self.constants.push(bits))
+    }
+}

@@ -1,0 +1,242 @@
+//! One machine instruction.
+
+use super::reg::{Reg, RegSet};
+use super::{ConstantId, Form, SymbolId};
+use crate::cfg::Block;
+use crate::cond::Cond;
+use crate::types::Type;
+use cranelift_codegen::ir::{self, MemFlagsData, StackSlot, TrapCode};
+use iced_x86::Code;
+use smallvec::SmallVec;
+use std::num::NonZeroU32;
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub kind: Kind,
+    /// For [`Kind::Real`], the form's explicit operands in Intel order, then implicit ones.
+    pub operands: SmallVec<[Operand; 3]>,
+    pub flags_in: Option<FlagsUse>,
+    /// Set only where some instruction reads these flags.
+    pub flags_out: Option<FlagsId>,
+    pub effect: Effect,
+    /// The code to record if the instruction faults.
+    pub trap: Option<TrapCode>,
+    /// The two source registers may change places. In a form with a `Modify` they are
+    /// its input and the next operand; otherwise they are the first two `Use`s.
+    pub commutative: bool,
+    /// The CLIF instruction that this serves, for source locations and other metadata.
+    pub source: Option<ir::Inst>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// One x86 instruction.
+    Real(Code),
+    /// `Def`, `Use`: a copy of the whole register, within one class.
+    Copy,
+    /// `Def`: a constant, zero-extended to the whole register. It leaves the flags alone
+    /// and can be recomputed anywhere.
+    Constant(ConstantId),
+    /// `Def`, `Mem`: reads exactly this type's bytes, and zeroes the rest of the register.
+    Load(Type),
+    /// `Mem`, then `Use` or `Imm`: writes exactly this type's bytes.
+    Store(Type),
+    /// `Def`: the address of a symbol, by whichever relocation the target needs.
+    SymbolAddress(SymbolId),
+    /// `Def`: the low byte becomes 1 if `flags_in` holds, else 0. One of the 16 plain conditions.
+    SetIf,
+    /// `Modify`, `Use`: takes the second value if `flags_in` holds. It is a `cmov` of
+    /// this type (`I32` or `I64`), or a branch around a copy for vector registers.
+    MoveIf(Type),
+    /// `Def`, `FixedUse` of `rax`: zero-extends `ah`. The `Def` must be encodable without REX.
+    HighByte,
+    /// Traps with `trap` if `flags_in` holds.
+    TrapIf,
+
+    /// Terminator: `Use`s are the arguments of the only successor.
+    Jump,
+    /// Terminator: the first successor if `flags_in` holds, else the second.
+    Branch,
+    /// Terminator: `Use` of an index that is zero-extended and already clamped, then two
+    /// `EarlyDef` temporaries.
+    JumpTable(Box<[Block]>),
+    /// Terminator: traps with `trap`.
+    Trap,
+}
+
+/// After allocation every register is real, and a `Modify` names the same one twice.
+///
+/// A real register in a `Use` or an address before allocation is one that is never
+/// allocated, such as `rsp`.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Operand {
+    Use(Reg),
+    /// Still needed while results are written, so it shares a register with none of them.
+    LateUse(Reg),
+    Def(Reg),
+    /// Written before the inputs are read, so it shares a register with none of them.
+    EarlyDef(Reg),
+    /// One register that holds `input` before and `output` after.
+    Modify {
+        input: Reg,
+        output: Reg,
+    },
+    /// The first register must be in the second, which is real.
+    FixedUse(Reg, Reg),
+    FixedDef(Reg, Reg),
+    /// Real registers that the instruction destroys.
+    Clobbers(RegSet),
+    Mem(Address),
+    /// Sign-extended to the operand's size.
+    Imm(i32),
+}
+
+/// `base + (index << shift) + disp`.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Address {
+    pub base: Base,
+    pub index: Option<Reg>,
+    pub shift: u8,
+    pub disp: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Base {
+    None,
+    Reg(Reg),
+    /// The displacement is within ±2^29, so that the slot's own offset can be added.
+    Slot(StackSlot),
+    /// The start of the spill area, which is aligned to 16 bytes.
+    Spills,
+    /// The start of the stack arguments that this function received.
+    IncomingArgs,
+    /// The start of the stack arguments of the next call.
+    OutgoingArgs,
+    /// A pool entry: 16 bytes are readable and aligned if the instruction needs them. No index.
+    Constant(ConstantId),
+    /// A near symbol, relative to `rip`. No index.
+    Symbol(SymbolId),
+}
+
+/// A value of the flags. Like a virtual register, it has one definition.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct FlagsId(pub NonZeroU32);
+
+/// `adc` and `sbb` read [`Cond::B`].
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct FlagsUse {
+    pub flags: FlagsId,
+    pub cond: Cond,
+}
+
+/// What orders an instruction besides its operands and its `trap`.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Effect {
+    None,
+    Load(MemFlagsData),
+    /// Writes memory, and may read it too.
+    Store(MemFlagsData),
+    /// Keeps its place among all effects and traps.
+    Barrier,
+}
+
+impl Address {
+    pub fn new(base: Base, disp: i32) -> Address {
+        Address {
+            base,
+            index: None,
+            shift: 0,
+            disp,
+        }
+    }
+}
+
+impl Inst {
+    pub fn new(kind: Kind, operands: impl IntoIterator<Item = Operand>) -> Inst {
+        Inst {
+            kind,
+            operands: operands.into_iter().collect(),
+            flags_in: None,
+            flags_out: None,
+            effect: Effect::None,
+            trap: None,
+            commutative: false,
+            source: None,
+        }
+    }
+
+    pub fn real(code: Code, operands: impl IntoIterator<Item = Operand>) -> Inst {
+        Inst::new(Kind::Real(code), operands)
+    }
+
+    pub fn form(&self) -> Option<&'static Form> {
+        match self.kind {
+            Kind::Real(code) => Some(Form::of(code)),
+            _ => None,
+        }
+    }
+
+    /// Whether any flag may differ afterwards.
+    pub fn clobbers_flags(&self) -> bool {
+        match self.kind {
+            Kind::Real(code) => Form::of(code).flags_modified != 0,
+            Kind::Copy
+            | Kind::Constant(_)
+            | Kind::Load(_)
+            | Kind::Store(_)
+            | Kind::SetIf
+            | Kind::MoveIf(_)
+            | Kind::HighByte
+            | Kind::TrapIf => false,
+            _ => true,
+        }
+    }
+}
+
+impl Operand {
+    /// The registers that the operand reads.
+    pub fn uses(self) -> impl Iterator<Item = Reg> {
+        let regs = match self {
+            Operand::Use(reg)
+            | Operand::LateUse(reg)
+            | Operand::FixedUse(reg, _)
+            | Operand::Modify { input: reg, .. } => [Some(reg), None],
+            Operand::Mem(Address {
+                base: Base::Reg(base),
+                index,
+                ..
+            }) => [Some(base), index],
+            Operand::Mem(address) => [address.index, None],
+            _ => [None, None],
+        };
+        regs.into_iter().flatten()
+    }
+
+    /// Replaces each register that the operand reads.
+    pub fn map_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {
+        match self {
+            Operand::Use(reg)
+            | Operand::LateUse(reg)
+            | Operand::FixedUse(reg, _)
+            | Operand::Modify { input: reg, .. } => *reg = map(*reg),
+            Operand::Mem(address) => {
+                if let Base::Reg(base) = &mut address.base {
+                    *base = map(*base);
+                }
+                address.index = address.index.map(map);
+            }
+            _ => {}
+        }
+    }
+
+    /// The register that the operand writes.
+    pub fn def(self) -> Option<Reg> {
+        match self {
+            Operand::Def(reg)
+            | Operand::EarlyDef(reg)
+            | Operand::FixedDef(reg, _)
+            | Operand::Modify { output: reg, .. } => Some(reg),
+            _ => None,
+        }
+    }
+}

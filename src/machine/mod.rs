@@ -1,0 +1,13 @@
+//! Machine instructions, from selection to emission.
+
+mod builder;
+mod form;
+mod function;
+mod inst;
+pub mod reg;
+
+pub use builder::Builder;
+pub use form::{Form, Slot};
+pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
+pub use inst::{Address, Base, Effect, FlagsId, FlagsUse, Inst, Kind, Operand};
+pub use reg::{Class, Reg};

@@ -1,0 +1,19 @@
+//! The choices that Gantry adds to Cranelift's settings.
+
+/// Gantry's own options. The default gives exact CLIF results.
+///
+/// ```
+/// let mut options = gantry_x64::Options::default();
+/// options.verify = true;
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// Checks the function after every pass. This is slow, and independent of
+    /// Cranelift's `enable_verifier`.
+    pub verify: bool,
+    /// Lets a float multiply and an add become one fused operation, which rounds once.
+    pub contract_fma: bool,
+    /// Lets float operations be regrouped, which changes rounding and overflow.
+    pub reassociate_floats: bool,
+}

@@ -1,0 +1,213 @@
+//! The types of values, from the graph down to machine instructions.
+
+use cranelift_codegen::ir;
+use std::fmt;
+
+/// A scalar, a 128-bit vector, the condition flags, or nothing.
+///
+/// Shorter CLIF vectors are widened to 128 bits when the graph is built.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
+pub enum Type {
+    Void,
+    Flags,
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    F16,
+    F32,
+    F64,
+    F128,
+    I8X16,
+    I16X8,
+    I32X4,
+    I64X2,
+    F32X4,
+    F64X2,
+}
+
+use Type::*;
+
+impl Type {
+    /// The type that holds a CLIF value, if x86-64 has one.
+    pub fn from_clif(ty: ir::Type) -> Option<Type> {
+        if ty.is_dynamic_vector() || ty.is_invalid() || ty.bits() > 128 {
+            return None;
+        }
+        let bits = ty.lane_bits();
+        let float = ty.lane_type().is_float();
+        match (ty.is_vector(), float) {
+            (false, false) => Type::int(bits),
+            (false, true) => Type::float(bits),
+            (true, false) => Type::int(bits)?.vector(),
+            // Lanes of f16 are only ever moved, which integer lanes do as well.
+            (true, true) => Type::float(bits)?.vector().or(Some(I16X8)),
+        }
+    }
+
+    pub fn int(bits: u32) -> Option<Type> {
+        [I8, I16, I32, I64, I128]
+            .into_iter()
+            .find(|ty| ty.bits() == bits)
+    }
+
+    pub fn float(bits: u32) -> Option<Type> {
+        [F16, F32, F64, F128]
+            .into_iter()
+            .find(|ty| ty.bits() == bits)
+    }
+
+    /// The vector whose lanes have this type.
+    pub fn vector(self) -> Option<Type> {
+        [I8X16, I16X8, I32X4, I64X2, F32X4, F64X2]
+            .into_iter()
+            .find(|ty| ty.lane() == self)
+    }
+
+    /// The type of one lane. A scalar is its own lane.
+    pub const fn lane(self) -> Type {
+        match self {
+            I8X16 => I8,
+            I16X8 => I16,
+            I32X4 => I32,
+            I64X2 => I64,
+            F32X4 => F32,
+            F64X2 => F64,
+            scalar => scalar,
+        }
+    }
+
+    /// The integer type of the same shape.
+    pub const fn as_int(self) -> Type {
+        match self {
+            F16 => I16,
+            F32 => I32,
+            F64 => I64,
+            F128 => I128,
+            F32X4 => I32X4,
+            F64X2 => I64X2,
+            int => int,
+        }
+    }
+
+    /// The float type of the same shape.
+    pub fn as_float(self) -> Option<Type> {
+        self.with_lane(Type::float(self.lane_bits())?)
+    }
+
+    /// Integer lanes of twice the width, and half as many in a vector.
+    pub fn widened(self) -> Option<Type> {
+        self.with_lane(Type::int(self.lane_bits() * 2)?)
+    }
+
+    /// Integer lanes of half the width, and twice as many in a vector.
+    pub fn narrowed(self) -> Option<Type> {
+        self.with_lane(Type::int(self.lane_bits() / 2)?)
+    }
+
+    fn with_lane(self, lane: Type) -> Option<Type> {
+        if self.is_vector() {
+            lane.vector()
+        } else {
+            Some(lane)
+        }
+    }
+
+    pub const fn bits(self) -> u32 {
+        match self {
+            Void | Flags => 0,
+            I8 => 8,
+            I16 | F16 => 16,
+            I32 | F32 => 32,
+            I64 | F64 => 64,
+            _ => 128,
+        }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        self.bits() / 8
+    }
+
+    pub const fn lane_bits(self) -> u32 {
+        self.lane().bits()
+    }
+
+    pub const fn lanes(self) -> u32 {
+        if self.is_vector() {
+            128 / self.lane_bits()
+        } else {
+            1
+        }
+    }
+
+    pub const fn is_vector(self) -> bool {
+        matches!(self, I8X16 | I16X8 | I32X4 | I64X2 | F32X4 | F64X2)
+    }
+
+    /// Whether the lanes are integers.
+    pub const fn is_int(self) -> bool {
+        matches!(self.lane(), I8 | I16 | I32 | I64 | I128)
+    }
+
+    /// Whether the lanes are floats.
+    pub const fn is_float(self) -> bool {
+        matches!(self.lane(), F16 | F32 | F64 | F128)
+    }
+
+    /// Whether a value fits in one general register.
+    pub const fn in_gpr(self) -> bool {
+        matches!(self, I8 | I16 | I32 | I64)
+    }
+
+    /// Whether a value lives in a vector register.
+    pub const fn in_xmm(self) -> bool {
+        self.is_vector() || self.is_float()
+    }
+
+    /// Every bit of a value.
+    pub const fn mask(self) -> u128 {
+        low_bits(self.bits())
+    }
+
+    /// Every bit of the lowest lane.
+    pub const fn lane_mask(self) -> u128 {
+        low_bits(self.lane_bits())
+    }
+
+    /// A value with `lane`, cut to the lane width, in every lane.
+    pub const fn splat(self, lane: u128) -> u128 {
+        let lane = lane & self.lane_mask();
+        if self.is_vector() {
+            lane * (u128::MAX / self.lane_mask())
+        } else {
+            lane
+        }
+    }
+
+    /// Lane `index` of `bits`.
+    pub const fn lane_of(self, bits: u128, index: u32) -> u128 {
+        (bits >> (index * self.lane_bits())) & self.lane_mask()
+    }
+
+    /// The lowest lane of `bits`, read as signed.
+    pub const fn signed(self, bits: u128) -> i128 {
+        let spare = 128 - self.lane_bits();
+        ((bits << spare) as i128) >> spare
+    }
+}
+
+/// A mask of the lowest `count` bits.
+pub const fn low_bits(count: u32) -> u128 {
+    if count >= 128 {
+        u128::MAX
+    } else {
+        (1 << count) - 1
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
