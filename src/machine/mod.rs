@@ -4,7 +4,9 @@ mod builder;
 mod form;
 mod function;
 mod inst;
+mod print;
 pub mod reg;
+pub mod verify;
 
 pub use builder::Builder;
 pub use form::{Form, Slot};

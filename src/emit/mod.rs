@@ -1,0 +1,3 @@
+//! Bytes and metadata.
+
+pub mod code;

@@ -1,0 +1,1 @@
+//! Peepholes, the frame and block layout.

@@ -1,0 +1,1 @@
+//! CLIF instructions that no rule rewrites.
