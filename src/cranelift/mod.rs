@@ -1,1 +1,3 @@
-//! The meeting point with Cranelift.
+//! The boundary with Cranelift. Nothing outside this module knows which release that is.
+
+pub mod release;
