@@ -30,6 +30,11 @@ pub enum Type {
 use Type::*;
 
 impl Type {
+    pub const ALL: [Type; 17] = [
+        Void, Flags, I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2,
+        F32X4, F64X2,
+    ];
+
     /// The type that holds a CLIF value, if x86-64 has one.
     pub fn from_clif(ty: ir::Type) -> Option<Type> {
         if ty.is_dynamic_vector() || ty.is_invalid() || ty.bits() > 128 {
@@ -193,7 +198,7 @@ impl Type {
     /// The lowest lane of `bits`, read as signed.
     pub const fn signed(self, bits: u128) -> i128 {
         let spare = 128 - self.lane_bits();
-        ((bits << spare) as i128) >> spare
+        (bits.unbounded_shl(spare) as i128).unbounded_shr(spare)
     }
 }
 

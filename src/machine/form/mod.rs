@@ -1,5 +1,7 @@
 //! What iced-x86 knows about an instruction form, gathered once for the passes to ask.
 
+mod table;
+
 use super::Class;
 use iced_x86::{
     Code, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
@@ -143,7 +145,14 @@ fn slots_of(code: Code) -> SmallVec<[Slot; 5]> {
         K::imm64 => Slot::Imm(8),
         _ => Slot::Other,
     };
-    code.op_code().op_kinds().iter().map(slot).collect()
+    let mut slots: SmallVec<_> = code.op_code().op_kinds().iter().map(slot).collect();
+    // With memory, these take their register index from the whole address space.
+    if let Mnemonic::Bt | Mnemonic::Btc | Mnemonic::Btr | Mnemonic::Bts = code.mnemonic()
+        && let [first, index @ Slot::Reg(..)] = &mut slots[..]
+    {
+        *first = *index;
+    }
+    slots
 }
 
 /// An instruction with distinct registers and an ordinary count, so that iced-x86 does

@@ -1,0 +1,274 @@
+//! Compiles the rules, adding what ISLE lacks: names that reach the running program,
+//! switches, commuted operands, and source order as the default priority.
+
+use crate::commute::{self, Nodes};
+use crate::nodes::Node;
+use crate::{Result, Source};
+use cranelift_isle::ast::{Decl, Def, Expr, Extern, Ident, IfLet, LetDef, Pattern, Rule};
+use cranelift_isle::codegen::{CodegenOptions, codegen};
+use cranelift_isle::error::Error;
+use cranelift_isle::files::Files;
+use cranelift_isle::lexer::{Lexer, Pos};
+use cranelift_isle::sema::{TermEnv, TypeEnv};
+use cranelift_isle::{parser, recursion, trie_again};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+/// The terms that the passes call, and whether their rules may be switched off.
+const ENTRIES: [(&str, bool); 3] = [("combine", true), ("lower", false), ("choose", true)];
+
+pub struct Compiled {
+    pub matchers: String,
+    /// The expression for the table of rules.
+    pub list: String,
+}
+
+pub fn compile(sources: Vec<Source>, nodes: &[Node]) -> Result<Compiled> {
+    let files = Arc::new(Files::from_names_and_contents(sources));
+    let (mut defs, mut rules) = (Vec::new(), Vec::new());
+    for (file, text) in files.file_texts.iter().enumerate() {
+        let parsed = Lexer::new(file, text).and_then(parser::parse);
+        for def in parsed.map_err(|error| report(&[error], &files))? {
+            match def {
+                Def::Rule(rule) => rules.push(rule),
+                other => defs.push(other),
+            }
+        }
+    }
+    declare_rust_terms(&mut defs, &rules);
+
+    let mut editor = Editor {
+        files: &files,
+        nodes: nodes.iter().map(|node| (&node.name[..], node)).collect(),
+        predicates: predicates(&defs),
+        names: HashSet::new(),
+        list: String::new(),
+        groups: BTreeMap::new(),
+    };
+    rules.sort_by_key(|rule| std::cmp::Reverse(rule.prio.unwrap_or(0)));
+    let mut priority = 0;
+    for rule in rules {
+        for mut order in editor.edit(rule)? {
+            priority -= 1;
+            order.prio = Some(priority);
+            defs.push(Def::Rule(order));
+        }
+    }
+    defs.extend(editor.groups.keys().map(|term| group_decl(term)));
+
+    let code = generate(&files, &defs).map_err(|errors| report(&errors, &files))?;
+    Ok(Compiled {
+        matchers: without_trait(&code)? + &editor.dispatchers(),
+        list: format!("&[\n{}]", editor.list),
+    })
+}
+
+/// ISLE's compiler without its overlap check, which distinct priorities make pointless.
+fn generate(files: &Arc<Files>, defs: &[Def]) -> std::result::Result<String, Vec<Error>> {
+    let mut types = TypeEnv::from_ast(defs)?;
+    let terms = TermEnv::from_ast(&mut types, defs, true)?;
+    let (rule_sets, errors) = trie_again::build(&terms);
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    recursion::check(&rule_sets, &terms)?;
+    let options = CodegenOptions::default();
+    Ok(codegen(files.clone(), &types, &terms, &rule_sets, &options))
+}
+
+fn report(errors: &[Error], files: &Files) -> String {
+    let describe = |error: &Error| match error {
+        Error::ParseError { msg, span }
+        | Error::TypeError { msg, span }
+        | Error::UnreachableError { msg, span }
+        | Error::RecursionError { msg, span } => {
+            format!("error: {}: {msg}\n", span.from.pretty_print_line(files))
+        }
+        other => format!("error: {other:?}\n"),
+    };
+    let mut lines: Vec<_> = errors.iter().map(describe).collect();
+    lines.dedup();
+    lines.concat()
+}
+
+struct Editor<'a> {
+    files: &'a Files,
+    nodes: Nodes<'a>,
+    predicates: HashSet<String>,
+    names: HashSet<String>,
+    list: String,
+    /// Each entry is split into one term for each operation, to keep functions small.
+    /// This maps such a term to its entry and operation.
+    groups: BTreeMap<String, (&'static str, Option<&'a Node>)>,
+}
+
+impl<'a> Editor<'a> {
+    fn edit(&mut self, mut rule: Rule) -> Result<Vec<Rule>> {
+        let pos = rule.pos;
+        commute::unbind(&mut rule.pattern);
+        for iflet in &mut rule.iflets {
+            commute::unbind(&mut iflet.pattern);
+            // `(if (predicate ...))` asks for a true result.
+            if let (Pattern::Wildcard { .. }, Expr::Term { sym, .. }) =
+                (&iflet.pattern, &iflet.expr)
+                && self.predicates.contains(&sym.0)
+            {
+                iflet.pattern = Pattern::ConstBool { val: true, pos };
+            }
+        }
+        let entry = self.assign_group(&mut rule.pattern);
+        let place = pos.pretty_print_line(self.files);
+        let Some(Ident(name, _)) = rule.name.take() else {
+            return match entry {
+                Some(_) => Err(format!("{place}: the rule has no name").into()),
+                None => Ok(commute::orders(&rule, &self.nodes)),
+            };
+        };
+        let id = Expr::ConstInt {
+            val: self.names.len() as i128,
+            pos,
+        };
+        if !self.names.insert(name.clone()) {
+            return Err(format!("{place}: a second rule is named {name}").into());
+        }
+        let optional = entry == Some(true);
+        self.list += &format!(
+            "    Rule {{ name: {name:?}, file: {:?}, line: {}, optional: {optional} }},\n",
+            self.files.file_names[pos.file],
+            self.files.file_line_maps[pos.file].line(pos.offset) + 1,
+        );
+        // Guards may run before the match is complete, so only the result records a firing.
+        let record = LetDef {
+            var: Ident("_".to_string(), pos),
+            ty: Ident("Unit".to_string(), pos),
+            val: Box::new(call("fired", id.clone(), pos)),
+            pos,
+        };
+        rule.expr = Expr::Let {
+            defs: vec![record],
+            body: Box::new(rule.expr),
+            pos,
+        };
+        let mut orders = commute::orders(&rule, &self.nodes);
+        for order in orders.iter_mut().filter(|_| optional) {
+            order.iflets.push(IfLet {
+                pattern: Pattern::ConstBool { val: true, pos },
+                expr: call("enabled", id.clone(), pos),
+                pos,
+            });
+        }
+        Ok(orders)
+    }
+
+    /// Moves a rule for an entry into the term for its operation, and says if it is optional.
+    fn assign_group(&mut self, pattern: &mut Pattern) -> Option<bool> {
+        let Pattern::Term { sym, args, .. } = pattern else {
+            return None;
+        };
+        let &(entry, optional) = ENTRIES.iter().find(|(entry, _)| *entry == sym.0)?;
+        let node = self.root_node(args.first()?);
+        sym.0 = format!("{entry}__{}", node.map_or("any", |node| &node.name));
+        self.groups.insert(sym.0.clone(), (entry, node));
+        Some(optional)
+    }
+
+    fn root_node(&self, pattern: &Pattern) -> Option<&'a Node> {
+        match pattern {
+            Pattern::Term { sym, .. } => self.nodes.get(sym.0.as_str()).copied(),
+            Pattern::And { subpats, .. } => subpats.iter().find_map(|p| self.root_node(p)),
+            _ => None,
+        }
+    }
+
+    /// For each entry, a function that tries the rules for any operation, then the node's own.
+    fn dispatchers(&self) -> String {
+        let mut code = String::new();
+        for (entry, _) in ENTRIES {
+            let (mut any, mut arms) = ("None".to_string(), String::new());
+            for (term, (_, node)) in self.groups.iter().filter(|(_, group)| group.0 == entry) {
+                let call = format!("constructor_{term}(ctx, value)");
+                match node {
+                    Some(node) => arms += &format!("        Op::{} => {call},\n", node.variant()),
+                    None => any = call,
+                }
+            }
+            code += &format!(
+                "pub fn {entry}(ctx: &mut C, op: Op, value: Value) -> Option<Value> {{\n    \
+                 {any}.or_else(|| match op {{\n{arms}        _ => None,\n    }})\n}}\n"
+            );
+        }
+        code
+    }
+}
+
+fn call(term: &str, argument: Expr, pos: Pos) -> Expr {
+    Expr::Term {
+        sym: Ident(term.to_string(), pos),
+        args: vec![argument],
+        pos,
+    }
+}
+
+fn group_decl(term: &str) -> Def {
+    let pos = Pos::default();
+    let value = Ident("Value".to_string(), pos);
+    Def::Decl(Decl {
+        term: Ident(term.to_string(), pos),
+        arg_tys: vec![value.clone()],
+        ret_ty: value,
+        pure: false,
+        multi: false,
+        partial: true,
+        rec: false,
+        pos,
+    })
+}
+
+fn predicates(defs: &[Def]) -> HashSet<String> {
+    let predicate = |def: &Def| match def {
+        Def::Decl(decl) if decl.ret_ty.0 == "bool" => Some(decl.term.0.clone()),
+        _ => None,
+    };
+    defs.iter().filter_map(predicate).collect()
+}
+
+/// A term with no rule and no extractor is the Rust method of the same name.
+fn declare_rust_terms(defs: &mut Vec<Def>, rules: &[Rule]) {
+    let by_rules = rules.iter().filter_map(|rule| rule.pattern.root_term());
+    let mut defined: HashSet<String> = by_rules.map(|term| term.0.clone()).collect();
+    defined.extend(defs.iter().filter_map(|def| match def {
+        Def::Extractor(extractor) => Some(extractor.term.0.clone()),
+        Def::Extern(Extern::Extractor { term, .. } | Extern::Constructor { term, .. }) => {
+            Some(term.0.clone())
+        }
+        _ => None,
+    }));
+    let in_rust = |def: &Def| match def {
+        Def::Decl(Decl { term, pos, .. }) if !defined.contains(&term.0) => {
+            Some(Def::Extern(Extern::Constructor {
+                term: term.clone(),
+                func: term.clone(),
+                pos: *pos,
+            }))
+        }
+        _ => None,
+    };
+    let externs: Vec<Def> = defs.iter().filter_map(in_rust).collect();
+    defs.extend(externs);
+}
+
+/// ISLE asks for one trait with every Rust term, which would force them all into one
+/// file. Without it `C` names the rewriter, whose methods can be grouped by topic.
+fn without_trait(code: &str) -> Result<String> {
+    // The trait, and iterators that no rule uses, come before the first such comment.
+    let starts = ["/// Internal type", "// Generated as internal constructor"];
+    let start = starts.iter().filter_map(|text| code.find(text)).min();
+    // Positions in comments would make every function look changed after any edit.
+    let lines = code[start.ok_or("ISLE generated no terms")?..].lines();
+    let code: Vec<_> = lines
+        .filter(|line| !line.trim().starts_with("//"))
+        .collect();
+    let code = code.join("\n").replace("<C: Context>", "");
+    // An ISLE constant cannot contain `::`.
+    Ok(code.replace("Op.", "Op::").replace("Cond.", "Cond::") + "\n")
+}

@@ -1,0 +1,205 @@
+//! Branches, traps, calls, and the other instructions that no rule rewrites.
+
+use super::{Builder, Values, convert_type};
+use crate::dag::{Node, Op, Place, Value};
+use crate::types::Type;
+use cranelift_codegen::CodegenResult;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    self, AbiParam, ArgumentExtension, BlockArg, BlockCall, ExceptionTableItem, InstructionData,
+    Opcode,
+};
+
+/// What the edges out of a `try_call` need in order to name its results.
+#[derive(Clone, Copy)]
+pub struct TryCall {
+    call: Value,
+    signature: ir::SigRef,
+}
+
+impl Builder<'_> {
+    /// Builds the instruction if it is of this kind.
+    pub(super) fn control(&mut self, inst: ir::Inst) -> CodegenResult<bool> {
+        use Opcode::*;
+        match self.func.dfg.insts[inst] {
+            InstructionData::Jump { destination, .. } => self.jump(destination)?,
+            InstructionData::Brif { arg, .. } => {
+                self.op(Op::Brif, Type::Void, &[self.value(arg)]);
+                self.bind_direct_successors()?;
+            }
+            InstructionData::BranchTable { arg, .. } => {
+                self.branch_table(self.value(arg));
+                self.bind_direct_successors()?;
+            }
+            InstructionData::Trap { code, .. } => {
+                self.add(Node::new(Op::Trap, Type::Void, &[]).with(Some(code)));
+            }
+            InstructionData::CondTrap { opcode, arg, code } => {
+                let op = if opcode == Trapz {
+                    Op::Trapz
+                } else {
+                    Op::Trapnz
+                };
+                self.add(Node::new(op, Type::Void, &[self.value(arg)]).with(Some(code)));
+            }
+            data => match data.opcode() {
+                Nop => {}
+                Return
+                | Call
+                | CallIndirect
+                | ReturnCall
+                | ReturnCallIndirect
+                | TryCall
+                | TryCallIndirect
+                | AtomicRmw
+                | AtomicCas
+                | AtomicLoad
+                | AtomicStore
+                | Fence
+                | Debugtrap
+                | SequencePoint
+                | TlsValue
+                | StackSwitch
+                | GetPinnedReg
+                | SetPinnedReg
+                | GetFramePointer
+                | GetStackPointer
+                | GetReturnAddress
+                | GetExceptionHandlerAddress => self.intrinsic(inst)?,
+                _ => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+
+    pub(super) fn jump(&mut self, call: BlockCall) -> CodegenResult<()> {
+        let target = self.graph.cfg[self.place.block].succs[0];
+        let mut parts = Values::new();
+        if self.blocks.only_entry[target].is_some() {
+            self.bind(call)?;
+        } else {
+            for argument in self.block_arguments(call)? {
+                self.split(argument, &mut parts);
+            }
+        }
+        self.variadic(Op::Jump, &parts);
+        Ok(())
+    }
+
+    fn bind_direct_successors(&mut self) -> CodegenResult<()> {
+        for target in self.graph.cfg[self.place.block].succs.clone() {
+            if let Some(call) = self.blocks.only_entry[target] {
+                self.bind(call)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the parameters of a block with a single entry stand for their arguments.
+    fn bind(&mut self, call: BlockCall) -> CodegenResult<()> {
+        let dfg = &self.func.dfg;
+        let params = dfg.block_params(call.block(&dfg.value_lists));
+        for (&param, argument) in params.iter().zip(self.block_arguments(call)?) {
+            self.values[param] = argument;
+        }
+        Ok(())
+    }
+
+    fn block_arguments(&mut self, call: BlockCall) -> CodegenResult<Values> {
+        let dfg = &self.func.dfg;
+        let params = dfg.block_params(call.block(&dfg.value_lists));
+        let mut arguments = Values::new();
+        for (argument, &param) in call.args(&dfg.value_lists).zip(params) {
+            let ty = self.type_of(param)?;
+            arguments.push(match argument {
+                BlockArg::Value(value) => self.value(value),
+                BlockArg::TryCallRet(index) => self.try_call_result(ty, index as usize, 0)?,
+                BlockArg::TryCallExn(index) => self.try_call_result(ty, usize::MAX, index)?,
+            });
+        }
+        Ok(arguments)
+    }
+
+    /// The value after the callee's first `results` results and `payloads` payloads.
+    fn try_call_result(&mut self, ty: Type, results: usize, payloads: u32) -> CodegenResult<Value> {
+        let try_call = (self.last_try_call)
+            .ok_or_else(|| super::unsupported("a call's result on an edge without a call"))?;
+        let returns = &self.func.dfg.signatures[try_call.signature].returns;
+        let parts = |param: &AbiParam| 1 + u64::from(param.value_type == ir::types::I128);
+        let mut index = returns.iter().take(results).map(parts).sum::<u64>() + u64::from(payloads);
+        Ok(self.results(try_call.call, ty, &mut index))
+    }
+
+    /// The index is clamped by a `cmov`, so that not even a mispredicted path leaves the table.
+    fn branch_table(&mut self, index: Value) {
+        let targets = self.blocks.tables.remove(&self.place.block);
+        let targets = targets.unwrap_or_default();
+        let ty = self.graph.ty(index);
+        let default = self.constant(ty, targets.len() as u128 - 1);
+        let inside = Node::new(Op::Icmp, Type::I8, &[index, default]).with(IntCC::UnsignedLessThan);
+        let inside = self.add(inside);
+        let clamped = self.op(Op::GuardedSelect, ty, &[inside, index, default]);
+        let clamped = self.resize(clamped, Type::I64, Op::Uextend);
+        let table = self.graph.jump_tables.len() as u64;
+        self.graph.jump_tables.push(targets);
+        self.add(Node::new(Op::BrTable, Type::Void, &[clamped]).with(table));
+    }
+
+    fn intrinsic(&mut self, inst: ir::Inst) -> CodegenResult<()> {
+        let dfg = &self.func.dfg;
+        let signature = dfg.call_signature(inst);
+        let abi_params: &[AbiParam] = match signature {
+            Some(signature) => &dfg.signatures[signature].params,
+            None if dfg.insts[inst].opcode() == Opcode::Return => &self.func.signature.returns,
+            None => &[],
+        };
+        let arguments = dfg.inst_args(inst);
+        let first_passed = arguments.len().saturating_sub(abi_params.len());
+        let mut parts = Values::new();
+        for (index, &argument) in arguments.iter().enumerate() {
+            let mut value = self.value(argument);
+            if index >= first_passed && self.graph.ty(value).in_gpr() {
+                value = match abi_params[index - first_passed].extension {
+                    ArgumentExtension::None => value,
+                    ArgumentExtension::Uext => self.resize(value, Type::I64, Op::Uextend),
+                    ArgumentExtension::Sext => self.resize(value, Type::I64, Op::Sextend),
+                };
+            }
+            self.split(value, &mut parts);
+        }
+        let exceptions = dfg.insts[inst].exception_table();
+        for item in exceptions
+            .iter()
+            .flat_map(|&t| dfg.exception_tables[t].items())
+        {
+            if let ExceptionTableItem::Context(context) = item {
+                parts.push(self.value(context));
+            }
+        }
+        for param in signature.iter().flat_map(|&s| &dfg.signatures[s].returns) {
+            convert_type(param.value_type)?;
+        }
+
+        let call = self.variadic(Op::Intrinsic, &parts);
+        self.last_try_call = signature.map(|signature| TryCall { call, signature });
+        let mut index = 0;
+        for &result in dfg.inst_results(inst) {
+            self.values[result] = self.results(call, self.type_of(result)?, &mut index);
+        }
+        Ok(())
+    }
+
+    /// A value from the intrinsic's results, starting at `index`.
+    fn results(&mut self, intrinsic: Value, ty: Type, index: &mut u64) -> Value {
+        self.assemble(ty, |builder, ty| {
+            *index += 1;
+            builder.add(Node::new(Op::Result, ty, &[intrinsic]).with(*index - 1))
+        })
+    }
+
+    fn variadic(&mut self, op: Op, operands: &[Value]) -> Value {
+        let value = self.graph.add_variadic(op, operands, self.place);
+        self.place.position += Place::STEP;
+        value
+    }
+}

@@ -1,0 +1,115 @@
+//! The constants that a node carries beside its operands.
+
+use crate::cond::Cond;
+use crate::types::Type;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{MemFlags, TrapCode};
+use std::fmt;
+use std::num::NonZeroU8;
+
+/// Something that fits in a node's `imm`. A node with two keeps one in each half.
+pub trait Immediate: Copy {
+    fn pack(self) -> u128;
+    fn unpack(bits: u128) -> Self;
+    fn show(self) -> String;
+}
+
+/// The code of a trap, or `None` for an operation that cannot trap.
+pub type Trap = Option<TrapCode>;
+
+/// How a load or store reaches memory.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Access {
+    /// Added to the address operand.
+    pub offset: i32,
+    pub trap: Trap,
+    /// Whether the address is a multiple of the size.
+    pub aligned: bool,
+    /// The CLIF flags, which hold the alias region.
+    pub flags: MemFlags,
+}
+
+impl Immediate for u128 {
+    fn pack(self) -> u128 {
+        self
+    }
+    fn unpack(bits: u128) -> Self {
+        bits
+    }
+    fn show(self) -> String {
+        format!("{self:#x}")
+    }
+}
+
+impl Immediate for u64 {
+    fn pack(self) -> u128 {
+        self.into()
+    }
+    fn unpack(bits: u128) -> Self {
+        bits as u64
+    }
+    fn show(self) -> String {
+        (self as i64).to_string()
+    }
+}
+
+impl Immediate for Trap {
+    fn pack(self) -> u128 {
+        self.map_or(0, |code| code.as_raw().get().into())
+    }
+    fn unpack(bits: u128) -> Self {
+        NonZeroU8::new(bits as u8).map(TrapCode::from_raw)
+    }
+    fn show(self) -> String {
+        self.map_or("notrap".to_string(), |code| code.to_string())
+    }
+}
+
+impl Immediate for Access {
+    fn pack(self) -> u128 {
+        u128::from(self.offset as u32)
+            | self.trap.pack() << 32
+            | u128::from(self.aligned) << 40
+            | u128::from(self.flags.as_bits()) << 48
+    }
+    fn unpack(bits: u128) -> Self {
+        Access {
+            offset: bits as i32,
+            trap: Trap::unpack(bits >> 32),
+            aligned: bits >> 40 & 1 != 0,
+            flags: MemFlags::from_bits((bits >> 48) as u32),
+        }
+    }
+    fn show(self) -> String {
+        let aligned = if self.aligned { " aligned" } else { "" };
+        format!("{}{aligned} {:+}", self.trap.show(), self.offset)
+    }
+}
+
+/// Packs an enum as its position in a list of its variants.
+macro_rules! listed {
+    ($($ty:ty => $all:expr;)*) => {$(
+        impl Immediate for $ty {
+            fn pack(self) -> u128 {
+                $all.iter().take_while(|&&other| other != self).count() as u128
+            }
+            fn unpack(bits: u128) -> Self {
+                $all[bits as usize]
+            }
+            fn show(self) -> String {
+                lowercase(self)
+            }
+        }
+    )*};
+}
+
+listed! {
+    IntCC => IntCC::all();
+    FloatCC => FloatCC::all();
+    Cond => Cond::ALL;
+    Type => Type::ALL;
+}
+
+fn lowercase(value: impl fmt::Display) -> String {
+    value.to_string().to_lowercase()
+}

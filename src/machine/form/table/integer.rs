@@ -1,0 +1,123 @@
+//! Forms for general registers.
+//!
+//! A narrow operation whose low bits depend only on low bits may use a 32-bit form.
+
+forms! {
+    Iadd: I8 => Add_r8_rm8;
+    Iadd: I16 => Add_r16_rm16;
+    Iadd: I32 => Add_r32_rm32;
+    Iadd: I64 => Add_r64_rm64;
+    Isub: I8 => Sub_r8_rm8;
+    Isub: I16 => Sub_r16_rm16;
+    Isub: I32 => Sub_r32_rm32;
+    Isub: I64 => Sub_r64_rm64;
+    Band: I8 => And_r8_rm8;
+    Band: I16 => And_r16_rm16;
+    Band: I32 => And_r32_rm32;
+    Band: I64 => And_r64_rm64;
+    Bor: I8 => Or_r8_rm8;
+    Bor: I16 => Or_r16_rm16;
+    Bor: I32 => Or_r32_rm32;
+    Bor: I64 => Or_r64_rm64;
+    Bxor: I8 => Xor_r8_rm8;
+    Bxor: I16 => Xor_r16_rm16;
+    Bxor: I32 => Xor_r32_rm32;
+    Bxor: I64 => Xor_r64_rm64;
+    Adc: I8 => Adc_r8_rm8;
+    Adc: I16 => Adc_r16_rm16;
+    Adc: I32 => Adc_r32_rm32;
+    Adc: I64 => Adc_r64_rm64;
+    Sbb: I8 => Sbb_r8_rm8;
+    Sbb: I16 => Sbb_r16_rm16;
+    Sbb: I32 => Sbb_r32_rm32;
+    Sbb: I64 => Sbb_r64_rm64;
+    Ineg: I8 => Neg_rm8;
+    Ineg: I16 => Neg_rm16;
+    Ineg: I32 => Neg_rm32;
+    Ineg: I64 => Neg_rm64;
+    Bnot: I8 => Not_rm8;
+    Bnot: I16 => Not_rm16;
+    Bnot: I32 => Not_rm32;
+    Bnot: I64 => Not_rm64;
+    Imul: I8 | I32 => Imul_r32_rm32;
+    Imul: I16 => Imul_r16_rm16;
+    Imul: I64 => Imul_r64_rm64;
+
+    Cmp: _, I8 => Cmp_r8_rm8;
+    Cmp: _, I16 => Cmp_r16_rm16;
+    Cmp: _, I32 => Cmp_r32_rm32;
+    Cmp: _, I64 => Cmp_r64_rm64;
+    Test: _, I8 => Test_rm8_r8;
+    Test: _, I16 => Test_rm16_r16;
+    Test: _, I32 => Test_rm32_r32;
+    Test: _, I64 => Test_rm64_r64;
+    AddFlags: _, I8 => Add_r8_rm8;
+    AddFlags: _, I16 => Add_r16_rm16;
+    AddFlags: _, I32 => Add_r32_rm32;
+    AddFlags: _, I64 => Add_r64_rm64;
+    AdcFlags: _, I8 => Adc_r8_rm8;
+    AdcFlags: _, I16 => Adc_r16_rm16;
+    AdcFlags: _, I32 => Adc_r32_rm32;
+    AdcFlags: _, I64 => Adc_r64_rm64;
+    SbbFlags: _, I8 => Sbb_r8_rm8;
+    SbbFlags: _, I16 => Sbb_r16_rm16;
+    SbbFlags: _, I32 => Sbb_r32_rm32;
+    SbbFlags: _, I64 => Sbb_r64_rm64;
+    NegFlags: _, I8 => Neg_rm8;
+    NegFlags: _, I16 => Neg_rm16;
+    NegFlags: _, I32 => Neg_rm32;
+    NegFlags: _, I64 => Neg_rm64;
+    SmulFlags: _, I16 => Imul_r16_rm16;
+    SmulFlags: _, I32 => Imul_r32_rm32;
+    SmulFlags: _, I64 => Imul_r64_rm64;
+    Bt: _, I32 => Bt_rm32_r32;
+    Bt: _, I64 => Bt_rm64_r64;
+
+    // A constant count takes the immediate variant of the `cl` form.
+    Ishl | Shl: I8 => Shl_rm8_CL;
+    Ishl | Shl: I16 => Shl_rm16_CL;
+    Ishl: I32 => VEX_Shlx_r32_rm32_r32 Shl_rm32_CL;
+    Ishl: I64 => VEX_Shlx_r64_rm64_r64 Shl_rm64_CL;
+    Ushr | Shr: I8 => Shr_rm8_CL;
+    Ushr | Shr: I16 => Shr_rm16_CL;
+    Ushr: I32 => VEX_Shrx_r32_rm32_r32 Shr_rm32_CL;
+    Ushr: I64 => VEX_Shrx_r64_rm64_r64 Shr_rm64_CL;
+    Sshr | Sar: I8 => Sar_rm8_CL;
+    Sshr | Sar: I16 => Sar_rm16_CL;
+    Sshr: I32 => VEX_Sarx_r32_rm32_r32 Sar_rm32_CL;
+    Sshr: I64 => VEX_Sarx_r64_rm64_r64 Sar_rm64_CL;
+    Rotl: I8 => Rol_rm8_CL;
+    Rotl: I16 => Rol_rm16_CL;
+    Rotl: I32 => Rol_rm32_CL;
+    Rotl: I64 => Rol_rm64_CL;
+    Rotr: I8 => Ror_rm8_CL;
+    Rotr: I16 => Ror_rm16_CL;
+    Rotr: I32 => Ror_rm32_CL;
+    Rotr: I64 => Ror_rm64_CL;
+    Shld: I32 => Shld_rm32_r32_CL;
+    Shld: I64 => Shld_rm64_r64_CL;
+    Shrd: I32 => Shrd_rm32_r32_CL;
+    Shrd: I64 => Shrd_rm64_r64_CL;
+
+    Clz: I32 => Lzcnt_r32_rm32;
+    Clz: I64 => Lzcnt_r64_rm64;
+    Ctz: I32 => Tzcnt_r32_rm32;
+    Ctz: I64 => Tzcnt_r64_rm64;
+    Popcnt: I32 => Popcnt_r32_rm32;
+    Popcnt: I64 => Popcnt_r64_rm64;
+    Bsf: I32 => Bsf_r32_rm32;
+    Bsf: I64 => Bsf_r64_rm64;
+    Bsr: I32 => Bsr_r32_rm32;
+    Bsr: I64 => Bsr_r64_rm64;
+    Bswap: I32 => Bswap_r32;
+    Bswap: I64 => Bswap_r64;
+
+    Uextend: I16 | I32 | I64, I8 => Movzx_r32_rm8;
+    Uextend: I32 | I64, I16 => Movzx_r32_rm16;
+    Uextend: I64, I32 => Mov_r32_rm32;
+    Sextend: I16 | I32, I8 => Movsx_r32_rm8;
+    Sextend: I32, I16 => Movsx_r32_rm16;
+    Sextend: I64, I8 => Movsx_r64_rm8;
+    Sextend: I64, I16 => Movsx_r64_rm16;
+    Sextend: I64, I32 => Movsxd_r64_rm32;
+}

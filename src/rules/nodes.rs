@@ -1,0 +1,165 @@
+//! The terms of `isle/prelude/nodes.isle`.
+
+use super::{Phase, Rewriter};
+use crate::cond::Cond;
+use crate::dag::{Access, Immediate, Node, Op, Trap, Value};
+use crate::machine::Form;
+use crate::types::Type;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use iced_x86::CpuidFeature;
+
+pub mod traps {
+    use crate::dag::Trap;
+    use cranelift_codegen::ir::TrapCode;
+
+    pub const NO_TRAP: Trap = None;
+    pub const DIVISION_BY_ZERO: Trap = Some(TrapCode::INTEGER_DIVISION_BY_ZERO);
+    pub const INTEGER_OVERFLOW: Trap = Some(TrapCode::INTEGER_OVERFLOW);
+    pub const BAD_CONVERSION: Trap = Some(TrapCode::BAD_CONVERSION_TO_INTEGER);
+}
+
+macro_rules! unpackers {
+    ($($name:ident: $ty:ty),*) => {$(
+        pub fn $name(&self, bits: u128) -> $ty {
+            Immediate::unpack(bits)
+        }
+    )*};
+}
+
+impl Rewriter<'_, '_> {
+    #[inline]
+    pub fn view(&self, value: Value) -> (Op, Type, u128, Value, Value, Value) {
+        let Node { op, ty, args, imm } = self.graph.node(value);
+        (op, ty, imm, args[0], args[1], args[2])
+    }
+
+    pub fn make(&mut self, op: Op, ty: Type, imm: u128, a: Value, b: Value, c: Value) -> Value {
+        let args = [a, b, c];
+        self.add(Node { op, ty, args, imm })
+    }
+
+    /// Adds a node in the place of the one being rewritten.
+    pub fn add(&mut self, node: Node) -> Value {
+        let value = self.graph.add(node, self.place);
+        if node.has_effect() {
+            self.new_effects.push(value);
+            self.place.position += 1;
+        }
+        value
+    }
+
+    pub fn halves(&self, bits: u128) -> (u128, u128) {
+        (bits & u128::from(u64::MAX), bits >> 64)
+    }
+
+    pub fn join_halves(&self, low: u128, high: u128) -> u128 {
+        low | high << 64
+    }
+
+    pub fn pack(&self, immediate: impl Immediate) -> u128 {
+        immediate.pack()
+    }
+
+    unpackers!(
+        unpack_u64: u64, unpack_type: Type, unpack_int_cc: IntCC, unpack_float_cc: FloatCC,
+        unpack_cond: Cond, unpack_access: Access, unpack_trap: Trap
+    );
+
+    #[inline]
+    pub fn lane_constant(&self, value: Value) -> Option<u64> {
+        let (bits, ty) = (self.graph.constant(value)?, self.graph.ty(value));
+        (ty.lane_bits() <= 64 && ty.splat(bits) == bits).then_some((bits & ty.lane_mask()) as u64)
+    }
+
+    pub fn int(&mut self, ty: Type, lane: u64) -> Value {
+        self.graph.add_constant(ty, ty.splat(lane.into()))
+    }
+
+    pub fn all_ones_constant(&self, value: Value) -> Option<()> {
+        (self.graph.constant(value)? == self.graph.ty(value).mask()).then_some(())
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.graph.ty(value)
+    }
+
+    pub fn single(&self, value: Value) -> Option<Value> {
+        self.one_use(value).then_some(value)
+    }
+
+    pub fn one_use(&self, value: Value) -> bool {
+        self.graph.uses(value) == 1 && !self.is_outside_loop(value)
+    }
+
+    /// Whether the value is computed outside a loop that holds the node being rewritten.
+    pub fn is_outside_loop(&self, value: Value) -> bool {
+        let (cfg, home) = (&self.graph.cfg, self.graph.place(value).block);
+        // The value dominates the root, so it is in the loop if the header dominates it.
+        (cfg[self.place.block].loop_header).is_some_and(|header| !cfg.dominates(header, home))
+    }
+
+    pub fn use_count(&self, value: Value) -> u64 {
+        self.graph.uses(value).into()
+    }
+
+    pub fn same(&self, a: Value, b: Value) -> bool {
+        a == b
+    }
+
+    pub fn is_constant(&self, value: Value) -> bool {
+        self.graph.op(value) == Op::Const
+    }
+
+    pub fn is_local(&self, value: Value) -> bool {
+        self.graph.place(value).block == self.place.block
+    }
+
+    pub fn partner(&self, op: Op, ty: Type, a: Value, b: Value) -> Option<Value> {
+        let mut equal = self.graph.find(Node::new(op, ty, &[a, b]));
+        equal.find(|&value| self.is_local(value))
+    }
+
+    pub fn has_partner(&self, op: Op, ty: Type, a: Value, b: Value) -> bool {
+        self.partner(op, ty, a, b).is_some()
+    }
+
+    pub fn notrap(&self, access: Access) -> Option<()> {
+        access.trap.is_none().then_some(())
+    }
+
+    pub fn can_reload(&self, load: Value, skip: u64) -> bool {
+        let node = self.graph.node(load);
+        node.op == Op::Load && !node.has_effect() && moved(node.imm(), skip).is_some()
+    }
+
+    pub fn reload(&mut self, ty: Type, load: Value, skip: u64) -> Value {
+        let old = self.graph.node(load);
+        let mut access = moved(old.imm(), skip).unwrap_or(old.imm());
+        access.aligned &= ty.bits() <= old.ty.bits() && skip.is_multiple_of(ty.bytes().into());
+        let place = self.graph.place(load);
+        self.graph.add(
+            Node {
+                ty,
+                ..old.with(access)
+            },
+            place,
+        )
+    }
+
+    pub fn has(&self, feature: CpuidFeature) -> bool {
+        self.job.target.has(feature)
+    }
+
+    pub fn native(&self, op: Op, ty: Type) -> bool {
+        Form::for_op(self.job.target, op, ty, ty).is_some()
+    }
+
+    pub fn before_lowering(&self) -> bool {
+        self.phase == Phase::Combine
+    }
+}
+
+fn moved(access: Access, skip: u64) -> Option<Access> {
+    let offset = access.offset.checked_add(skip.try_into().ok()?)?;
+    Some(Access { offset, ..access })
+}

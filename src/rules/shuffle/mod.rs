@@ -1,0 +1,1 @@
+//! Terms for the shuffle rules.

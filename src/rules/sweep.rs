@@ -1,0 +1,180 @@
+//! Applies rules to the whole graph.
+
+use super::{Firing, RULES, RuleId, matchers};
+use crate::analysis::Facts;
+use crate::dag::{Graph, NOTHING, Op, Place, Value};
+use crate::job::Job;
+use crate::pipeline::{Observer, internal_error};
+use cranelift_codegen::CodegenResult;
+use cranelift_codegen::entity::{EntityRef, EntitySet};
+
+/// Rules are written to terminate. As a backstop, optional ones stop after this many
+/// rewrites for each node that a pass starts with.
+const REWRITES_PER_NODE: usize = 32;
+/// Lowering gives up after this many times as many.
+const LOWERING_ALLOWANCE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Combine,
+    Lower,
+    Choose,
+}
+
+/// What rules see as they run. Its methods are the terms that they call.
+pub struct Rewriter<'a, 'o> {
+    pub graph: &'a mut Graph,
+    pub facts: &'a mut Facts,
+    pub job: Job<'a>,
+    pub phase: Phase,
+    /// The node being rewritten.
+    pub root: Value,
+    /// Where new nodes go: the root's place, or just after the last effect made for it.
+    pub(super) place: Place,
+    pub(super) new_effects: Vec<Value>,
+    rules_fired: Vec<RuleId>,
+    rewrites: usize,
+    budget: usize,
+    observer: Option<&'a mut (dyn Observer + 'o)>,
+}
+
+impl<'a, 'o> Rewriter<'a, 'o> {
+    pub fn new(
+        graph: &'a mut Graph,
+        facts: &'a mut Facts,
+        job: Job<'a>,
+        phase: Phase,
+        observer: Option<&'a mut (dyn Observer + 'o)>,
+    ) -> Self {
+        Rewriter {
+            budget: REWRITES_PER_NODE * (graph.len() + 32),
+            graph,
+            facts,
+            job,
+            phase,
+            root: NOTHING,
+            place: Place::start(),
+            new_effects: Vec::new(),
+            rules_fired: Vec::new(),
+            rewrites: 0,
+            observer,
+        }
+    }
+
+    /// Rewrites each node after its operands, and each result in turn. Returns whether
+    /// anything changed.
+    pub fn sweep_up(&mut self) -> CodegenResult<bool> {
+        let before = self.rewrites;
+        let mut done = EntitySet::with_capacity(self.graph.len());
+        let mut work = self.graph.effects();
+        work.reverse();
+        while let Some(&top) = work.last() {
+            let (depth, value) = (work.len(), self.graph.resolve(top));
+            if self.graph.is_live(value) && !done.contains(value) {
+                work.extend(
+                    self.graph
+                        .operands(value)
+                        .rev()
+                        .filter(|&v| !done.contains(v)),
+                );
+                if work.len() > depth {
+                    continue;
+                }
+                if self.visit(value)? {
+                    work.extend(self.new_effects.iter().rev());
+                    continue;
+                }
+                done.insert(value);
+            }
+            work.pop();
+        }
+        Ok(self.rewrites > before)
+    }
+
+    /// Rewrites each node before its operands, so that a user can absorb them first.
+    pub fn sweep_down(&mut self) -> CodegenResult<()> {
+        let mut work = self.graph.postorder();
+        while let Some(value) = work.pop() {
+            let first_new = self.graph.len();
+            if self.graph.is_live(value) && self.visit(value)? {
+                work.extend((first_new..self.graph.len()).map(Value::new));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the node was replaced.
+    fn visit(&mut self, value: Value) -> CodegenResult<bool> {
+        let op = self.graph.op(value);
+        if matches!(op, Op::Const | Op::Nop | Op::Jump | Op::Intrinsic) {
+            return Ok(false);
+        }
+        self.new_effects.clear();
+        if let Some(equal) = self.graph.refresh(value) {
+            return Ok(self.graph.replace(value, equal));
+        }
+        self.root = value;
+        let found = match self.phase {
+            Phase::Combine => self.attempt(matchers::combine),
+            Phase::Lower => {
+                (self.attempt(matchers::combine)).or_else(|| self.attempt(matchers::lower))
+            }
+            Phase::Choose => self.attempt(matchers::choose),
+        };
+        found.map_or(Ok(false), |replacement| {
+            self.commit(replacement).map(|()| true)
+        })
+    }
+
+    fn attempt(&mut self, rules: fn(&mut Self, Op, Value) -> Option<Value>) -> Option<Value> {
+        let root = self.root;
+        self.place = self.graph.place(root);
+        self.rules_fired.clear();
+        self.new_effects.clear();
+        rules(self, self.graph.op(root), root).filter(|&replacement| replacement != root)
+    }
+
+    fn commit(&mut self, replacement: Value) -> CodegenResult<()> {
+        let root = self.root;
+        if let Some(observer) = &mut self.observer {
+            let firing = Firing {
+                rules: &self.rules_fired,
+                root,
+                replacement,
+                effects: &self.new_effects,
+            };
+            observer.rewrite(self.graph, &firing);
+        }
+        let fault = |what: &str| {
+            let rule = RULES[self.rules_fired[0]].name;
+            Err(internal_error(format_args!("the rule {rule} {what}")))
+        };
+        let (old, new) = (self.graph.ty(root), self.graph.ty(replacement));
+        if self.graph.uses(root) > 0 && old != new && !(old.is_vector() && new.is_vector()) {
+            return fault("changes the type of a value");
+        }
+        self.rewrites += 1;
+        if self.rewrites > self.budget * LOWERING_ALLOWANCE {
+            return fault("is part of an endless cycle");
+        }
+        if self.rewrites == self.budget && self.job.options.verify {
+            return fault("used up the budget of rewrites");
+        }
+        for &effect in &self.new_effects {
+            self.graph.pin(effect);
+        }
+        match self.graph.replace(root, replacement) {
+            true => Ok(()),
+            false => fault("builds its result from the node that it replaces"),
+        }
+    }
+
+    pub fn fired(&mut self, rule: u32) {
+        self.rules_fired.push(rule as RuleId);
+    }
+
+    pub fn enabled(&self, rule: u32) -> bool {
+        self.rewrites < self.budget
+            && (self.observer.as_ref()).is_none_or(|observer| observer.allows(rule as RuleId))
+    }
+}

@@ -1,0 +1,1 @@
+//! Terms for the vector rules.
