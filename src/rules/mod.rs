@@ -2,6 +2,7 @@
 
 mod conditions;
 mod facts;
+mod fold;
 mod nodes;
 mod numbers;
 mod scalar;

@@ -1,0 +1,8 @@
+//! The operations of `isle/nodes/x86_vector.table`.
+
+use super::Meaning;
+use crate::dag::Op;
+
+pub fn meaning(_op: Op) -> Option<Meaning> {
+    None
+}

@@ -1,0 +1,47 @@
+//! The terms of `isle/combine/fold.isle`.
+
+use super::Rewriter;
+use crate::dag::{Graph, Op, Value};
+use crate::meaning::{self, Bits, Concrete, Domain, Inputs};
+use crate::types::Type;
+
+/// How many flag producers may stand between a node and its constants, as in `cmp`, `sbb`.
+const FLAG_DEPTH: u32 = 2;
+
+impl Rewriter<'_, '_> {
+    pub fn folded(&self, value: Value) -> Option<u128> {
+        if !has_constant_operands(self.graph, value, FLAG_DEPTH) {
+            return None;
+        }
+        let must_stay = match (self.graph.op(value), self.graph.ty(value)) {
+            (Op::GuardedSelect | Op::GuardedCmov | Op::Address, _) | (_, Type::Flags) => true,
+            // Lowering takes an i128 constant apart again.
+            (_, Type::I128) => !self.before_lowering(),
+            _ => false,
+        };
+        if must_stay {
+            return None;
+        }
+        let compute = |domain: &dyn Domain| Some(evaluate(self.graph, domain, value)?.handle());
+        // Which NaN an operation gives is left to the hardware.
+        let (bits, unknown) = Concrete::evaluate(compute)?;
+        (unknown == 0).then_some(bits)
+    }
+}
+
+fn has_constant_operands(graph: &Graph, value: Value, depth: u32) -> bool {
+    graph.operands(value).all(|operand| {
+        graph.op(operand) == Op::Const
+            || graph.ty(operand) == Type::Flags
+                && depth > 0
+                && has_constant_operands(graph, operand, depth - 1)
+    })
+}
+
+fn evaluate<'a>(graph: &Graph, domain: &'a dyn Domain, value: Value) -> Option<Bits<'a>> {
+    let node = graph.node(value);
+    let meaning = meaning::of(node.op)?;
+    let args = (node.operands().iter()).map(|&operand| evaluate(graph, domain, operand));
+    let args = args.collect::<Option<_>>()?;
+    Some(meaning(&Inputs { node, domain, args }))
+}
