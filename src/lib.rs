@@ -1,4 +1,51 @@
 //! Gantry, a drop-in x86-64 backend for Cranelift.
+//!
+//! Gantry takes the CLIF that Cranelift's mid-end has optimised and does the rest itself, under
+//! the same settings and calling conventions, and with the same metadata. Change one line:
+//!
+//! | Instead of | Write | Cranelift |
+//! | --- | --- | --- |
+//! | `module` | [`wrap(module)`](wrap) | 0.135, 0.137 |
+//! | `context.compile(isa, ..)` | [`compile(&mut context, isa)`](compile) | 0.135, 0.137 |
+//! | `isa::lookup(triple)` | `lookup(triple)` | 0.137 |
+//! | `cranelift_native::builder()` | `native()` | 0.137 |
+//!
+//! [`Backend`] does the same with [`Options`]. For a target that is not x86-64, all of these hand
+//! over to Cranelift's own backend. For x86-64 they never do.
+//!
+//! ```
+//! use cranelift_codegen::ir::{AbiParam, InstBuilder, types};
+//! use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+//! use cranelift_jit::{JITBuilder, JITModule};
+//! use cranelift_module::{Module, default_libcall_names};
+//!
+//! let mut module = gantry_x64::wrap(JITModule::new(JITBuilder::new(default_libcall_names())?));
+//!
+//! let mut context = module.make_context();
+//! context.func.signature.params.push(AbiParam::new(types::I64));
+//! context.func.signature.returns.push(AbiParam::new(types::I64));
+//! let id = module.declare_anonymous_function(&context.func.signature)?;
+//!
+//! let mut scratch = FunctionBuilderContext::new();
+//! let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
+//! let entry = builder.create_block();
+//! builder.append_block_params_for_function_params(entry);
+//! builder.switch_to_block(entry);
+//! let x = builder.block_params(entry)[0];
+//! let square = builder.ins().imul(x, x);
+//! builder.ins().return_(&[square]);
+//! builder.seal_all_blocks();
+//! builder.finalize(module.target_config());
+//! module.define_function(id, &mut context)?;
+//!
+//! let mut jit = module.into_inner();
+//! jit.finalize_definitions()?;
+//! // SAFETY: this is the signature that the function was declared with.
+//! let square: extern "C" fn(i64) -> i64 =
+//!     unsafe { std::mem::transmute(jit.get_finalized_function(id)) };
+//! assert_eq!(square(12), 144);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod abi;
 mod analysis;
@@ -28,4 +75,7 @@ mod shuffle;
 mod target;
 mod types;
 
+pub use cranelift::{Backend, Wrapped, compile, wrap};
+#[cfg(cranelift_137)]
+pub use cranelift::{lookup, native};
 pub use options::Options;

@@ -1,3 +1,33 @@
 //! The boundary with Cranelift. Nothing outside this module knows which release that is.
 
+/// Implements trait methods by calling the same methods of a field.
+macro_rules! forward {
+    ([self.$field:ident] $(
+        fn $name:ident(&self $(, $arg:ident: $ty:ty)*) $(-> $result:ty)?;
+    )*) => {$(
+        fn $name(&self $(, $arg: $ty)*) $(-> $result)? {
+            self.$field.$name($($arg),*)
+        }
+    )*};
+    ([mut self.$field:ident] $(
+        fn $name:ident(&mut self $(, $arg:ident: $ty:ty)*) -> $result:ty;
+    )*) => {$(
+        fn $name(&mut self $(, $arg: $ty)*) -> $result {
+            self.$field.$name($($arg),*)
+        }
+    )*};
+}
+
+mod backend;
+mod eh_frame;
+#[cfg(cranelift_137)]
+mod isa;
+mod listing;
+mod module;
 pub mod release;
+mod stencil;
+
+pub use backend::{Backend, compile};
+#[cfg(cranelift_137)]
+pub use isa::{lookup, native};
+pub use module::{Wrapped, wrap};

@@ -1,6 +1,15 @@
-//! Where the calling conventions and the metadata of the supported releases differ.
+//! Where the supported releases differ: in calling conventions, and in how metadata is read.
 
-use cranelift_codegen::binemit::Reloc;
+use crate::emit::code::{CallSite, Handler};
+use cranelift_codegen::CompiledCode;
+use cranelift_codegen::binemit::{CodeOffset, Reloc};
+use cranelift_codegen::ir::ExternalName;
+#[cfg(not(cranelift_137))]
+use cranelift_codegen::{
+    FinalizedMachExceptionHandler as MachExceptionHandler, FinalizedRelocTarget as RelocTarget,
+};
+#[cfg(cranelift_137)]
+use cranelift_codegen::{MachExceptionHandler, RelocTarget};
 
 const IS_137: bool = cfg!(cranelift_137);
 
@@ -19,3 +28,39 @@ pub const NEAR_ADDRESS_RELOC: Reloc = if IS_137 {
 } else {
     Reloc::X86CallPCRel4
 };
+
+/// What the first byte of compiled code must be aligned to.
+pub fn alignment(code: &CompiledCode) -> u32 {
+    #[cfg(cranelift_137)]
+    return code.buffer.min_alignment;
+    #[cfg(not(cranelift_137))]
+    return code.buffer.alignment;
+}
+
+/// Each relocation's offset and the symbol that it names. Relocations to labels are left out.
+pub fn relocated_names(code: &CompiledCode) -> impl Iterator<Item = (CodeOffset, &ExternalName)> {
+    let relocations = code.buffer.relocs().iter();
+    relocations.filter_map(|relocation| match &relocation.target {
+        RelocTarget::ExternalName(name) => Some((relocation.offset, name)),
+        _ => None,
+    })
+}
+
+/// The call sites of code from either backend.
+pub fn call_sites(code: &CompiledCode) -> impl Iterator<Item = CallSite> {
+    #[cfg(cranelift_137)]
+    let offset = |target: cranelift_codegen::LabelOrOffset| target.as_offset();
+    #[cfg(not(cranelift_137))]
+    let offset = std::convert::identity;
+
+    let handler = move |handler: &MachExceptionHandler| match *handler {
+        MachExceptionHandler::Tag(tag, target) => Handler::Tag(tag, offset(target)),
+        MachExceptionHandler::Default(target) => Handler::Default(offset(target)),
+        MachExceptionHandler::Context(location) => Handler::Context(location),
+    };
+    code.buffer.call_sites().map(move |site| CallSite {
+        return_address: site.ret_addr,
+        frame_offset: site.frame_offset,
+        handlers: site.exception_handlers.iter().map(handler).collect(),
+    })
+}

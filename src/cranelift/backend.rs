@@ -1,0 +1,135 @@
+//! Compiling a `Context`.
+
+use super::{listing, stencil};
+use crate::Options;
+use crate::emit::code::Code;
+use crate::job::Job;
+use crate::pipeline::{self, Observer};
+use crate::target::Target;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{CodegenResult, CompileError, CompiledCode, Context, timing};
+use target_lexicon::Architecture;
+
+/// Compiles the function in `context` with Gantry, as [`Context::compile`] does with Cranelift's
+/// own backend. Afterwards [`Context::compiled_code`] holds the result too.
+///
+/// `isa` gives the target, the CPU's features and the settings.
+///
+/// # Errors
+///
+/// The function fails Cranelift's verifier, uses an operation that Gantry does not support, or
+/// is too large.
+///
+/// # Examples
+///
+/// ```
+/// use cranelift_codegen::{Context, isa, settings};
+///
+/// let flags = settings::Flags::new(settings::builder());
+/// let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+/// let text = "function %nothing() system_v {
+///             block0:
+///                 return
+///             }";
+/// let mut context = Context::for_function(cranelift_reader::parse_functions(text)?.remove(0));
+///
+/// let code = gantry_x64::compile(&mut context, &*isa).map_err(|error| error.inner)?;
+/// assert_eq!(code.code_buffer(), [0xc3]); // ret
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn compile<'a>(
+    context: &'a mut Context,
+    isa: &dyn TargetIsa,
+) -> Result<&'a CompiledCode, CompileError<'a>> {
+    Backend::default().compile(context, isa)
+}
+
+/// Gantry with a choice of [`Options`]. One backend may compile on many threads at once.
+///
+/// ```
+/// use cranelift_jit::{JITBuilder, JITModule};
+/// use gantry_x64::{Backend, Options};
+///
+/// let mut options = Options::default();
+/// options.contract_fma = true;
+/// let backend = Backend::new(options);
+///
+/// let jit = JITModule::new(JITBuilder::new(cranelift_module::default_libcall_names())?);
+/// let module = backend.wrap(jit);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Backend {
+    pub(super) options: Options,
+}
+
+impl Backend {
+    /// A backend that compiles with these options.
+    pub fn new(options: Options) -> Backend {
+        Backend { options }
+    }
+
+    /// As [`compile`], with this backend's options.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`compile`].
+    pub fn compile<'a>(
+        &self,
+        context: &'a mut Context,
+        isa: &dyn TargetIsa,
+    ) -> Result<&'a CompiledCode, CompileError<'a>> {
+        let control = &mut ControlPlane::default();
+        if !is_x86_64(isa) {
+            return context.compile(isa, control);
+        }
+        match self.compile_observed(context, isa, control, None) {
+            Ok(_) => Ok(context.compiled_code().expect("it was just compiled")),
+            Err(inner) => Err(CompileError {
+                inner,
+                func: &context.func,
+            }),
+        }
+    }
+
+    /// Compiles for x86-64, and leaves a copy of the result in [`Context::compiled_code`].
+    pub(crate) fn compile_observed(
+        &self,
+        context: &mut Context,
+        isa: &dyn TargetIsa,
+        control: &mut ControlPlane,
+        observer: Option<&mut dyn Observer>,
+    ) -> CodegenResult<Code> {
+        let _timer = timing::compile();
+        context.verify_if(isa)?;
+        context.optimize(isa, control)?;
+        let job = Job {
+            func: &context.func,
+            target: &Target::new(isa),
+            options: &self.options,
+        };
+        let code = run_passes(job, &context.domtree, context.want_disasm, observer)?;
+        stencil::install(&code, context)?;
+        Ok(code)
+    }
+}
+
+pub(super) fn is_x86_64(isa: &dyn TargetIsa) -> bool {
+    isa.triple().architecture == Architecture::X86_64
+}
+
+/// Compiles a function that has been through Cranelift's mid-end.
+pub(super) fn run_passes(
+    job: Job,
+    domtree: &DominatorTree,
+    want_listing: bool,
+    observer: Option<&mut dyn Observer>,
+) -> CodegenResult<Code> {
+    let mut code = pipeline::compile(job, domtree, observer)?;
+    if want_listing {
+        code.listing = Some(listing::write(&code, &job.func.params));
+    }
+    Ok(code)
+}
