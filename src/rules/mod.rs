@@ -1,6 +1,8 @@
 //! The rules in `isle/`, the terms that they call, and the sweeps that apply them.
 
+mod address;
 mod conditions;
+mod costs;
 mod facts;
 mod fold;
 mod nodes;

@@ -75,6 +75,15 @@ impl Rewriter<'_, '_> {
         self.graph.add_constant(ty, ty.splat(lane.into()))
     }
 
+    pub fn sign_constant(&mut self, ty: Type) -> Value {
+        self.graph
+            .add_constant(ty, ty.splat(!(ty.lane_mask() >> 1)))
+    }
+
+    pub fn magnitude_constant(&mut self, ty: Type) -> Value {
+        self.graph.add_constant(ty, ty.splat(ty.lane_mask() >> 1))
+    }
+
     pub fn all_ones_constant(&self, value: Value) -> Option<()> {
         (self.graph.constant(value)? == self.graph.ty(value).mask()).then_some(())
     }

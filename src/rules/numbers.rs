@@ -49,10 +49,17 @@ impl Rewriter<'_, '_> {
 
     /// A power that is too large gives infinity.
     pub fn float_power_of_two(&self, ty: Type, exponent: u64) -> u64 {
-        let power = 2f64.powi(exponent as i32);
-        match ty.lane() {
-            Type::F32 => (power as f32).to_bits().into(),
-            _ => power.to_bits(),
-        }
+        float_bits(ty, 2f64.powi(exponent as i32))
+    }
+
+    pub fn float_of_int(&self, ty: Type, signed: u64) -> u64 {
+        float_bits(ty, signed as i64 as f64)
+    }
+}
+
+fn float_bits(ty: Type, value: f64) -> u64 {
+    match ty.lane() {
+        Type::F32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
     }
 }

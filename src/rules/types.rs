@@ -20,11 +20,20 @@ impl Rewriter<'_, '_> {
         scalar_int: I8 | I16 | I32 | I64 | I128,
         integer: I8 | I16 | I32 | I64 | I8X16 | I16X8 | I32X4 | I64X2,
         scalar_float: F32 | F64,
+        any_scalar_float: F16 | F32 | F64 | F128,
         float: F32 | F64 | F32X4 | F64X2,
     }
 
     pub fn vector(&self, ty: Type) -> Option<Type> {
         ty.is_vector().then_some(ty)
+    }
+
+    pub fn is_vector(&self, ty: Type) -> bool {
+        ty.is_vector()
+    }
+
+    pub fn fraction_bits(&self, ty: Type) -> u64 {
+        if ty.lane() == F32 { 23 } else { 52 }
     }
 
     pub fn xmm(&self, ty: Type) -> Option<Type> {

@@ -24,7 +24,8 @@ impl Builder<'_> {
         match self.func.dfg.insts[inst] {
             InstructionData::Jump { destination, .. } => self.jump(destination)?,
             InstructionData::Brif { arg, .. } => {
-                self.op(Op::Brif, Type::Void, &[self.value(arg)]);
+                let condition = self.condition(self.value(arg));
+                self.op(Op::Brif, Type::Void, &[condition]);
                 self.bind_direct_successors()?;
             }
             InstructionData::BranchTable { arg, .. } => {
@@ -40,7 +41,8 @@ impl Builder<'_> {
                 } else {
                     Op::Trapnz
                 };
-                self.add(Node::new(op, Type::Void, &[self.value(arg)]).with(Some(code)));
+                let condition = self.condition(self.value(arg));
+                self.add(Node::new(op, Type::Void, &[condition]).with(Some(code)));
             }
             data => match data.opcode() {
                 Nop => {}
@@ -70,6 +72,18 @@ impl Builder<'_> {
             },
         }
         Ok(true)
+    }
+
+    /// Spells a test against zero as a compare, so that rules about compares apply to it.
+    pub(super) fn condition(&mut self, mut value: Value) -> Value {
+        if self.graph.op(value) == Op::Uextend {
+            value = self.graph.node(value).args[0];
+        }
+        if matches!(self.graph.op(value), Op::Icmp | Op::Fcmp) {
+            return value;
+        }
+        let zero = self.constant(self.graph.ty(value), 0);
+        self.add(Node::new(Op::Icmp, Type::I8, &[value, zero]).with(IntCC::NotEqual))
     }
 
     pub(super) fn jump(&mut self, call: BlockCall) -> CodegenResult<()> {

@@ -4,7 +4,6 @@ use super::{Builder, unsupported};
 use crate::dag::{NOTHING, Node, Op, Value};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstructionData, Opcode};
 
 /// The operation with the same name and meaning as the CLIF instruction, if there is one.
@@ -19,7 +18,7 @@ fn namesake(opcode: Opcode) -> Option<Op> {
     }
     same! {
         Iadd Isub Imul Umulhi Smulhi Ineg Iabs Smin Smax Umin Umax Udiv Sdiv Urem Srem
-        Band Bor Bxor Bnot Bitselect Bitrev Bswap Clz Cls Ctz Popcnt Select Bmask
+        Band Bor Bxor Bnot Bitselect Bitrev Bswap Clz Cls Ctz Popcnt Bmask
         Fadd Fsub Fmul Fdiv Fma Sqrt Fneg Fabs Fcopysign Fmin Fmax Ceil Floor Trunc Nearest
         Fpromote Fdemote FcvtFromSint FcvtFromUint FcvtToSint FcvtToUint FcvtToSintSat
         FcvtToUintSat Splat ScalarToVector Swizzle Blendv VanyTrue AvgRound UaddSat SaddSat
@@ -66,7 +65,8 @@ impl Builder<'_> {
                     self.op(op, ty, &[args[0], count])
                 }
                 (Some(op), _) => self.op(op, ty, args),
-                (_, Opcode::SelectSpectreGuard) => self.op(Op::GuardedSelect, ty, args),
+                (_, Opcode::Select) => self.select(Op::Select, ty, args),
+                (_, Opcode::SelectSpectreGuard) => self.select(Op::GuardedSelect, ty, args),
                 (_, Opcode::Uextend | Opcode::Ireduce) => self.resize(args[0], ty, Op::Uextend),
                 (_, Opcode::Sextend) => self.resize(args[0], ty, Op::Sextend),
                 (_, Opcode::Bitcast) if self.graph.ty(args[0]) == ty => args[0],
@@ -77,6 +77,11 @@ impl Builder<'_> {
             },
         };
         Ok([value, NOTHING])
+    }
+
+    fn select(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        let condition = self.condition(args[0]);
+        self.op(op, ty, &[condition, args[1], args[2]])
     }
 
     fn concat(&mut self, ty: Type, low: Value, high: Value) -> Value {
@@ -116,8 +121,7 @@ impl Builder<'_> {
         let Some(&carry) = args.get(2) else {
             return Some([value, overflows]);
         };
-        let zero = self.constant(self.graph.ty(carry), 0);
-        let carry = self.add(Node::new(Op::Icmp, Type::I8, &[carry, zero]).with(IntCC::NotEqual));
+        let carry = self.condition(carry);
         let carry = self.resize(carry, ty, Op::Uextend);
         let again = self.op(check, Type::I8, &[value, carry]);
         // A signed overflow of the first step is undone by one of the second.

@@ -72,7 +72,7 @@ impl Form {
                 sibling(code, &[source, imm])
                     .or_else(|| sibling(code, &[Slot::Reg(class, size), source, imm]))
             }
-            [target, source, Slot::Imm(_)] => sibling(code, &[target, source, Slot::Imm(bytes)]),
+            [target, source, _] => sibling(code, &[target, source, Slot::Imm(bytes)]),
             _ => None,
         };
         let narrow = matches!(
@@ -151,6 +151,10 @@ fn slots_of(code: Code) -> SmallVec<[Slot; 5]> {
         && let [first, index @ Slot::Reg(..)] = &mut slots[..]
     {
         *first = *index;
+    }
+    // With memory, these clear the lanes that they would otherwise keep.
+    if let Code::Movss_xmm_xmmm32 | Code::Movsd_xmm_xmmm64 = code {
+        slots[1] = slots[0];
     }
     slots
 }

@@ -74,8 +74,9 @@ forms! {
     Bt: _, I64 => Bt_rm64_r64;
 
     // A constant count takes the immediate variant of the `cl` form.
-    Ishl | Shl: I8 => Shl_rm8_CL;
-    Ishl | Shl: I16 => Shl_rm16_CL;
+    Ishl: I8 => Shl_rm8_CL;
+    Ishl: I16 => Shl_rm16_CL;
+    Shl: I8 | I16 => VEX_Shlx_r32_rm32_r32 Shl_rm32_CL;
     Ishl: I32 => VEX_Shlx_r32_rm32_r32 Shl_rm32_CL;
     Ishl: I64 => VEX_Shlx_r64_rm64_r64 Shl_rm64_CL;
     Ushr | Shr: I8 => Shr_rm8_CL;

@@ -2,7 +2,7 @@
 //!
 //! A row names the register form. Its operands are the node's, in order: a form that
 //! overwrites its first operand ties it to the node's first, an immediate operand is
-//! the node's immediate, and a surplus vector operand goes in `xmm0`. Immediate and
+//! the node's immediate or a shift's constant count, and a surplus vector operand goes in `xmm0`. Immediate and
 //! memory variants follow from [`Form`](super::Form).
 
 /// Defines `forms` from rows of `Op: type [, first operand's type] => best form ... worst;`.
