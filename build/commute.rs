@@ -1,7 +1,7 @@
 //! Makes a copy of a rule for each order of its commutative operands.
 
 use crate::nodes::Node;
-use cranelift_isle::ast::{Ident, Pattern, Rule};
+use cranelift_isle::ast::{Expr, Ident, Pattern, Rule};
 use std::collections::HashMap;
 
 /// Extractors that only match constants, which the graph always keeps second.
@@ -13,11 +13,11 @@ pub type Nodes<'a> = HashMap<&'a str, &'a Node>;
 pub fn orders(rule: &Rule, nodes: &Nodes) -> Vec<Rule> {
     let mut mentions = Vec::new();
     variables(&rule.pattern, &mut mentions);
-    let commuter = Commuter {
-        nodes,
-        mentions,
-        guarded: !rule.iflets.is_empty(),
-    };
+    for iflet in &rule.iflets {
+        variables(&iflet.pattern, &mut mentions);
+        variables_read(&iflet.expr, &mut mentions);
+    }
+    let commuter = Commuter { nodes, mentions };
     // The root is the term being defined, which may itself be a node's constructor.
     let mut rules: Vec<Rule> = (commuter.below(&rule.pattern).into_iter())
         .map(|pattern| Rule {
@@ -37,7 +37,6 @@ pub fn orders(rule: &Rule, nodes: &Nodes) -> Vec<Rule> {
 struct Commuter<'a> {
     nodes: &'a Nodes<'a>,
     mentions: Vec<String>,
-    guarded: bool,
 }
 
 impl Commuter<'_> {
@@ -92,9 +91,7 @@ impl Commuter<'_> {
     fn matches_anything(&self, pattern: &Pattern) -> bool {
         match pattern {
             Pattern::Wildcard { .. } => true,
-            Pattern::Var { var, .. } => {
-                !self.guarded && self.mentions.iter().filter(|&m| *m == var.0).count() == 1
-            }
+            Pattern::Var { var, .. } => self.mentions.iter().filter(|&m| *m == var.0).count() == 1,
             _ => false,
         }
     }
@@ -136,6 +133,18 @@ fn variables(pattern: &Pattern, names: &mut Vec<String>) {
     }
     for child in children(&mut pattern.clone()) {
         variables(child, names);
+    }
+}
+
+fn variables_read(expr: &Expr, names: &mut Vec<String>) {
+    match expr {
+        Expr::Var { name, .. } => names.push(name.0.clone()),
+        Expr::Term { args, .. } => args.iter().for_each(|arg| variables_read(arg, names)),
+        Expr::Let { defs, body, .. } => {
+            defs.iter().for_each(|def| variables_read(&def.val, names));
+            variables_read(body, names);
+        }
+        _ => {}
     }
 }
 
