@@ -1,1 +1,5 @@
-fn main() {}
+//! The `gantry` command.
+
+fn main() -> std::process::ExitCode {
+    gantry_x64::cli::main()
+}

@@ -1,1 +1,62 @@
-//! The `gantry` command.
+//! The `gantry` command. Nothing here is part of the library's interface.
+
+mod compile;
+pub(crate) mod compiler;
+mod directive;
+mod harness;
+pub(crate) mod jit;
+pub(crate) mod listing;
+pub(crate) mod parallel;
+mod run;
+pub(crate) mod setup;
+pub(crate) mod source;
+mod symbols;
+
+use clap::Parser;
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+/// An x86-64 backend for Cranelift.
+#[derive(Parser)]
+#[command(name = "gantry", version)]
+enum Command {
+    /// Compile CLIF files to one object file, or print their code
+    Compile(compile::Args),
+    /// Compile a file in memory and carry out its `; run:`, `; trap:` and `; print:` lines
+    Run(run::Args),
+    /// Run filetests
+    Test(harness::Args),
+}
+
+/// A mistake in the arguments rather than in the input.
+#[derive(Debug)]
+pub(crate) struct Usage(pub String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Compile(args) => compile::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Test(args) => harness::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        let io_error = error.downcast_ref::<std::io::Error>();
+        if io_error.is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            eprintln!("error: {error:#}");
+        }
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}
+
+/// The exit status of a command that has already reported its failures.
+pub(crate) fn status(failures: usize) -> ExitCode {
+    ExitCode::from(u8::from(failures > 0))
+}

@@ -1,0 +1,97 @@
+//! Chooses the CPUs and optimisation levels at which a `test run` file runs.
+
+use super::child::Event;
+use super::worker::Test;
+use crate::cli::jit;
+use crate::cli::setup::{self, LEVELS, Setup};
+use crate::cli::source::Definition;
+use anyhow::Result;
+use cranelift_codegen::ir::{Function, Inst, Opcode, types};
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use std::collections::HashSet;
+
+/// Each distinct backend configuration to run, with its description.
+pub fn configurations(test: &Test) -> Result<Vec<(String, OwnedTargetIsa)>> {
+    let needs = needed_features(&test.file.definitions);
+    let levels = LEVELS.iter().flat_map(|level| {
+        test.targets
+            .iter()
+            .map(|target| target.clone().on_cpu(level))
+    });
+    let own = test.targets.iter().cloned().map(|setup| (setup, &[][..]));
+    let candidates = levels.map(|setup| (setup, &needs[..])).chain(own);
+
+    let mut seen = HashSet::new();
+    let mut configurations = Vec::new();
+    for (setup, own_needs) in candidates {
+        let setup = test.args.target.apply(setup);
+        let needs = if test.args.target.cpu.is_some() {
+            &needs
+        } else {
+            own_needs
+        };
+        let cpu = setup.cpu_name();
+        let isa = setup.isa()?;
+        if let Err(error) = setup::check_host(&*isa) {
+            Event::Omitted(format!("{cpu}: {error}")).send();
+        } else if let Some((opcode, feature)) = needs
+            .iter()
+            .find(|(_, feature)| !setup::has(&*isa, feature))
+        {
+            Event::Omitted(format!("{cpu}: {opcode} needs {feature}")).send();
+        } else {
+            for setup in optimisation_levels(setup) {
+                let isa = jit::isa(&setup)?;
+                if seen.insert((
+                    isa.flags().to_string(),
+                    Vec::from_iter(setup::features(&*isa)),
+                )) {
+                    configurations.push((describe(&setup, &*isa), isa));
+                }
+            }
+        }
+    }
+    Ok(configurations)
+}
+
+pub fn describe(setup: &Setup, isa: &dyn TargetIsa) -> String {
+    format!("{} opt_level={}", setup.cpu_name(), isa.flags().opt_level())
+}
+
+fn optimisation_levels(setup: Setup) -> Vec<Setup> {
+    if setup.sets("opt_level") {
+        return vec![setup];
+    }
+    vec![
+        setup.clone().with(&["opt_level=none"]),
+        setup.with(&["opt_level=speed"]),
+    ]
+}
+
+/// The operations that are defined only on CPUs with some feature, each with that feature.
+fn needed_features(definitions: &[Definition]) -> Vec<(Opcode, &'static str)> {
+    let mut needs = Vec::new();
+    for Definition { func, .. } in definitions {
+        let insts = func
+            .layout
+            .blocks()
+            .flat_map(|block| func.layout.block_insts(block));
+        needs.extend(
+            insts.filter_map(|inst| {
+                Some((func.dfg.insts[inst].opcode(), needed_feature(func, inst)?))
+            }),
+        );
+    }
+    needs
+}
+
+fn needed_feature(func: &Function, inst: Inst) -> Option<&'static str> {
+    match func.dfg.insts[inst].opcode() {
+        Opcode::X86Pshufb | Opcode::X86Pmulhrsw | Opcode::X86Pmaddubsw => Some("has_ssse3"),
+        Opcode::Blendv => Some("has_sse41"),
+        Opcode::AtomicLoad | Opcode::AtomicStore | Opcode::AtomicRmw | Opcode::AtomicCas => {
+            (func.dfg.ctrl_typevar(inst) == types::I128).then_some("has_cmpxchg16b")
+        }
+        _ => None,
+    }
+}

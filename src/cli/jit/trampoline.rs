@@ -1,0 +1,114 @@
+//! Callers that pass arguments from memory and store the results there.
+
+use crate::cli::compiler::Compiler;
+use crate::cli::setup::Setup;
+use anyhow::{Context as _, Result, ensure};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{
+    AbiParam, Function, InstBuilder, MemFlagsData, Signature, UserFuncName, types,
+};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// The settings that change a calling convention.
+const ABI_SETTINGS: [&str; 3] = [
+    "enable_llvm_abi_extensions",
+    "enable_multi_ret_implicit_sret",
+    "enable_pinned_reg",
+];
+
+/// Room for one argument or result.
+#[derive(Clone)]
+#[repr(C, align(16))]
+pub struct Slot(pub [u8; 16]);
+
+/// Machine code that needs no relocation.
+pub type Bytes = Rc<[u8]>;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    stock: bool,
+    settings: Vec<String>,
+    callee: Signature,
+}
+
+thread_local! {
+    /// A file is run under many settings, and one trampoline serves them all.
+    static CACHE: RefCell<HashMap<Key, Bytes>> = RefCell::default();
+}
+
+/// `fn(callee, slots)`.
+pub fn signature() -> Signature {
+    Signature {
+        params: vec![AbiParam::new(types::I64); 2],
+        ..Signature::new(CallConv::SystemV)
+    }
+}
+
+pub fn compile(compiler: &Compiler, isa: &dyn TargetIsa, callee: &Signature) -> Result<Bytes> {
+    let settings = isa
+        .flags()
+        .iter()
+        .filter(|setting| ABI_SETTINGS.contains(&setting.name));
+    let key = Key {
+        stock: matches!(compiler, Compiler::Stock),
+        settings: settings.map(|setting| setting.to_string()).collect(),
+        callee: callee.clone(),
+    };
+    if let Some(bytes) = CACHE.with_borrow(|cache| cache.get(&key).cloned()) {
+        return Ok(bytes);
+    }
+    for param in callee.params.iter().chain(&callee.returns) {
+        let ty = param.value_type;
+        ensure!(
+            !ty.is_dynamic_vector() && ty.bytes() <= 16,
+            "a {ty} cannot be passed in or out"
+        );
+    }
+    let isa = Setup::default().with(&key.settings).isa()?;
+    let context = compiler.compile(build(callee), &*isa)?;
+    let code = context.compiled_code().context("not compiled")?;
+    ensure!(
+        code.buffer.relocs().is_empty(),
+        "struct arguments cannot be passed in"
+    );
+    let bytes = Bytes::from(code.code_buffer());
+    CACHE.with_borrow_mut(|cache| cache.insert(key, bytes.clone()));
+    Ok(bytes)
+}
+
+fn build(callee: &Signature) -> Function {
+    let mut func = Function::with_name_signature(UserFuncName::testcase("trampoline"), signature());
+    let block = func.dfg.make_block();
+    let [address, slots] = [(); 2].map(|()| func.dfg.append_block_param(block, types::I64));
+    let imported = func.import_signature(callee.clone());
+    let mut at = FuncCursor::new(&mut func);
+    at.insert_block(block);
+
+    let offsets = || (0..).step_by(size_of::<Slot>());
+    // A load that may trap is never narrowed, so the slot's noise reaches the register.
+    let flags = MemFlagsData::new();
+    let args = callee
+        .params
+        .iter()
+        .zip(offsets())
+        .map(|(param, offset): (_, i32)| {
+            let ty = param.value_type;
+            if ty.is_int() && ty.bits() < 64 {
+                let word = at.ins().load(types::I64, flags, slots, offset);
+                at.ins().ireduce(ty, word)
+            } else {
+                at.ins().load(ty, flags, slots, offset)
+            }
+        });
+    let args: Vec<_> = args.collect();
+    let call = at.ins().call_indirect(imported, address, &args);
+    let results = at.func.dfg.inst_results(call).to_vec();
+    for (result, offset) in results.into_iter().zip(offsets()) {
+        at.ins().store(flags, result, slots, offset);
+    }
+    at.ins().return_(&[]);
+    func
+}

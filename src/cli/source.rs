@@ -1,0 +1,203 @@
+//! Finds, reads and parses CLIF files.
+
+use super::compiler::Compiler;
+use anyhow::{Context as _, Result, anyhow, ensure};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::{CodegenError, Context};
+use cranelift_reader::{ParseOptions, SourceMap};
+use std::fmt::{self, Display};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use walkdir::WalkDir;
+
+/// Replaces each folder by the `.clif` files under it, in order of name.
+pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let found = files.len();
+        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
+            let file = entry?.into_path();
+            // macOS leaves `._name.clif` beside each file that it copies to a foreign disk.
+            let hidden = file
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+            if file.extension().is_some_and(|e| e == "clif") && file.is_file() && !hidden {
+                files.push(file);
+            }
+        }
+        ensure!(files.len() > found, "{}: no .clif files", path.display());
+    }
+    Ok(files)
+}
+
+/// The text of one file.
+pub struct Source {
+    /// The path, as messages show it.
+    pub name: String,
+    pub text: String,
+}
+
+/// A parsed file.
+pub struct File<'a> {
+    /// The words of each `test` line.
+    pub commands: Vec<Vec<&'a str>>,
+    /// The comments between the header and the first function.
+    pub preamble: Vec<Comment<'a>>,
+    pub definitions: Vec<Definition<'a>>,
+}
+
+/// A function, with its place in the file.
+pub struct Definition<'a> {
+    pub func: Function,
+    pub line: usize,
+    /// The comments in and after the function.
+    pub comments: Vec<Comment<'a>>,
+    source: &'a Source,
+    map: SourceMap,
+}
+
+#[derive(Clone, Copy)]
+pub struct Comment<'a> {
+    pub line: usize,
+    /// The text, from its semicolon.
+    pub text: &'a str,
+}
+
+impl Source {
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> Result<Source> {
+        let (name, bytes) = if path == Path::new("-") {
+            let mut bytes = Vec::new();
+            let read = std::io::stdin().read_to_end(&mut bytes);
+            ("<stdin>".to_owned(), read.map(|_| bytes))
+        } else {
+            (path.display().to_string(), std::fs::read(path))
+        };
+        let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+        let text = String::from_utf8_lossy(&bytes);
+        ensure!(!text.contains('\0'), "{name}: not UTF-8 text");
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        Ok(Source { name, text })
+    }
+
+    /// The words of each line before the first function, with the line's number.
+    pub fn header(&self) -> impl Iterator<Item = (usize, Vec<&str>)> {
+        (1..)
+            .zip(self.text.lines())
+            .map(|(number, line)| (number, code_of(line).split_whitespace().collect::<Vec<_>>()))
+            .take_while(|(_, words)| words.first() != Some(&"function"))
+    }
+
+    /// Parses the file. A signature that names no convention gets `call_conv`.
+    pub fn parse(&self, call_conv: CallConv) -> Result<File<'_>> {
+        let options = ParseOptions {
+            default_calling_convention: call_conv,
+            ..ParseOptions::default()
+        };
+        let parsed =
+            super::compiler::catch_panic(|| cranelift_reader::parse_test(&self.text, options))
+                .with_context(|| format!("{}: Cranelift's parser gave up", self.name))?
+                .map_err(|e| {
+                    anyhow!(
+                        "{}:{}: {}",
+                        self.name,
+                        e.location.line_number.max(1),
+                        e.message
+                    )
+                })?;
+
+        let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
+        let comments = |comments| self.locate(comments, &line_ends);
+        let tests = self
+            .header()
+            .filter(|(_, words)| words.first() == Some(&"test"));
+        let definitions = parsed
+            .functions
+            .into_iter()
+            .map(|(func, details)| Definition {
+                func,
+                line: details.location.line_number,
+                comments: comments(details.comments),
+                source: self,
+                map: details.map,
+            });
+        Ok(File {
+            commands: tests.map(|(_, words)| words[1..].to_vec()).collect(),
+            preamble: comments(parsed.preamble_comments),
+            definitions: definitions.collect(),
+        })
+    }
+
+    /// The reader gives comments no location, but each is a slice of the text.
+    fn locate<'a>(
+        &self,
+        comments: Vec<cranelift_reader::Comment<'a>>,
+        line_ends: &[usize],
+    ) -> Vec<Comment<'a>> {
+        let locate = |text: &'a str| {
+            let offset = text.as_ptr().addr() - self.text.as_ptr().addr();
+            Comment {
+                line: line_ends.partition_point(|&end| end < offset) + 1,
+                text: text.trim_end(),
+            }
+        };
+        comments
+            .iter()
+            .map(|comment| locate(comment.text))
+            .collect()
+    }
+}
+
+/// A line without its comment.
+fn code_of(line: &str) -> &str {
+    line.split_once(';').map_or(line, |(code, _)| code)
+}
+
+impl Definition<'_> {
+    /// `file:line: %function`, for a line of this function.
+    pub fn at(&self, line: usize) -> String {
+        format!("{}:{line}: {}", self.source.name, self.func.name)
+    }
+
+    /// The line that holds the closing brace.
+    pub fn last_line(&self) -> usize {
+        let mut lines = (1..).zip(self.source.text.lines()).skip(self.line - 1);
+        let closing = lines.find(|(_, line)| code_of(line).contains('}'));
+        closing.map_or(self.line, |(number, _)| number)
+    }
+
+    /// Compiles a copy of the function.
+    pub fn compile(&self, compiler: &Compiler, isa: &dyn TargetIsa) -> Result<Context> {
+        let compiled = compiler.compile(self.func.clone(), isa);
+        compiled.map_err(|error| self.locate(error))
+    }
+
+    /// Gives an error from compiling this function its place in the file.
+    pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(CodegenError::Verifier(errors)) = error.downcast_ref() else {
+            return error.context(self.to_string());
+        };
+        let lines = errors.0.iter().map(|error| {
+            let place = self.map.location(error.location);
+            let place = self.at(place.map_or(self.line, |place| place.line_number));
+            match (&error.context, error.location) {
+                (Some(inst), _) => format!("{place}: `{inst}`: {}", error.message),
+                (None, AnyEntity::Function) => format!("{place}: {}", error.message),
+                (None, entity) => format!("{place}: {entity}: {}", error.message),
+            }
+        });
+        anyhow!(lines.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl Display for Definition<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.at(self.line))
+    }
+}

@@ -1,0 +1,25 @@
+//! The one integration test binary.
+//!
+//! A module of tests has a `pub fn tests() -> Vec<Trial>`, usually written with `tests!`, and
+//! is named in `modules!` below. A test fails by panicking.
+
+#[macro_use]
+mod support;
+
+macro_rules! modules {
+    ($($name:ident),* $(,)?) => {
+        $(mod $name;)*
+
+        fn all_tests() -> Vec<libtest_mimic::Trial> {
+            [$($name::tests()),*].into_iter().flatten().collect()
+        }
+    };
+}
+
+modules! {
+    filetests,
+}
+
+fn main() -> std::process::ExitCode {
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), all_tests()).exit_code()
+}
