@@ -25,7 +25,9 @@ pub fn meaning(op: Op) -> Option<Meaning> {
         Op::Psadbw => |n| {
             n.lanewise(|[a, b]| {
                 let distance = |i| (a.lane(8, i).zext(16) - b.lane(8, i).zext(16)).abs();
-                (1..8).fold(distance(0), |sum, i| sum + distance(i)).zext(64)
+                (1..8)
+                    .fold(distance(0), |sum, i| sum + distance(i))
+                    .zext(64)
             })
         },
 

@@ -110,14 +110,20 @@ impl Builder<'_> {
         if !from.is_vector() {
             value = match input.vector() {
                 Some(vector) => self.op(Op::ScalarToVector, vector, &[value]),
-                None if input == Type::F16 => self.from_lane(Op::ScalarToVector, Type::I16X8, value),
+                None if input == Type::F16 => {
+                    self.from_lane(Op::ScalarToVector, Type::I16X8, value)
+                }
                 None => self.op(Op::Bitcast, ty, &[value]),
             };
         }
         // Reversing the bytes of the old lanes and then of the new ones is one permutation.
         let flip = (from.lane_type().bytes() - 1) ^ (to.lane_type().bytes() - 1);
         if big_endian && flip != 0 {
-            value = self.shuffle(value, value, std::array::from_fn(|byte| byte as u8 ^ flip as u8));
+            value = self.shuffle(
+                value,
+                value,
+                std::array::from_fn(|byte| byte as u8 ^ flip as u8),
+            );
         }
         Ok(match to.bits() {
             _ if to.is_vector() => value,
@@ -127,7 +133,14 @@ impl Builder<'_> {
     }
 
     /// A test of all lanes, with any junk replaced by lanes that do not change the answer.
-    fn reduce(&mut self, op: Op, ty: Type, mut vector: Value, from: ir::Type, lanes: Type) -> Value {
+    fn reduce(
+        &mut self,
+        op: Op,
+        ty: Type,
+        mut vector: Value,
+        from: ir::Type,
+        lanes: Type,
+    ) -> Value {
         if from.bits() < 128 {
             let real = low_bits(from.bits());
             let (logic, bits) = match op {
@@ -155,10 +168,20 @@ impl Builder<'_> {
         self.op(op, ty, &[both, both])
     }
 
-    fn widen_short(&mut self, opcode: Opcode, ty: Type, mut vector: Value, from: ir::Type) -> Value {
+    fn widen_short(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        mut vector: Value,
+        from: ir::Type,
+    ) -> Value {
         if matches!(opcode, Opcode::SwidenHigh | Opcode::UwidenHigh) {
             let half = from.bytes() as u8 / 2;
-            vector = self.shuffle(vector, vector, std::array::from_fn(|byte| (byte as u8 + half) % 16));
+            vector = self.shuffle(
+                vector,
+                vector,
+                std::array::from_fn(|byte| (byte as u8 + half) % 16),
+            );
         }
         let op = match opcode {
             Opcode::SwidenLow | Opcode::SwidenHigh => Op::SwidenLow,
@@ -175,7 +198,14 @@ impl Builder<'_> {
     }
 
     /// A conversion between integers and floats, if it has a meaning for these types.
-    fn convert(&mut self, opcode: Opcode, ty: Type, x: Value, input: Type, lanes: u32) -> Option<Value> {
+    fn convert(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        x: Value,
+        input: Type,
+        lanes: u32,
+    ) -> Option<Value> {
         let op = match (opcode, input, ty) {
             (Opcode::FcvtFromSint, ..) => Op::FcvtFromSint,
             (Opcode::FcvtFromUint, ..) => Op::FcvtFromUint,
@@ -211,7 +241,21 @@ fn only_moves(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(
         opcode,
-        Bitcast | Splat | ScalarToVector | Insertlane | Extractlane | Select | SelectSpectreGuard
-            | Bitselect | Blendv | Band | Bor | Bxor | Bnot | VanyTrue | VallTrue | VhighBits
+        Bitcast
+            | Splat
+            | ScalarToVector
+            | Insertlane
+            | Extractlane
+            | Select
+            | SelectSpectreGuard
+            | Bitselect
+            | Blendv
+            | Band
+            | Bor
+            | Bxor
+            | Bnot
+            | VanyTrue
+            | VallTrue
+            | VhighBits
     )
 }

@@ -25,7 +25,8 @@ impl Rewriter<'_, '_> {
 
     pub fn inverted(&self, value: Value) -> Option<Value> {
         let Node { op, ty, args, .. } = self.graph.node(value);
-        let inverts = op == Op::Bnot || (op == Op::Bxor && self.all_ones_constant(args[1]).is_some());
+        let inverts =
+            op == Op::Bnot || (op == Op::Bxor && self.all_ones_constant(args[1]).is_some());
         (inverts && ty.is_vector()).then_some(args[0])
     }
 
@@ -45,10 +46,20 @@ impl Rewriter<'_, '_> {
 
     pub fn rotated_bytes(&self, ty: Type, bytes: u64) -> u128 {
         let last = ty.lane().bytes().saturating_sub(1);
-        vector_of(I8X16, |byte| byte & !last | byte.wrapping_sub(bytes as u32) & last)
+        vector_of(I8X16, |byte| {
+            byte & !last | byte.wrapping_sub(bytes as u32) & last
+        })
     }
 
-    pub fn lane_by_lane(&mut self, op: Op, ty: Type, from: Type, a: Value, b: Value, c: Value) -> Value {
+    pub fn lane_by_lane(
+        &mut self,
+        op: Op,
+        ty: Type,
+        from: Type,
+        a: Value,
+        b: Value,
+        c: Value,
+    ) -> Value {
         let mut result = NOTHING;
         for index in 0..u64::from(ty.lanes()) {
             let [a, b, c] = [a, b, c].map(|operand| match operand {
