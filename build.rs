@@ -6,6 +6,8 @@ mod commute;
 mod nodes;
 #[path = "build/rules.rs"]
 mod rules;
+#[path = "build/shadow.rs"]
+mod shadow;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};

@@ -3,14 +3,13 @@
 
 use crate::commute::{self, Nodes};
 use crate::nodes::Node;
-use crate::{Result, Source};
+use crate::{Result, Source, shadow};
 use cranelift_isle::ast::{Decl, Def, Expr, Extern, Ident, IfLet, LetDef, Pattern, Rule};
 use cranelift_isle::codegen::{CodegenOptions, codegen};
-use cranelift_isle::error::{Error, Span};
+use cranelift_isle::error::Error;
 use cranelift_isle::files::Files;
 use cranelift_isle::lexer::{Lexer, Pos};
 use cranelift_isle::sema::{TermEnv, TypeEnv};
-use cranelift_isle::trie_again::Overlap;
 use cranelift_isle::{parser, recursion, trie_again};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -70,7 +69,7 @@ fn generate(files: &Arc<Files>, defs: &[Def]) -> std::result::Result<String, Vec
     let terms = TermEnv::from_ast(&mut types, defs, true)?;
     let (mut rule_sets, mut errors) = trie_again::build(&terms);
     for (_, set) in &mut rule_sets {
-        drop_shadowed(&mut set.rules, &mut errors);
+        shadow::drop_shadowed(set, &mut errors);
     }
     if !errors.is_empty() {
         return Err(errors);
@@ -78,24 +77,6 @@ fn generate(files: &Arc<Files>, defs: &[Def]) -> std::result::Result<String, Vec
     recursion::check(&rule_sets, &terms)?;
     let options = CodegenOptions::default();
     Ok(codegen(files.clone(), &types, &terms, &rule_sets, &options))
-}
-
-/// A commuted copy that can never match is dropped. Any other such rule is an error.
-fn drop_shadowed(rules: &mut Vec<trie_again::Rule>, errors: &mut Vec<Error>) {
-    for rule in std::mem::take(rules) {
-        let shadows = |earlier: &&trie_again::Rule| {
-            earlier.total_constraints() <= rule.total_constraints()
-                && matches!(earlier.may_overlap(&rule), Overlap::Yes { subset: true })
-        };
-        match rules.iter().find(shadows) {
-            None => rules.push(rule),
-            Some(earlier) if earlier.pos == rule.pos => {}
-            Some(_) => errors.push(Error::UnreachableError {
-                msg: "an earlier rule matches wherever this one does".to_string(),
-                span: Span::new_single(rule.pos),
-            }),
-        }
-    }
 }
 
 fn report(errors: &[Error], files: &Files) -> String {
