@@ -1,35 +1,87 @@
-//! Facts about the values of the graph.
+//! Facts about the values of the graph, found on demand and kept.
 
-use crate::dag::{Graph, Value};
+mod arithmetic;
+mod bits;
+pub mod demanded;
+pub mod lanes;
+mod params;
+mod transfer;
+mod vector;
 
-/// The bits that are the same in every run, over a whole value of up to 128 bits.
-#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
-pub struct KnownBits {
-    pub zeros: u128,
-    pub ones: u128,
+pub use bits::KnownBits;
+
+use crate::dag::{Graph, Op, Value};
+use cranelift_codegen::entity::SecondaryMap;
+
+/// What has been found out so far. A fact holds wherever its value is defined, whichever
+/// path led there, and stays true when a value is replaced by an equal one.
+#[derive(Default)]
+pub struct Facts {
+    /// One more than each value's index in `found`, or 0.
+    slots: SecondaryMap<Value, u32>,
+    found: Vec<KnownBits>,
+    pending: Vec<Value>,
 }
 
-/// What has been found out so far. A fact stays true when a value is replaced by an equal one.
-#[derive(Default)]
-pub struct Facts {}
-
 impl Facts {
+    #[inline]
     pub fn known_bits(&mut self, graph: &Graph, value: Value) -> KnownBits {
-        graph
-            .constant(value)
-            .map_or(KnownBits::default(), |bits| KnownBits {
-                zeros: !bits & graph.ty(value).mask(),
-                ones: bits,
-            })
+        (self.cached(value)).unwrap_or_else(|| self.search(graph, value))
     }
 
     /// How many top bits of every lane of `lane_bits` equal its sign, the sign included.
-    pub fn sign_bits(&mut self, _graph: &Graph, _value: Value, _lane_bits: u32) -> u32 {
-        1
+    pub fn sign_bits(&mut self, graph: &Graph, value: Value, lane_bits: u32) -> u32 {
+        let known = self.known_bits(graph, value);
+        known.common_lane(lane_bits).sign_bits()
     }
 
     /// Whether a scalar is never zero.
     pub fn is_nonzero(&mut self, graph: &Graph, value: Value) -> bool {
-        self.known_bits(graph, value).ones != 0
+        self.known_bits(graph, value).nonzero
+    }
+
+    #[inline]
+    fn cached(&self, value: Value) -> Option<KnownBits> {
+        let slot = self.slots[value].checked_sub(1)?;
+        Some(self.found[slot as usize])
+    }
+
+    /// Works through whatever `root` depends on, operands first.
+    fn search(&mut self, graph: &Graph, root: Value) -> KnownBits {
+        let mut known = KnownBits::default();
+        self.pending.push(root);
+        while let Some(&value) = self.pending.last() {
+            if self.slots[value] == 0 {
+                let Some(found) = self.derive(graph, value) else {
+                    continue;
+                };
+                known = found;
+                self.found.push(found);
+                self.slots[value] = self.found.len() as u32;
+            }
+            self.pending.pop();
+        }
+        known
+    }
+
+    /// The fact about a value, or `None` once a missing input has been queued.
+    fn derive(&mut self, graph: &Graph, value: Value) -> Option<KnownBits> {
+        let node = graph.node(value);
+        if node.op == Op::Param {
+            return self.derive_param(graph, value);
+        }
+        let mut inputs = [KnownBits::default(); 3];
+        for (input, &operand) in inputs.iter_mut().zip(transfer::inputs(&node)) {
+            *input = self.require(operand)?;
+        }
+        Some(transfer::apply(&node, &inputs))
+    }
+
+    fn require(&mut self, value: Value) -> Option<KnownBits> {
+        let known = self.cached(value);
+        if known.is_none() {
+            self.pending.push(value);
+        }
+        known
     }
 }

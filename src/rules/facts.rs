@@ -1,21 +1,35 @@
 //! The terms of `isle/prelude/facts.isle`.
+//!
+//! Guards may run before the rest of a rule has matched, so each accepts any input.
 
 use super::Rewriter;
 use crate::analysis::KnownBits;
-use crate::dag::Value;
+use crate::dag::{Op, Value};
 use crate::types::Type;
+use cranelift_codegen::ir::condcodes::IntCC;
 
 impl Rewriter<'_, '_> {
     pub fn known(&mut self, value: Value) -> KnownBits {
         self.facts.known_bits(self.graph, value)
     }
 
+    /// What holds for every lane, when the value is read as a `ty`.
+    fn known_lane(&mut self, ty: Type, value: Value) -> KnownBits {
+        let (known, width) = (self.known(value), ty.lane_bits().max(1));
+        match known.width >= width {
+            true if ty.is_vector() => known.common_lane(width),
+            true if known.width == width => known,
+            true => known.field(0, width),
+            false => KnownBits::unknown(width),
+        }
+    }
+
     pub fn known_zeros(&mut self, ty: Type, value: Value) -> u64 {
-        in_every_lane(ty, self.known(value).zeros) as u64
+        self.known_lane(ty, value).zeros as u64
     }
 
     pub fn known_ones(&mut self, ty: Type, value: Value) -> u64 {
-        in_every_lane(ty, self.known(value).ones) as u64
+        self.known_lane(ty, value).ones as u64
     }
 
     pub fn bits_are_zero(&mut self, ty: Type, value: Value, bits: u64) -> bool {
@@ -23,17 +37,11 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn leading_zeros(&mut self, ty: Type, value: Value) -> u64 {
-        let zeros = in_every_lane(ty, self.known(value).zeros);
-        zeros
-            .unbounded_shl(128 - ty.lane_bits())
-            .leading_ones()
-            .into()
+        self.known_lane(ty, value).leading_zeros().into()
     }
 
     pub fn sign_bits(&mut self, ty: Type, value: Value) -> u64 {
-        self.facts
-            .sign_bits(self.graph, value, ty.lane_bits())
-            .into()
+        self.known_lane(ty, value).sign_bits().into()
     }
 
     pub fn is_mask(&mut self, ty: Type, value: Value) -> bool {
@@ -49,10 +57,41 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn are_disjoint(&mut self, a: Value, b: Value) -> bool {
-        self.known(a).zeros | self.known(b).zeros == self.graph.ty(a).mask()
+        self.may_be_set(a) & self.may_be_set(b) == 0
     }
-}
 
-fn in_every_lane(ty: Type, bits: u128) -> u128 {
-    (0..ty.lanes()).fold(ty.lane_mask(), |all, lane| all & ty.lane_of(bits, lane))
+    pub fn is_bit(&mut self, value: Value) -> bool {
+        self.may_be_set(value) <= 1
+    }
+
+    pub fn may_be_set(&mut self, value: Value) -> u128 {
+        self.known(value).possible()
+    }
+
+    pub fn may_be_clear(&mut self, value: Value) -> u128 {
+        (!self.known(value)).possible()
+    }
+
+    pub fn known_value(&mut self, value: Value) -> Option<Value> {
+        let bits = self.known(value).value()?;
+        Some(self.graph.add_constant(self.graph.ty(value), bits))
+    }
+
+    pub fn known_order(&mut self, ty: Type, cc: IntCC, a: Value, b: Value) -> Option<u64> {
+        let (a, b) = (self.known_lane(ty, a), self.known_lane(ty, b));
+        a.compare(cc, b).map(u64::from)
+    }
+
+    pub fn never(&mut self, overflows: Op, ty: Type, a: Value, b: Value) -> bool {
+        let (a, b) = (self.known_lane(ty, a), self.known_lane(ty, b));
+        match overflows {
+            Op::UaddOverflows => !a.add_may_wrap(b),
+            Op::SaddOverflows => !a.add_may_overflow(b),
+            Op::UsubOverflows => a.compare(IntCC::UnsignedLessThan, b) == Some(false),
+            Op::SsubOverflows => !a.subtract_may_overflow(b),
+            Op::UmulOverflows => !a.multiply_may_wrap(b),
+            Op::SmulOverflows => !a.multiply_may_overflow(b),
+            _ => false,
+        }
+    }
 }
