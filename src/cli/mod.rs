@@ -26,6 +26,8 @@ enum Command {
     Run(run::Args),
     /// Run filetests
     Test(harness::Args),
+    /// Compare Gantry with stock and the interpreter on random functions
+    Fuzz(crate::fuzz::Args),
 }
 
 /// A mistake in the arguments rather than in the input.
@@ -46,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Compile(args) => compile::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Test(args) => harness::run(&args),
+        Command::Fuzz(args) => crate::fuzz::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         let io_error = error.downcast_ref::<std::io::Error>();

@@ -1,0 +1,163 @@
+//! Decides whether Gantry got a program right.
+
+use super::oracles::{interpret, run_natively};
+use super::program::{Input, Observation, Program};
+use crate::Options;
+use crate::cli::compiler::Compiler;
+use crate::cli::jit::{self, Jit, Outcome};
+use crate::cli::setup::Setup;
+use anyhow::Result;
+use cranelift_codegen::Context;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::FloatCC;
+use cranelift_codegen::ir::{Function, InstBuilder, Opcode, TrapCode};
+use cranelift_codegen::isa::OwnedTargetIsa;
+
+/// What every program needs, whatever else is set.
+const SETTINGS: [&str; 3] = [
+    "enable_llvm_abi_extensions=true",
+    "enable_multi_ret_implicit_sret=true",
+    "enable_verifier=false",
+];
+
+/// A code that no generated program uses.
+const MADE_NAN: TrapCode = TrapCode::unwrap_user(100);
+
+/// A CPU and settings to test under.
+pub struct Configuration {
+    pub cpu: String,
+    pub settings: Vec<String>,
+    pub isa: OwnedTargetIsa,
+}
+
+pub enum Verdict {
+    Pass,
+    /// Neither oracle could run the program, or they disagreed with each other.
+    NoOracle,
+    Mismatch(Box<Mismatch>),
+}
+
+pub struct Mismatch {
+    pub description: String,
+    pub input: Input,
+    pub expected: Option<Observation>,
+}
+
+impl Configuration {
+    pub fn new(cpu: &str, extra: &[String]) -> Result<Configuration> {
+        let settings = [&SETTINGS.map(String::from), extra].concat();
+        Ok(Configuration {
+            isa: jit::isa(&Setup::default().on_cpu(cpu).with(&settings))?,
+            cpu: cpu.to_owned(),
+            settings,
+        })
+    }
+
+    /// The `set` and `target` lines of a filetest.
+    pub fn header(&self) -> String {
+        let sets = self
+            .settings
+            .iter()
+            .map(|setting| format!("set {setting}\n"));
+        let flags = self.isa.isa_flags();
+        let features = flags.iter().filter(|flag| flag.as_bool() == Some(true));
+        let features: Vec<_> = features.map(|flag| flag.name).collect();
+        format!(
+            "{}target x86_64 {}\n",
+            sets.collect::<String>(),
+            features.join(" ")
+        )
+    }
+
+    pub fn judge(&self, program: &Program, inputs: &[Input]) -> Verdict {
+        let gantry = Compiler::gantry(Options {
+            verify: true,
+            ..Options::default()
+        });
+        let ours = match self.load(&gantry, program) {
+            Ok(jit) => jit,
+            // The mid-end is common to both backends, and has faults of its own.
+            Err(_) if self.mid_end_fails(program) => return Verdict::NoOracle,
+            Err(error) => {
+                return Verdict::Mismatch(Box::new(Mismatch {
+                    description: format!("{error:#}"),
+                    input: inputs[0].clone(),
+                    expected: interpret(program, &inputs[0]),
+                }));
+            }
+        };
+        let stock = self.load(&Compiler::Stock, program).ok();
+        let mut judged = false;
+        for input in inputs {
+            let got = run_natively(&ours, program, input);
+            let native = stock.as_ref().map(|jit| run_natively(jit, program, input));
+            let native = native.filter(|run| !matches!(run.outcome, Outcome::Crashed(_)));
+            let mut oracles: Vec<_> = native
+                .into_iter()
+                .chain(interpret(program, input))
+                .collect();
+            let mut differences: Vec<_> =
+                oracles.iter().filter_map(|o| got.difference(o)).collect();
+            judged |= !oracles.is_empty() && differences.is_empty();
+            let crashed = matches!(got.outcome, Outcome::Crashed(_));
+            let wrong = !oracles.is_empty() && differences.len() == oracles.len();
+            if crashed || (wrong && !self.makes_nan(program, input)) {
+                return Verdict::Mismatch(Box::new(Mismatch {
+                    description: differences.pop().unwrap_or(got.outcome.to_string()),
+                    input: input.clone(),
+                    expected: oracles.pop(),
+                }));
+            }
+        }
+        if judged {
+            Verdict::Pass
+        } else {
+            Verdict::NoOracle
+        }
+    }
+
+    fn load(&self, compiler: &Compiler, program: &Program) -> Result<Jit> {
+        Jit::new(compiler, &self.isa, program.functions.clone())
+    }
+
+    fn mid_end_fails(&self, program: &Program) -> bool {
+        program.functions.iter().any(|function| {
+            let mut context = Context::for_function(function.clone());
+            let optimize = || context.optimize(&*self.isa, &mut Default::default());
+            !matches!(crate::cli::compiler::catch_panic(optimize), Ok(Ok(())))
+        })
+    }
+
+    /// CLIF leaves the bits of a computed NaN open, so a run that makes one proves nothing.
+    fn makes_nan(&self, program: &Program, input: &Input) -> bool {
+        let mut watched = program.clone();
+        watched.functions.iter_mut().for_each(trap_on_nan);
+        let run = interpret(&watched, input).or_else(|| {
+            let jit = self.load(&Compiler::Stock, &watched).ok()?;
+            Some(run_natively(&jit, &watched, input))
+        });
+        run.is_some_and(|run| matches!(run.outcome, Outcome::Trapped(MADE_NAN)))
+    }
+}
+
+fn trap_on_nan(function: &mut Function) {
+    use Opcode::*;
+    let mut cursor = FuncCursor::new(function);
+    while cursor.next_block().is_some() {
+        while let Some(inst) = cursor.next_inst() {
+            if let Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax | Ceil | Floor | Trunc
+            | Nearest | Fpromote | Fdemote | Fvdemote | FvpromoteLow =
+                cursor.func.dfg.insts[inst].opcode()
+            {
+                let result = cursor.func.dfg.first_result(inst);
+                cursor.goto_after_inst(inst);
+                let mut is_nan = cursor.ins().fcmp(FloatCC::Unordered, result, result);
+                if cursor.func.dfg.value_type(is_nan).is_vector() {
+                    is_nan = cursor.ins().vany_true(is_nan);
+                }
+                cursor.ins().trapnz(is_nan, MADE_NAN);
+                cursor.goto_inst(inst);
+            }
+        }
+    }
+}

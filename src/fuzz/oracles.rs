@@ -1,0 +1,121 @@
+//! The ways to run a program: natively by either backend, or in Cranelift's interpreter.
+
+use super::operations::Operation;
+use super::program::{Input, MEMORY_BYTES, Memory, Observation, Program};
+use super::writer::Writer;
+use crate::cli::compiler::{Compiler, catch_panic};
+use crate::cli::jit::{Jit, Outcome};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{
+    AbiParam, Block, Function, InstBuilder, MemFlagsData, Signature, types,
+};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_interpreter::environment::FunctionStore;
+use cranelift_interpreter::instruction::DfgInstructionContext;
+use cranelift_interpreter::interpreter::InterpreterState;
+use cranelift_interpreter::state::State;
+use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use fastrand::Rng;
+
+/// More steps than any generated program takes.
+const FUEL: u64 = 1_000_000;
+
+fn arguments(address: usize, input: &Input) -> Vec<DataValue> {
+    [&[DataValue::I64(address as i64)], &input.args[..]].concat()
+}
+
+pub fn run_natively(jit: &Jit, program: &Program, input: &Input) -> Observation {
+    let mut memory = input.memory.clone();
+    let address = memory.0.as_mut_ptr().expose_provenance();
+    let outcome = jit.call(program.functions.len() - 1, &arguments(address, input));
+    Observation { outcome, memory }
+}
+
+/// `None` if the interpreter cannot run the program.
+pub fn interpret(program: &Program, input: &Input) -> Option<Observation> {
+    let mut functions = FunctionStore::default();
+    for function in &program.functions {
+        functions.add(function.name.to_string(), function);
+    }
+    // Only the stack is addressable, so the memory lies at its bottom, at address zero.
+    let mut state = InterpreterState::default().with_function_store(functions);
+    state.stack = input.memory.0.to_vec();
+    state.frame_offset = MEMORY_BYTES;
+    let run = || call(&mut state, program.main(), &arguments(0, input));
+    let outcome = catch_panic(run).ok()??;
+    let memory = Memory(*state.stack.first_chunk()?);
+    Some(Observation { outcome, memory })
+}
+
+/// Steps through a function. `Interpreter` does the same, but keeps its memory private.
+fn call<'a>(
+    state: &mut InterpreterState<'a>,
+    func: &'a Function,
+    args: &[DataValue],
+) -> Option<Outcome> {
+    let enter = |state: &mut InterpreterState, block: Block, args: &[DataValue]| {
+        (state.current_frame_mut()).set_all(func.dfg.block_params(block), args.to_vec());
+        func.layout.first_inst(block)
+    };
+    state.push_frame(func);
+    let mut inst = enter(state, func.layout.entry_block()?, args)?;
+    for _ in 0..FUEL {
+        let results = match step(state, DfgInstructionContext::new(inst, &func.dfg)).ok()? {
+            ControlFlow::Continue => Vec::new(),
+            ControlFlow::Assign(results) => results.to_vec(),
+            ControlFlow::ContinueAt(block, args) => {
+                inst = enter(state, block, &args)?;
+                continue;
+            }
+            ControlFlow::Call(callee, args) => match call(state, callee, &args)? {
+                Outcome::Returned(results) => results,
+                trapped => return Some(trapped),
+            },
+            ControlFlow::Return(results) => {
+                state.pop_frame();
+                return Some(Outcome::Returned(results.to_vec()));
+            }
+            ControlFlow::Trap(CraneliftTrap::User(code)) => return Some(Outcome::Trapped(code)),
+            _ => return None,
+        };
+        (state.current_frame_mut()).set_all(func.dfg.inst_results(inst), results);
+        inst = func.layout.next_inst(inst)?;
+    }
+    None
+}
+
+/// Which oracles can run an operation.
+#[derive(Clone, Copy)]
+pub struct Support {
+    pub stock: bool,
+    pub interpreter: bool,
+}
+
+impl Support {
+    /// Finds out by trying.
+    pub fn of(operation: &Operation, isa: &dyn TargetIsa) -> Support {
+        let mut rng = Rng::with_seed(0);
+        let mut signature = Signature::new(CallConv::SystemV);
+        let types = [&[types::I64], &operation.operands[..]].concat();
+        signature
+            .params
+            .extend(types.into_iter().map(AbiParam::new));
+        let mut out = Writer::new(&mut rng, "probe", signature);
+        let params = out.pool.clone();
+        let inst = out.apply(operation, &params[1..]);
+        for result in out.func.dfg.inst_results(inst).to_vec() {
+            out.cursor()
+                .ins()
+                .store(MemFlagsData::new(), result, params[0], 0);
+        }
+        out.cursor().ins().return_(&[]);
+        let program = Program {
+            functions: vec![out.func],
+        };
+        Support {
+            stock: Compiler::Stock.compile(program.main().clone(), isa).is_ok(),
+            interpreter: (0..4)
+                .all(|_| interpret(&program, &program.random_input(&mut rng)).is_some()),
+        }
+    }
+}
