@@ -1,1 +1,109 @@
-//! Order within blocks.
+//! Orders each block, keeps the flags intact, and folds loads into their users.
+
+mod extensions;
+mod flags;
+mod fold;
+mod graph;
+mod memory_operand;
+mod order;
+
+pub use memory_operand::{Memory, fold_operand};
+
+use crate::job::Job;
+use crate::machine::{Effect, Function, Inst, Kind, Reg};
+use iced_x86::Mnemonic;
+
+pub fn run(function: &mut Function, job: Job) {
+    extensions::drop_redundant(function);
+    let mut usage = Usage::count(function);
+    let mut numbering = graph::Numbering::default();
+    for block in function.cfg.blocks() {
+        let mut insts = std::mem::take(&mut function.blocks[block].insts);
+        let tangled = flags::are_tangled(&insts);
+        if tangled || job.optimizes() && insts.len() >= order::SHORTEST_CROWDED_BLOCK {
+            let graph = graph::Graph::new(function, &insts, &usage, &mut numbering);
+            order::improve(&mut insts, &graph, tangled);
+        }
+        flags::repair(function, &mut insts, &mut usage);
+        flags::drop_tests(&mut insts, &mut usage);
+        function.blocks[block].insts = insts;
+    }
+    fold::run(function, &mut usage);
+}
+
+/// How many operands read each register.
+struct Usage(Vec<u32>);
+
+impl Usage {
+    fn count(function: &Function) -> Usage {
+        let mut usage = Usage(vec![0; function.reg_count()]);
+        for inst in function.blocks.values().flat_map(|code| &code.insts) {
+            usage.add(inst);
+        }
+        usage
+    }
+
+    fn of(&self, reg: Reg) -> u32 {
+        self.0[reg.index()]
+    }
+
+    fn add(&mut self, inst: &Inst) {
+        for reg in uses(inst) {
+            if reg.index() >= self.0.len() {
+                self.0.resize(reg.index() + 1, 0);
+            }
+            self.0[reg.index()] += 1;
+        }
+    }
+
+    fn remove(&mut self, inst: &Inst) {
+        uses(inst).for_each(|reg| self.forget(reg));
+    }
+
+    fn forget(&mut self, reg: Reg) {
+        self.0[reg.index()] -= 1;
+    }
+}
+
+fn uses(inst: &Inst) -> impl Iterator<Item = Reg> {
+    inst.operands.iter().flat_map(|operand| operand.uses())
+}
+
+fn defs(inst: &Inst) -> impl Iterator<Item = Reg> {
+    inst.operands.iter().filter_map(|operand| operand.def())
+}
+
+fn mnemonic(inst: &Inst) -> Option<Mnemonic> {
+    match inst.kind {
+        Kind::Real(code) => Some(code.mnemonic()),
+        _ => None,
+    }
+}
+
+/// Whether nothing may move across the instruction.
+fn is_barrier(inst: &Inst) -> bool {
+    let movable = matches!(
+        inst.kind,
+        Kind::Real(_)
+            | Kind::Copy
+            | Kind::Constant(_)
+            | Kind::Load(_)
+            | Kind::Store(_)
+            | Kind::SymbolAddress(_)
+            | Kind::SetIf
+            | Kind::MoveIf(_)
+            | Kind::HighByte
+            | Kind::TrapIf
+    );
+    !movable || inst.effect == Effect::Barrier || defs(inst).any(Reg::is_real)
+}
+
+/// Whether only its operands and the flags order the instruction.
+///
+/// A division without a trap code relies on the checks before it.
+fn is_pure(inst: &Inst) -> bool {
+    inst.effect == Effect::None
+        && inst.trap.is_none()
+        && !is_barrier(inst)
+        && !matches!(mnemonic(inst), Some(Mnemonic::Div | Mnemonic::Idiv))
+}

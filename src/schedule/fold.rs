@@ -1,0 +1,217 @@
+//! Folds loads, stores and constants into the instructions that use them.
+
+use super::memory_operand::{Memory, fold_destination, fold_operand};
+use super::{Usage, defs, is_barrier, is_pure, uses};
+use crate::machine::{Address, Base, Class, Effect, Function, Inst, Kind, Operand, Reg};
+use crate::types::Type;
+use smallvec::SmallVec;
+
+/// How many instructions an access may move across.
+const REACH: usize = 48;
+
+pub fn run(function: &mut Function, usage: &mut Usage) {
+    usage.0.resize(function.reg_count(), 0);
+    let mut positions = vec![0; function.reg_count()];
+    let mut removed = Vec::new();
+    for block in function.cfg.blocks() {
+        let mut insts = std::mem::take(&mut function.blocks[block].insts);
+        for (position, inst) in (0..).zip(&insts) {
+            defs(inst).for_each(|reg| positions[reg.index()] = position);
+        }
+        removed.clear();
+        removed.resize(insts.len(), false);
+        let mut folder = Folder {
+            function,
+            usage,
+            positions: &positions,
+            insts: &mut insts,
+            removed: &mut removed,
+            in_loop: function.cfg[block].loop_depth > 0,
+        };
+        // From the bottom up, so that a later load is out of the way of an earlier one.
+        for position in (0..folder.insts.len()).rev() {
+            folder.visit(position);
+        }
+        if removed.contains(&true) {
+            let mut removed = removed.iter();
+            insts.retain(|_| removed.next() == Some(&false));
+        }
+        function.blocks[block].insts = insts;
+    }
+}
+
+struct Folder<'a> {
+    function: &'a Function,
+    usage: &'a mut Usage,
+    /// Where each register is defined, in whichever block that is.
+    positions: &'a [u32],
+    insts: &'a mut [Inst],
+    removed: &'a mut [bool],
+    in_loop: bool,
+}
+
+impl Folder<'_> {
+    fn visit(&mut self, position: usize) {
+        if self.removed[position] {
+            return;
+        }
+        let inst = &self.insts[position];
+        match (&inst.kind, &inst.operands[..]) {
+            (Kind::Constant(_), &[Operand::Def(reg)]) if !reg.is_real() => {
+                self.removed[position] = self.usage.of(reg) == 0;
+            }
+            (&Kind::Store(ty), &[Operand::Mem(address), Operand::Use(value)]) => {
+                self.store_immediate(position, ty, value);
+                self.update_in_place(position, ty, address, value);
+            }
+            (Kind::Real(_), _) if inst.effect == Effect::None && inst.trap.is_none() => {
+                self.fold_source(position);
+            }
+            _ => {}
+        }
+    }
+
+    /// The position of the instruction in this block that defines `reg`.
+    fn definition(&self, reg: Reg) -> Option<usize> {
+        let position = self.positions[reg.index()] as usize;
+        let defines = defs(self.insts.get(position)?).any(|def| def == reg);
+        (defines && !reg.is_real() && !self.removed[position]).then_some(position)
+    }
+
+    fn has_one_user(&self, reg: Reg, user: usize) -> bool {
+        let count = self.usage.of(reg) as usize;
+        count == 1 || count == uses(&self.insts[user]).filter(|&used| used == reg).count()
+    }
+
+    fn between(&self, above: usize, below: usize) -> impl Iterator<Item = &Inst> {
+        (above + 1..below).filter(|&at| !self.removed[at]).map(|at| &self.insts[at])
+    }
+
+    /// The load that defines `reg`, if it may happen at `user` instead.
+    fn sinkable_load(&self, reg: Reg, user: usize) -> Option<(usize, Memory)> {
+        let position = self.definition(reg)?;
+        let load = &self.insts[position];
+        let (&Kind::Load(ty), &[_, Operand::Mem(address)]) = (&load.kind, &load.operands[..])
+        else {
+            return None;
+        };
+        let (aligned, constant) = match load.effect {
+            Effect::Load(flags) => (flags.aligned(), flags.readonly() && load.trap.is_none()),
+            Effect::None => (false, load.trap.is_none()),
+            Effect::Store(_) | Effect::Barrier => return None,
+        };
+        let conflicts = |other: &Inst| {
+            is_barrier(other)
+                || matches!(other.effect, Effect::Store(_)) && !constant
+                || other.trap.is_some() && load.trap.is_some()
+        };
+        let memory = Memory {
+            address,
+            bytes: ty.bytes(),
+            may_narrow: false,
+            aligned,
+        };
+        (user - position <= REACH
+            && self.has_one_user(reg, user)
+            && !self.between(position, user).any(conflicts))
+        .then_some((position, memory))
+    }
+
+    fn fold_source(&mut self, user: usize) {
+        let mut sources: SmallVec<[(usize, Reg); 4]> = uses(&self.insts[user])
+            .filter_map(|reg| Some((self.definition(reg)?, reg)))
+            .collect();
+        sources.sort_unstable();
+        for &(_, reg) in sources.iter().rev() {
+            if let Some((load, memory)) = self.sinkable_load(reg, user)
+                && fold_operand(&mut self.insts[user], reg, memory)
+            {
+                return self.absorb(user, load);
+            }
+        }
+        for &(position, reg) in &sources {
+            if let Some(memory) = self.pooled_constant(position, reg)
+                && fold_operand(&mut self.insts[user], reg, memory)
+            {
+                return self.usage.forget(reg);
+            }
+        }
+    }
+
+    /// Gives `user` the effect, the trap and the source location of an access.
+    fn absorb(&mut self, user: usize, access: usize) {
+        let Inst {
+            effect,
+            trap,
+            source,
+            ..
+        } = self.insts[access];
+        let user = &mut self.insts[user];
+        (user.effect, user.trap) = (effect, trap);
+        if trap.is_some() {
+            user.source = source;
+        }
+        self.removed[access] = true;
+    }
+
+    /// The pool entry of a constant that would be loaded for one use. In a loop the
+    /// allocator decides, since there may be a register to keep it in.
+    fn pooled_constant(&self, position: usize, reg: Reg) -> Option<Memory> {
+        let Kind::Constant(id) = self.insts[position].kind else {
+            return None;
+        };
+        let needs_load = self.function.class(reg) == Class::Xmm
+            && !matches!(self.function.constants[id], 0 | u128::MAX);
+        (needs_load && !self.in_loop && self.usage.of(reg) == 1).then_some(Memory {
+            address: Address::new(Base::Constant(id), 0),
+            bytes: 16,
+            may_narrow: true,
+            aligned: true,
+        })
+    }
+
+    fn store_immediate(&mut self, store: usize, ty: Type, value: Reg) {
+        let Some(Kind::Constant(id)) = self.definition(value).map(|at| &self.insts[at].kind) else {
+            return;
+        };
+        let ty = ty.as_int();
+        if ty.in_gpr()
+            && let Ok(immediate) = i32::try_from(ty.signed(self.function.constants[*id]))
+        {
+            self.insts[store].kind = Kind::Store(ty);
+            self.insts[store].operands[1] = Operand::Imm(immediate);
+            self.usage.forget(value);
+        }
+    }
+
+    /// Turns a load, an operation and a store to the same address into one instruction,
+    /// which stands where the operation did and so leaves the flags as they were.
+    fn update_in_place(&mut self, store: usize, ty: Type, address: Address, value: Reg) {
+        let Some(operation) = self.definition(value) else {
+            return;
+        };
+        if self.usage.of(value) != 1
+            || store - operation > REACH
+            || !matches!(self.insts[store].effect, Effect::Store(_))
+            || !is_pure(&self.insts[operation])
+            || !self.between(operation, store).all(is_pure)
+        {
+            return;
+        }
+        let sources: SmallVec<[Reg; 4]> = uses(&self.insts[operation]).collect();
+        for reg in sources {
+            if let Some((load, memory)) = self.sinkable_load(reg, operation)
+                && (memory.address, memory.bytes) == (address, ty.bytes())
+                && self.insts[load].trap == self.insts[store].trap
+                && fold_destination(&mut self.insts[operation], reg, memory)
+            {
+                self.usage.remove(&self.insts[store]);
+                let effect = self.insts[store].effect;
+                self.absorb(operation, load);
+                self.insts[operation].effect = effect;
+                self.removed[store] = true;
+                return;
+            }
+        }
+    }
+}

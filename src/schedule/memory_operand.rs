@@ -1,0 +1,151 @@
+//! The one place that turns a register operand into a memory operand.
+
+use super::flags::{COMPARES_WITH_IMM8, tested_reg, width};
+use super::uses;
+use crate::machine::{Address, Form, Inst, Kind, Operand, Reg, Slot};
+use iced_x86::Mnemonic;
+
+/// A place in memory that holds the value of a register.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    pub address: Address,
+    pub bytes: u32,
+    /// Whether an access to only the first bytes will do. It will not for one that can trap.
+    pub may_narrow: bool,
+    /// To 16 bytes.
+    pub aligned: bool,
+}
+
+impl Memory {
+    fn suits(&self, form: &Form) -> bool {
+        let narrower = self.may_narrow && form.memory_bytes < self.bytes;
+        (form.memory_bytes == self.bytes || narrower) && (self.aligned || !form.needs_alignment)
+    }
+}
+
+/// Makes `inst` read `memory` wherever it read `reg`, or leaves it alone and returns false.
+pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
+    let Some(form) = inst.form() else {
+        return false;
+    };
+    if means_something_else_in_memory(form) || inst.operands.iter().any(is_memory) {
+        return false;
+    }
+    if let (Some(_), Some(width)) = (tested_reg(inst).filter(|&r| r == reg), width(inst)) {
+        let suits = memory.suits(form);
+        if suits {
+            inst.kind = Kind::Real(COMPARES_WITH_IMM8[width]);
+            inst.operands[0] = Operand::Mem(memory.address);
+            inst.operands[1] = Operand::Imm(0);
+            inst.commutative = false;
+        }
+        return suits;
+    }
+    let reads = |operand: &Operand| operand.uses().any(|used| used == reg);
+    let Some(mut position) = inst.operands.iter().position(reads) else {
+        return false;
+    };
+    if uses(inst).filter(|&used| used == reg).count() != 1 {
+        return false;
+    }
+    let takes = |form: &Form, position: usize| {
+        matches!(form.slots.get(position), Some(Slot::RegOrMem(..)))
+            && matches!(inst.operands[position], Operand::Use(_))
+            && memory.suits(form)
+    };
+    let reversed = form.reversed.map(Form::of).filter(|_| is_symmetric(form));
+    let form_for = |position| [Some(form), reversed].into_iter().flatten().find(|form| takes(form, position));
+    let mut chosen = form_for(position);
+    if chosen.is_none()
+        && let Some(partner) = commuting_partner(inst, position)
+    {
+        chosen = form_for(partner);
+        if let (Some(_), Operand::Use(other)) = (chosen, inst.operands[partner]) {
+            inst.operands[position].map_uses(|_| other);
+            position = partner;
+        }
+    }
+    let Some(chosen) = chosen else {
+        return false;
+    };
+    inst.kind = Kind::Real(chosen.code);
+    inst.operands[position] = Operand::Mem(memory.address);
+    inst.commutative = false;
+    true
+}
+
+fn is_memory(operand: &Operand) -> bool {
+    matches!(operand, Operand::Mem(_))
+}
+
+/// The operand that may change places with the one at `position`.
+pub fn commuting_partner(inst: &Inst, position: usize) -> Option<usize> {
+    if !inst.commutative {
+        return None;
+    }
+    let at = |wanted: fn(&Operand) -> bool| inst.operands.iter().position(wanted);
+    let first = at(|operand| matches!(operand, Operand::Modify { .. }))
+        .or_else(|| at(|operand| matches!(operand, Operand::Use(_))))?;
+    match inst.operands.get(first + 1) {
+        Some(Operand::Use(_)) if position == first => Some(first + 1),
+        Some(Operand::Use(_)) if position == first + 1 => Some(first),
+        _ => None,
+    }
+}
+
+/// Whether [`Form::reversed`] is the same operation, as it is for the integer ALU.
+fn is_symmetric(form: &Form) -> bool {
+    use Mnemonic::*;
+    matches!(
+        form.code.mnemonic(),
+        Add | Adc | Sub | Sbb | And | Or | Xor | Cmp | Mov
+    )
+}
+
+fn means_something_else_in_memory(form: &Form) -> bool {
+    use Mnemonic::*;
+    match form.code.mnemonic() {
+        // A bit number in a register reaches beyond the operand.
+        Bt | Bts | Btr | Btc => !matches!(form.slots[1], Slot::Imm(_)),
+        // These clear the other lanes, or ignore the choice of source lane.
+        Movss | Movsd | Insertps | Vinsertps => true,
+        _ => false,
+    }
+}
+
+/// Makes `inst`, which modifies `reg`, modify `memory` instead and define no register.
+pub fn fold_destination(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
+    use Mnemonic::*;
+    let Some(form) = inst.form() else {
+        return false;
+    };
+    let updates_memory = matches!(
+        form.code.mnemonic(),
+        Add | Adc | Sub | Sbb | And | Or | Xor | Neg | Not | Inc | Dec | Shl | Shr | Sar | Rol | Ror
+    );
+    let chosen = match form.slots.first() {
+        Some(Slot::RegOrMem(..)) => Some(form),
+        _ => form.reversed.map(Form::of),
+    };
+    let (Some(chosen), Some(&Operand::Modify { input, .. })) = (chosen, inst.operands.first())
+    else {
+        return false;
+    };
+    if !updates_memory
+        || chosen.memory_bytes != memory.bytes
+        || inst.operands.iter().any(is_memory)
+        || uses(inst).filter(|&used| used == reg).count() != 1
+    {
+        return false;
+    }
+    if input != reg {
+        if commuting_partner(inst, 0).is_none() {
+            return false;
+        }
+        inst.operands[1] = Operand::Use(input);
+    }
+    inst.kind = Kind::Real(chosen.code);
+    inst.operands[0] = Operand::Mem(memory.address);
+    inst.commutative = false;
+    true
+}
