@@ -37,7 +37,10 @@ impl Display for Inst {
             Kind::Store(ty) => format!("store.{ty}"),
             Kind::MoveIf(ty) => format!("moveif.{ty}"),
             // Only the name: the contents of a call or a table run to many lines.
-            other => format!("{other:?}").chars().take_while(char::is_ascii_alphanumeric).collect(),
+            other => format!("{other:?}")
+                .chars()
+                .take_while(char::is_ascii_alphanumeric)
+                .collect(),
         };
         f.write_str(&name.to_lowercase())?;
         for (index, operand) in self.operands.iter().enumerate() {

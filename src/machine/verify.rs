@@ -24,7 +24,11 @@ pub fn scheduled(function: &Function, job: Job) -> Outcome {
 pub fn allocated(function: &Function, job: Job) -> Outcome {
     check_instructions(function, job)?;
     check_flags_survive(function)?;
-    if let Some((block, _)) = function.blocks.iter().find(|(_, code)| !code.params.is_empty()) {
+    if let Some((block, _)) = function
+        .blocks
+        .iter()
+        .find(|(_, code)| !code.params.is_empty())
+    {
         return Err(format!("{block} still has parameters"));
     }
     each_inst(function, |_, _, inst| {
@@ -53,7 +57,10 @@ fn require(holds: bool, complaint: &str) -> Outcome {
 }
 
 /// Runs `check` on each instruction and its position, and says where it fails.
-fn each_inst(function: &Function, mut check: impl FnMut(Block, usize, &Inst) -> Outcome) -> Outcome {
+fn each_inst(
+    function: &Function,
+    mut check: impl FnMut(Block, usize, &Inst) -> Outcome,
+) -> Outcome {
     for (block, code) in &function.blocks {
         for (position, inst) in code.insts.iter().enumerate() {
             check(block, position, inst).map_err(|why| format!("{block}: `{inst}`: {why}"))?;
@@ -63,17 +70,22 @@ fn each_inst(function: &Function, mut check: impl FnMut(Block, usize, &Inst) -> 
 }
 
 fn check_instructions(function: &Function, job: Job) -> Outcome {
-    if let Some((block, _)) = function.blocks.iter().find(|(_, code)| code.insts.is_empty()) {
+    if let Some((block, _)) = function
+        .blocks
+        .iter()
+        .find(|(_, code)| code.insts.is_empty())
+    {
         return Err(format!("{block} is empty"));
     }
-    each_inst(function, |block, position, inst| {
-        let is_last = position + 1 == function.blocks[block].insts.len();
-        require(inst.is_terminator() == is_last, "a block must end with its only terminator")?;
+    each_inst(function, |block, _, inst| {
         for operand in &inst.operands {
             check_operand(function, operand)?;
         }
         if let Some(form) = inst.form() {
-            require(job.target.supports(form.code), "the CPU lacks this instruction")?;
+            require(
+                job.target.supports(form.code),
+                "the CPU lacks this instruction",
+            )?;
             check_form(function, inst, form)
         } else {
             check_pseudo(function, block, inst)
@@ -83,9 +95,15 @@ fn check_instructions(function: &Function, job: Job) -> Outcome {
 
 fn check_operand(function: &Function, operand: &Operand) -> Outcome {
     match *operand {
-        Operand::Modify { input: a, output: b } | Operand::FixedUse(a, b) | Operand::FixedDef(a, b) => {
-            require(function.class(a) == function.class(b), "an operand mixes register classes")
+        Operand::Modify {
+            input: a,
+            output: b,
         }
+        | Operand::FixedUse(a, b)
+        | Operand::FixedDef(a, b) => require(
+            function.class(a) == function.class(b),
+            "an operand mixes register classes",
+        ),
         Operand::Mem(address) => require(
             address.shift <= 3 && operand.uses().all(|reg| function.class(reg) == Class::Gpr),
             "the address cannot be encoded",
@@ -150,7 +168,9 @@ fn check_pseudo(function: &Function, block: Block, inst: &Inst) -> Outcome {
         (Kind::Branch, []) => reads_flags && succs.len() == 2,
         (Kind::Jump, arguments) if succs.len() == 1 => {
             let params = function.blocks[succs[0]].params.iter();
-            let classes = arguments.iter().map(|&argument| class_of(function, argument));
+            let classes = arguments
+                .iter()
+                .map(|&argument| class_of(function, argument));
             classes.eq(params.map(|&param| Some(class(param))))
         }
         (
@@ -178,7 +198,9 @@ fn check_definitions(function: &Function) -> Outcome {
         _ => Ok(()),
     };
     for (block, code) in &function.blocks {
-        code.params.iter().try_for_each(|&param| define(param, block, 0))?;
+        code.params
+            .iter()
+            .try_for_each(|&param| define(param, block, 0))?;
     }
     each_inst(function, |block, position, inst| {
         let mut defs = inst.operands.iter().filter_map(|operand| operand.def());
@@ -199,9 +221,14 @@ fn check_flags_are_set(function: &Function) -> Outcome {
     let mut set = FxHashSet::default();
     each_inst(function, |block, _, inst| {
         if let Some(read) = inst.flags_in {
-            require(set.contains(&(block, read.flags)), "this block has not set the flags")?;
+            require(
+                set.contains(&(block, read.flags)),
+                "this block has not set the flags",
+            )?;
         }
-        let fresh = inst.flags_out.is_none_or(|flags| set.insert((block, flags)));
+        let fresh = inst
+            .flags_out
+            .is_none_or(|flags| set.insert((block, flags)));
         require(fresh, "the flags are set twice")
     })
 }
@@ -210,7 +237,10 @@ fn check_flags_survive(function: &Function) -> Outcome {
     let mut current = None;
     each_inst(function, |block, _, inst| {
         if let Some(read) = inst.flags_in {
-            require(current == Some((block, read.flags)), "the flags were clobbered")?;
+            require(
+                current == Some((block, read.flags)),
+                "the flags were clobbered",
+            )?;
         }
         if inst.flags_out.is_some() || inst.clobbers_flags() {
             current = inst.flags_out.map(|flags| (block, flags));

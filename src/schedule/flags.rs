@@ -51,7 +51,9 @@ pub fn are_tangled(insts: &[Inst]) -> bool {
             }
             current = Some(read.flags);
         }
-        if !is_compare(inst) && (inst.flags_out.is_some() || current.is_some() && inst.clobbers_flags()) {
+        if !is_compare(inst)
+            && (inst.flags_out.is_some() || current.is_some() && inst.clobbers_flags())
+        {
             current = inst.flags_out;
             costly.extend(current);
         }
@@ -218,7 +220,9 @@ fn test(code: Code, reg: Reg) -> Inst {
 /// The base-2 logarithm of the bytes in the first operand.
 pub fn width(inst: &Inst) -> Option<usize> {
     match inst.form()?.slots.first()? {
-        Slot::Reg(_, bytes @ ..=8) | Slot::RegOrMem(_, bytes @ ..=8) => Some(bytes.ilog2() as usize),
+        Slot::Reg(_, bytes @ ..=8) | Slot::RegOrMem(_, bytes @ ..=8) => {
+            Some(bytes.ilog2() as usize)
+        }
         _ => None,
     }
 }
@@ -266,7 +270,10 @@ fn compare_like(producer: &Inst) -> Option<Inst> {
         Operand::Imm(_) => COMPARES_WITH_IMM,
         _ => return None,
     };
-    Some(Inst::real(codes[width(producer)?], [Operand::Use(input), right]))
+    Some(Inst::real(
+        codes[width(producer)?],
+        [Operand::Use(input), right],
+    ))
 }
 
 /// The register of a `test r, r`.

@@ -84,7 +84,9 @@ impl Folder<'_> {
     }
 
     fn between(&self, above: usize, below: usize) -> impl Iterator<Item = &Inst> {
-        (above + 1..below).filter(|&at| !self.removed[at]).map(|at| &self.insts[at])
+        (above + 1..below)
+            .filter(|&at| !self.removed[at])
+            .map(|at| &self.insts[at])
     }
 
     /// The load that defines `reg`, if it may happen at `user` instead.

@@ -84,7 +84,8 @@ impl Graph {
             value.local_uses += 1;
             if value.local_uses == 1 || !node.uses.contains(&index) {
                 node.uses.push(index);
-                node.after.extend(value.definition.filter(|&at| at >= start));
+                node.after
+                    .extend(value.definition.filter(|&at| at >= start));
             }
         }
         for reg in defs(inst).filter(|reg| !reg.is_real()) {
@@ -101,7 +102,11 @@ impl Graph {
 
     fn number(&mut self, function: &Function, reg: Reg, numbering: &mut Numbering) -> u32 {
         let index = &mut numbering.0[reg.index()];
-        if self.values.get(*index as usize).is_none_or(|v| v.reg != reg) {
+        if self
+            .values
+            .get(*index as usize)
+            .is_none_or(|v| v.reg != reg)
+        {
             *index = self.values.len() as u32;
             self.values.push(Value {
                 class: Some(function.class(reg)),

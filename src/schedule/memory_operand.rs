@@ -54,7 +54,12 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
             && memory.suits(form)
     };
     let reversed = form.reversed.map(Form::of).filter(|_| is_symmetric(form));
-    let form_for = |position| [Some(form), reversed].into_iter().flatten().find(|form| takes(form, position));
+    let form_for = |position| {
+        [Some(form), reversed]
+            .into_iter()
+            .flatten()
+            .find(|form| takes(form, position))
+    };
     let mut chosen = form_for(position);
     if chosen.is_none()
         && let Some(partner) = commuting_partner(inst, position)
@@ -121,7 +126,21 @@ pub fn fold_destination(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
     };
     let updates_memory = matches!(
         form.code.mnemonic(),
-        Add | Adc | Sub | Sbb | And | Or | Xor | Neg | Not | Inc | Dec | Shl | Shr | Sar | Rol | Ror
+        Add | Adc
+            | Sub
+            | Sbb
+            | And
+            | Or
+            | Xor
+            | Neg
+            | Not
+            | Inc
+            | Dec
+            | Shl
+            | Shr
+            | Sar
+            | Rol
+            | Ror
     );
     let chosen = match form.slots.first() {
         Some(Slot::RegOrMem(..)) => Some(form),
