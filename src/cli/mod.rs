@@ -28,6 +28,8 @@ enum Command {
     Test(harness::Args),
     /// Compare Gantry with stock and the interpreter on random functions
     Fuzz(crate::fuzz::Args),
+    /// Have z3 show that each rewrite in compiling these files keeps their meaning
+    Prove(crate::prove::Args),
 }
 
 /// A mistake in the arguments rather than in the input.
@@ -49,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Test(args) => harness::run(&args),
         Command::Fuzz(args) => crate::fuzz::run(&args),
+        Command::Prove(args) => crate::prove::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         let io_error = error.downcast_ref::<std::io::Error>();

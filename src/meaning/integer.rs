@@ -113,7 +113,7 @@ impl Bits<'_> {
     }
 
     pub fn urem(self, divisor: Self) -> Self {
-        self.binary(Primitive::Urem, divisor)
+        self - self.udiv(divisor) * divisor
     }
 
     /// This count modulo `width`, a power of two.

@@ -1,0 +1,108 @@
+//! The part of the graph that a claim looks at.
+
+use crate::dag::{Graph, NOTHING, Op, Value};
+use crate::meaning;
+use crate::rules::Firing;
+use rustc_hash::FxHashSet;
+use std::collections::{BTreeSet, VecDeque};
+
+/// How many nodes that were there before the rewrite one walk may open.
+const LARGEST_CONE: usize = 128;
+
+/// How far a claim looks beyond the nodes that both sides of a rewrite share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Scope {
+    /// How many levels of shared nodes are opened. Those below are arbitrary inputs.
+    pub depth: u32,
+    /// Whether an input is taken to be as the analyses describe it.
+    pub trusts_facts: bool,
+}
+
+pub struct Region {
+    /// The nodes whose meaning counts.
+    pub open: BTreeSet<Value>,
+    /// The open nodes that only the old side needs.
+    pub dying: FxHashSet<Value>,
+    /// The loads that only the new side has.
+    pub new_loads: Vec<Value>,
+    pub old_loads: Vec<Value>,
+}
+
+impl Region {
+    pub fn new(graph: &Graph, firing: &Firing, depth: u32) -> Region {
+        let computes = |value| {
+            let op = graph.op(value);
+            meaning::of(op).is_some() || op.info().effect && op.info().arity.is_some()
+        };
+        let walk = |tops: &[Value], opens: &dyn Fn(Value) -> bool| walk(graph, tops, opens);
+        let old_top = [firing.root];
+        let new_tops = [firing.effects, &[firing.replacement]].concat();
+        let passes = |value| computes(value) || graph.op(value) == Op::Load;
+        let (old, new) = (walk(&old_top, &passes), walk(&new_tops, &passes));
+        let is_load = |value: &Value| graph.op(*value) == Op::Load;
+        let is_shared = |value| old.contains(&value) && new.contains(&value);
+
+        let near = walk(&new_tops, &|value| passes(value) && !is_shared(value));
+        let new_loads: Vec<_> = near
+            .into_iter()
+            .filter(is_load)
+            .filter(|&v| !is_shared(v))
+            .collect();
+        // No rule may look through a Spectre guard, so what it gives stays arbitrary.
+        let is_guard = |value| matches!(graph.op(value), Op::GuardedSelect | Op::GuardedCmov);
+        let opens = |value| match graph.op(value) {
+            _ if value == firing.root => true,
+            Op::Load => !new_loads.is_empty(),
+            _ => computes(value) && !(is_guard(value) && old.contains(&value)),
+        };
+
+        let mut open = BTreeSet::new();
+        let mut frontier = [&old_top[..], &new_tops].concat();
+        for level in 0..=depth {
+            let enters = |value| {
+                let is_near = old.contains(&value) || new.contains(&value);
+                let is_next = !is_shared(value) || level > 0 && frontier.contains(&value);
+                is_near && opens(value) && (is_next || is_load(&value))
+            };
+            let (inner, outer): (Vec<_>, Vec<_>) = (walk(&frontier, &enters).into_iter())
+                .filter(|value| !open.contains(value))
+                .partition(|&value| enters(value));
+            open.extend(inner);
+            frontier = outer;
+        }
+        let needed = |tops: &[Value]| walk_all(graph, tops, &open);
+        let (before, after) = (needed(&old_top), needed(&new_tops));
+        Region {
+            dying: before.difference(&after).copied().collect(),
+            old_loads: before.into_iter().filter(is_load).collect(),
+            new_loads,
+            open,
+        }
+    }
+}
+
+/// The nodes that `tops` reach through those that `opens` accepts, nearest first, up to a limit.
+fn walk(graph: &Graph, tops: &[Value], opens: &dyn Fn(Value) -> bool) -> BTreeSet<Value> {
+    let mut budget = LARGEST_CONE;
+    reach(graph, tops, |value| {
+        let is_old = graph.is_live(value) && graph.op(value) != Op::Const;
+        let affordable = budget > 0 || !is_old;
+        budget = budget.saturating_sub(is_old.into());
+        affordable && opens(value)
+    })
+}
+
+/// The open nodes that `tops` reach.
+fn walk_all(graph: &Graph, tops: &[Value], open: &BTreeSet<Value>) -> BTreeSet<Value> {
+    &reach(graph, tops, |value| open.contains(&value)) & open
+}
+
+fn reach(graph: &Graph, tops: &[Value], mut opens: impl FnMut(Value) -> bool) -> BTreeSet<Value> {
+    let (mut seen, mut queue) = (BTreeSet::new(), VecDeque::from_iter(tops.iter().copied()));
+    while let Some(value) = queue.pop_front() {
+        if value != NOTHING && seen.insert(value) && opens(value) {
+            queue.extend(graph.operands(value));
+        }
+    }
+    seen
+}

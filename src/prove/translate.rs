@@ -1,0 +1,169 @@
+//! Turns the nodes of a region into terms.
+
+use super::effects::{self, Effect};
+use super::region::Region;
+use super::term::{Filler, Terms};
+use crate::analysis::Facts;
+use crate::cfg::Block;
+use crate::dag::{Access, Graph, Op, Value};
+use crate::meaning::{self, Bits, Inputs};
+use crate::rules::Firing;
+use crate::types::Type;
+use rustc_hash::FxHashMap;
+
+/// Why a rewrite cannot be stated as a formula.
+pub type Unstated = String;
+
+/// A state of memory: a block, and the last effect there that may have written to it.
+pub type Moment = (Block, Option<Value>);
+
+pub struct Translator<'a> {
+    pub graph: &'a Graph,
+    pub firing: &'a Firing<'a>,
+    pub region: &'a Region,
+    pub terms: &'a Terms,
+    /// `None` unless the analyses are trusted.
+    facts: Option<Facts>,
+    /// What the old side's own unknown bits are taken to be.
+    pub filler: Filler,
+    values: FxHashMap<(Value, Option<Filler>), Bits<'a>>,
+    /// The address and value of each byte read so far.
+    memory: Vec<(Moment, Bits<'a>, Bits<'a>)>,
+    /// What is known to hold whenever the rewritten node runs.
+    pub assumed: Bits<'a>,
+    /// The nodes that are taken to have any value, and the loads.
+    pub inputs: Vec<(Value, Bits<'a>)>,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        firing: &'a Firing,
+        region: &'a Region,
+        terms: &'a Terms,
+        trusts_facts: bool,
+    ) -> Self {
+        Translator {
+            graph,
+            firing,
+            region,
+            terms,
+            facts: trusts_facts.then(Facts::default),
+            filler: Filler {
+                undefined: 0,
+                nan: 0,
+            },
+            values: FxHashMap::default(),
+            memory: Vec::new(),
+            assumed: terms.number(1, 1),
+            inputs: Vec::new(),
+        }
+    }
+
+    fn filler_for(&self, value: Value) -> Option<Filler> {
+        self.region.dying.contains(&value).then_some(self.filler)
+    }
+
+    /// The recursion is as deep as the region, which is bounded.
+    pub fn value(&mut self, value: Value) -> Result<Bits<'a>, Unstated> {
+        let key = (value, self.filler_for(value));
+        if let Some(&known) = self.values.get(&key) {
+            return Ok(known);
+        }
+        let (op, ty) = (self.graph.op(value), self.graph.ty(value));
+        let bits = match meaning::of(op) {
+            _ if ty == Type::Void => return Err(format!("{value} has no value")),
+            _ if op != Op::Const && !self.region.open.contains(&value) => self.input(value),
+            Some(meaning) => meaning(&self.operands(value)?),
+            None if op == Op::Load => self.load(value)?,
+            None => self.result_of_effect(value)?,
+        };
+        if bits.width() != meaning::width_of(ty) {
+            return Err(format!("{value} has operands of the wrong type"));
+        }
+        self.values.insert(key, bits);
+        Ok(bits)
+    }
+
+    fn operands(&mut self, value: Value) -> Result<Inputs<'a>, Unstated> {
+        let node = self.graph.node(value);
+        let args = node.operands().iter().map(|&operand| self.value(operand));
+        let args = args.collect::<Result<_, _>>()?;
+        self.terms.filler.set(self.filler_for(value));
+        let domain = self.terms;
+        Ok(Inputs { node, domain, args })
+    }
+
+    pub fn effect(&mut self, value: Value) -> Result<Effect<'a>, Unstated> {
+        let name = self.graph.op(value).info().name;
+        effects::effect(&self.operands(value)?).ok_or_else(|| format!("`{name}` has no meaning"))
+    }
+
+    fn result_of_effect(&mut self, value: Value) -> Result<Bits<'a>, Unstated> {
+        let effect = self.effect(value)?;
+        let (here, root) = (self.graph.place(value), self.graph.place(self.firing.root));
+        let has_run =
+            here.position < root.position && self.graph.cfg.dominates(here.block, root.block);
+        if has_run {
+            for (traps, _) in effect.traps {
+                self.assumed = self.assumed & !traps;
+            }
+        }
+        effect.value.ok_or_else(|| format!("{value} has no value"))
+    }
+
+    fn input(&mut self, value: Value) -> Bits<'a> {
+        let (graph, ty) = (self.graph, self.graph.ty(value));
+        let mut bits = self.terms.variable(meaning::width_of(ty), ty);
+        if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
+            let (known, width) = (facts.known_bits(graph, value), ty.lane_bits());
+            let needed = width + 1 - facts.sign_bits(graph, value, width);
+            let extended =
+                |x: Bits<'a>| Bits::join(ty.lanes(), |i| x.lane(width, i).low(needed).sext(width));
+            // Shaping the input, rather than only assuming, lets random values meet the facts.
+            bits = extended(bits) & bits.like(!known.zeros) | bits.like(known.ones);
+            self.assumed = self.assumed & bits.equals(extended(bits));
+            if ty.is_int() && !ty.is_vector() && facts.is_nonzero(graph, value) {
+                self.assumed = self.assumed & !bits.is_zero();
+            }
+        }
+        self.inputs.push((value, bits));
+        bits
+    }
+
+    /// Where a load or store begins.
+    pub fn address(&mut self, access: Value) -> Result<Bits<'a>, Unstated> {
+        let node = self.graph.node(access);
+        let base = self.value(node.args[usize::from(node.op == Op::Store)])?;
+        Ok(base + base.like(node.imm::<Access>().offset as u128))
+    }
+
+    pub fn moment(&self, load: Value) -> Moment {
+        let place = self.graph.place(load);
+        let writes = |effect: &Value| {
+            let other = self.graph.place(*effect);
+            let may_write = matches!(self.graph.op(*effect), Op::Store | Op::Intrinsic);
+            may_write && other.block == place.block && other.position < place.position
+        };
+        (place.block, self.graph.effects().into_iter().rfind(writes))
+    }
+
+    fn load(&mut self, load: Value) -> Result<Bits<'a>, Unstated> {
+        let (address, moment) = (self.address(load)?, self.moment(load));
+        let ty = self.graph.ty(load);
+        let fresh = self.terms.variable(ty.bits(), ty);
+        let mut bytes = Vec::new();
+        for index in 0..ty.bytes() {
+            let place = address + address.like(index.into());
+            let earlier = self.memory.iter().filter(|read| read.0 == moment);
+            let byte = earlier.fold(fresh.lane(8, index), |byte, &(_, other, value)| {
+                place.equals(other).select(value, byte)
+            });
+            bytes.push((moment, place, byte));
+        }
+        let bits = Bits::join(ty.bytes(), |index| bytes[index as usize].2);
+        self.memory.extend(bytes);
+        self.inputs.push((load, bits));
+        Ok(bits)
+    }
+}
