@@ -105,6 +105,16 @@ impl Backend {
         let _timer = timing::compile();
         context.verify_if(isa)?;
         context.optimize(isa, control)?;
+        self.compile_optimized(context, isa, observer)
+    }
+
+    /// The part of [`compile_observed`](Self::compile_observed) after Cranelift's mid-end.
+    pub(crate) fn compile_optimized(
+        &self,
+        context: &mut Context,
+        isa: &dyn TargetIsa,
+        observer: Option<&mut dyn Observer>,
+    ) -> CodegenResult<Code> {
         let job = Job {
             func: &context.func,
             target: &Target::new(isa),
