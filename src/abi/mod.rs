@@ -1,1 +1,56 @@
-//! Calling conventions.
+//! Calling conventions: which registers survive a call, and where values travel.
+
+mod signature;
+
+pub use signature::{Location, Passing, Place, Signature};
+
+use crate::job::Job;
+use crate::machine::reg::*;
+use cranelift_codegen::isa::CallConv;
+
+pub const PINNED: Reg = R15;
+
+/// Where a handler finds an exception's payloads.
+pub const PAYLOADS: [Reg; 2] = [RAX, RDX];
+
+/// Every register that may hold a value. `rbp` is always kept for the frame.
+pub fn allocatable(job: Job) -> RegSet {
+    let all = (RegSet::GPRS | RegSet::XMMS) - RegSet::of(&[RSP, RBP]);
+    if job.target.flags.enable_pinned_reg() {
+        all - RegSet::only(PINNED)
+    } else {
+        all
+    }
+}
+
+/// The allocatable registers that this function must save if it writes them.
+pub fn callee_saved(job: Job) -> RegSet {
+    allocatable(job) & preserved(job.func.signature.call_conv)
+}
+
+/// The allocatable registers that a call destroys.
+pub fn clobbered(job: Job, callee: CallConv, catches: bool) -> RegSet {
+    // Only the System V unwinder restores saved registers on its way to a handler.
+    if catches && callee != CallConv::SystemV {
+        allocatable(job)
+    } else {
+        allocatable(job) - preserved(callee)
+    }
+}
+
+fn preserved(convention: CallConv) -> RegSet {
+    const SYSTEM_V: RegSet = RegSet::of(&[RBX, R12, R13, R14, R15]);
+    const XMM6_TO_15: RegSet = RegSet(u32::MAX << Reg::xmm(6).index());
+    match convention {
+        CallConv::Winch => RegSet::EMPTY,
+        CallConv::PreserveAll => RegSet::GPRS | RegSet::XMMS,
+        CallConv::WindowsFastcall => SYSTEM_V | RegSet::of(&[RSI, RDI]) | XMM6_TO_15,
+        _ => SYSTEM_V,
+    }
+}
+
+/// Whether the callee removes its stack arguments.
+pub fn callee_pops(convention: CallConv) -> bool {
+    convention == CallConv::Tail
+        || convention == CallConv::Winch && crate::cranelift::release::WINCH_CALLEE_POPS
+}

@@ -33,6 +33,23 @@ pub struct BlockCode {
     pub insts: Vec<Inst>,
 }
 
+/// What selection has learnt about the function's frame.
+#[derive(Clone, Default)]
+pub struct FrameNeeds {
+    /// The size of this function's stack arguments.
+    pub incoming_bytes: u32,
+    /// The most stack arguments that a tail call passes.
+    pub tail_call_bytes: u32,
+    /// The most that a call needs at the bottom of the frame.
+    pub outgoing_bytes: u32,
+    /// The body reads `rbp` or `rsp` as a value.
+    pub observed: bool,
+    /// Where results go that do not fit in registers.
+    pub result_area: Option<Reg>,
+    /// The `sret` parameter, which is returned as well.
+    pub struct_return: Option<Reg>,
+}
+
 /// Until allocation, each virtual register has one definition, which dominates its uses.
 /// Flags never cross from one block to another.
 #[derive(Clone, Default)]
@@ -45,6 +62,7 @@ pub struct Function {
     pub value_labels: Vec<(ValueLabel, Reg)>,
     /// The size of the spill area, which the allocator sets.
     pub spill_bytes: u32,
+    pub frame: FrameNeeds,
     reg_types: Vec<Type>,
     flags_count: u32,
     constant_ids: FxHashMap<u128, ConstantId>,

@@ -5,7 +5,9 @@ use super::{ConstantId, Form, SymbolId};
 use crate::cfg::Block;
 use crate::cond::Cond;
 use crate::types::Type;
-use cranelift_codegen::ir::{self, MemFlagsData, StackSlot, TrapCode};
+use cranelift_codegen::ir::{
+    self, AtomicRmwOp, ExceptionTag, MemFlagsData, StackSlot, TrapCode, ValueLabel,
+};
 use iced_x86::Code;
 use smallvec::SmallVec;
 use std::num::NonZeroU32;
@@ -52,6 +54,34 @@ pub enum Kind {
     HighByte,
     /// Traps with `trap` if `flags_in` holds.
     TrapIf,
+    /// First in the entry block: a `FixedDef` for each argument that arrives in a register.
+    Entry,
+    /// The `Use` of an indirect callee, then `FixedUse`s, `FixedDef`s and `Clobbers`. With
+    /// `handlers` it is a terminator: its results are defined in every successor, and the
+    /// last successor is the normal return.
+    Call(Box<Call>),
+    /// An instruction with a memory operand that is read and written atomically. Operands
+    /// are as for `Real`.
+    Locked(Code),
+    /// A compare-and-swap loop. `LateUse`s of the address and the operand, `FixedDef`s of the
+    /// old value in `rax` (and `rdx`), then temporaries for the new one.
+    AtomicLoop(AtomicRmwOp, Type),
+    /// `rep movsb`, with its three registers as `FixedUse`s and `Clobbers`.
+    CopyBytes,
+    /// `FixedDef` of `rax`, `Clobbers`: the address of a thread-local symbol.
+    TlsAddress(SymbolId),
+    /// `Def`: the address of the exception handler that is this successor of this block.
+    HandlerAddress(ir::Block, u32),
+    /// `FixedUse`s of the contexts to store and to load and of the payload, `FixedDef` of the
+    /// payload that comes back, `Clobbers`.
+    StackSwitch,
+    /// `Use`: writes the pinned register.
+    SetPinned,
+    /// No bytes: the place of its source's debug tags.
+    SequencePoint,
+    /// No bytes: from here to the end of the block the label is in a `Use` or a `Mem` of the
+    /// spill area, or nowhere if there is no operand. Only after allocation.
+    ValueLabel(ValueLabel),
 
     /// Terminator: `Use`s are the arguments of the only successor.
     Jump,
@@ -62,6 +92,40 @@ pub enum Kind {
     JumpTable(Box<[Block]>),
     /// Terminator: traps with `trap`.
     Trap,
+    /// Terminator: a `FixedUse` for each result that leaves in a register.
+    Return,
+    /// Terminator: `FixedUse`s, of an indirect callee first. The number is the size of the
+    /// stack arguments, which already stand where this function's own ended.
+    TailCall(Callee, u32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub callee: Callee,
+    /// The bytes of stack arguments that the callee removes.
+    pub callee_pops: u32,
+    pub patchable: bool,
+    /// The exception table of a `try_call`.
+    pub handlers: Option<Box<[Catch]>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Callee {
+    /// Within reach of a 32-bit displacement.
+    Near(SymbolId),
+    /// Through its entry in the global offset table.
+    Got(SymbolId),
+    /// The first operand.
+    Indirect,
+}
+
+/// One item of an exception table. The handlers are the block's successors, in order.
+#[derive(Clone, Copy, Debug)]
+pub enum Catch {
+    Tag(ExceptionTag),
+    All,
+    /// A context that was stored at this distance from [`Base::OutgoingArgs`].
+    Context(u32),
 }
 
 /// After allocation every register is real, and a `Modify` names the same one twice.
@@ -141,7 +205,7 @@ pub enum Effect {
 }
 
 impl Address {
-    pub fn new(base: Base, disp: i32) -> Address {
+    pub const fn new(base: Base, disp: i32) -> Address {
         Address {
             base,
             index: None,
@@ -176,6 +240,28 @@ impl Inst {
         }
     }
 
+    pub fn is_terminator(&self) -> bool {
+        match &self.kind {
+            Kind::Call(call) => call.handlers.is_some(),
+            Kind::Jump
+            | Kind::Branch
+            | Kind::JumpTable(_)
+            | Kind::Trap
+            | Kind::Return
+            | Kind::TailCall(..) => true,
+            _ => false,
+        }
+    }
+
+    /// The real registers that may differ after an allocated instruction.
+    pub fn written(&self) -> RegSet {
+        let written = |operand: &Operand| match *operand {
+            Operand::Clobbers(regs) => regs,
+            other => other.def().map_or(RegSet::EMPTY, RegSet::only),
+        };
+        (self.operands.iter().map(written)).fold(RegSet::EMPTY, |all, regs| all | regs)
+    }
+
     /// Whether any flag may differ afterwards.
     pub fn clobbers_flags(&self) -> bool {
         match self.kind {
@@ -187,6 +273,9 @@ impl Inst {
             | Kind::SetIf
             | Kind::MoveIf(_)
             | Kind::HighByte
+            | Kind::SetPinned
+            | Kind::SequencePoint
+            | Kind::ValueLabel(_)
             | Kind::TrapIf => false,
             _ => true,
         }
@@ -239,4 +328,9 @@ impl Operand {
             _ => None,
         }
     }
+}
+
+/// Picks from an instruction's forms for 8, 16, 32 and 64 bits.
+pub fn sized(ty: Type, forms: [Code; 4]) -> Code {
+    forms[ty.bytes().ilog2() as usize]
 }

@@ -11,5 +11,7 @@ pub mod verify;
 pub use builder::Builder;
 pub use form::{Form, Slot};
 pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
-pub use inst::{Address, Base, Effect, FlagsId, FlagsUse, Inst, Kind, Operand};
+pub use inst::{
+    Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, sized,
+};
 pub use reg::{Class, Reg};

@@ -3,6 +3,7 @@
 use crate::types::Type;
 use std::fmt;
 use std::num::NonZeroU32;
+use std::ops::{BitAnd, BitOr, Sub};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Class {
@@ -83,6 +84,22 @@ pub const XMM0: Reg = Reg::xmm(0);
 pub struct RegSet(pub u32);
 
 impl RegSet {
+    pub const EMPTY: RegSet = RegSet(0);
+    pub const GPRS: RegSet = RegSet(0xffff);
+    pub const XMMS: RegSet = RegSet(0xffff_0000);
+
+    pub const fn only(reg: Reg) -> RegSet {
+        RegSet(1 << reg.index())
+    }
+
+    pub const fn len(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
     pub const fn of(regs: &[Reg]) -> RegSet {
         match regs {
             [] => RegSet(0),
@@ -98,6 +115,30 @@ impl RegSet {
         (0..REAL_COUNT)
             .map(Reg::from_index)
             .filter(move |&reg| self.contains(reg))
+    }
+}
+
+impl BitOr for RegSet {
+    type Output = RegSet;
+
+    fn bitor(self, other: RegSet) -> RegSet {
+        RegSet(self.0 | other.0)
+    }
+}
+
+impl BitAnd for RegSet {
+    type Output = RegSet;
+
+    fn bitand(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & other.0)
+    }
+}
+
+impl Sub for RegSet {
+    type Output = RegSet;
+
+    fn sub(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & !other.0)
     }
 }
 
