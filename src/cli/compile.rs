@@ -1,23 +1,18 @@
 //! `gantry compile`.
 
-use super::Usage;
-use super::compiler::BackendArgs;
-use super::listing::{self, Listing};
+use super::compiler::{BackendArgs, catch_panic};
+use super::input::{self, Input};
+use super::listing::Listing;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
-use super::source::{self, Definition, Source};
 use super::symbols::{Symbols, symbol};
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::Context;
-use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_module::{FuncId, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
-
-/// The settings that hold unless the file or the command line says otherwise.
-const DEFAULTS: &[&str] = &["opt_level=speed", "is_pic", listing::SETTING];
 
 /// How many failed functions are reported in full.
 const MAX_ERRORS: usize = 20;
@@ -41,52 +36,12 @@ pub struct Args {
     backend: BackendArgs,
 }
 
-/// A function to compile, with the settings of its file.
-pub struct Input<'a> {
-    pub definition: Definition<'a>,
-    pub isa: OwnedTargetIsa,
-}
-
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    source::find(paths)?
-        .iter()
-        .map(|path| Source::read(path))
-        .collect()
-}
-
-/// Every function in `sources`, with the settings that `gantry compile` gives it.
-pub fn inputs<'a>(
-    sources: &'a [Source],
-    target: &TargetArgs,
-    jobs: &Jobs,
-) -> Result<Vec<Input<'a>>> {
-    let files = jobs.map(sources.iter().collect(), |source| -> Result<_> {
-        let setup = target.choose(source, DEFAULTS)?;
-        let definitions = source.parse(setup.call_conv())?.definitions;
-        let isa = setup.isa().with_context(|| source.name.clone())?;
-        Ok(definitions.into_iter().map(move |definition| Input {
-            definition,
-            isa: isa.clone(),
-        }))
-    });
-    let inputs: Vec<_> = files
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .collect();
-    ensure!(!inputs.is_empty(), "{}: no functions", sources[0].name);
-    Ok(inputs)
-}
-
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.target.check()?;
-    if let Some(output) = &args.output {
-        refuse_to_overwrite(output, &args.files)?;
-    }
+    input::refuse_to_overwrite(args.output.as_deref(), &args.files)?;
     let compiler = args.backend.compiler(args.backend.gantry.options());
-    let sources = read_all(&args.files)?;
-    let inputs = inputs(&sources, &args.target, &args.jobs)?;
+    let sources = input::read(&args.files)?;
+    let inputs = input::parse(&sources, &args.target, &[], &args.jobs)?;
 
     let mut functions: Vec<_> = inputs
         .iter()
@@ -110,35 +65,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     drop(progress);
     let contexts = all_or_errors(compiled)?;
 
+    let mut text = String::new();
+    if args.asm {
+        for (input, context) in inputs.iter().zip(&contexts) {
+            let listing = Listing::new(context, &*input.isa, &symbols)?;
+            text += &format!("{}:\n{listing}\n", symbol(&context.func.name));
+        }
+    }
     if let Some(output) = &args.output {
         let object = object(&inputs, &contexts, &symbols)?;
         std::fs::write(output, object)
             .with_context(|| format!("cannot write {}", output.display()))?;
     }
-    if args.asm {
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        for (input, context) in inputs.iter().zip(&contexts) {
-            let listing = Listing::new(context, &*input.isa, &symbols)?;
-            writeln!(out, "{}:\n{listing}", symbol(&context.func.name))?;
-        }
-        out.flush()?;
-    }
+    std::io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Keeps a slip of the hand from replacing CLIF by a command's output.
-pub fn refuse_to_overwrite(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    if let Ok(existing) = output.canonicalize()
-        && source::find(inputs)?
-            .iter()
-            .any(|input| input.canonicalize().is_ok_and(|input| input == existing))
-    {
-        bail!(Usage(format!(
-            "the output {} is also an input",
-            output.display()
-        )));
-    }
-    Ok(())
 }
 
 fn all_or_errors(results: Vec<Result<Context>>) -> Result<Vec<Context>> {
@@ -175,9 +115,9 @@ fn object(inputs: &[Input], contexts: &[Context], symbols: &Symbols) -> Result<V
     let mut module = crate::wrap(ObjectModule::new(builder));
     symbols.declare(&mut module)?;
     for ((id, context), input) in (0..).map(FuncId::from_u32).zip(contexts).zip(inputs) {
-        super::compiler::catch_panic(|| Ok(module.define_compiled(id, context)?))
+        catch_panic(|| Ok(module.define_compiled(id, context)?))
             .flatten()
             .with_context(|| input.definition.to_string())?;
     }
-    Ok(super::compiler::catch_panic(|| module.finish().emit())??)
+    Ok(catch_panic(|| module.finish().emit())??)
 }

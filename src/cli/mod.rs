@@ -1,11 +1,14 @@
 //! The `gantry` command. Nothing here is part of the library's interface.
 
+mod compare;
 mod compile;
 pub(crate) mod compiler;
 mod directive;
+mod explain;
 mod harness;
+mod input;
 pub(crate) mod jit;
-pub(crate) mod listing;
+mod listing;
 pub(crate) mod parallel;
 mod run;
 pub(crate) mod setup;
@@ -26,6 +29,10 @@ enum Command {
     Run(run::Args),
     /// Run filetests
     Test(harness::Args),
+    /// Show stock's code beside Gantry's, with totals
+    Compare(compare::Args),
+    /// Show which rules fired and what each pass did
+    Explain(explain::Args),
     /// Compare Gantry with stock and the interpreter on random functions
     Fuzz(crate::fuzz::Args),
     /// Have z3 show that each rewrite in compiling these files keeps their meaning
@@ -50,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::Compile(args) => compile::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Test(args) => harness::run(&args),
+        Command::Compare(args) => compare::run(&args),
+        Command::Explain(args) => explain::run(&args),
         Command::Fuzz(args) => crate::fuzz::run(&args),
         Command::Prove(args) => crate::prove::run(&args),
     };

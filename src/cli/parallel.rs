@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Jobs {
     /// How many threads or processes work at once [default: one for each core]
     #[arg(short, long, value_name = "N")]

@@ -1,11 +1,11 @@
 //! Finds, reads and parses CLIF files.
 
-use super::compiler::Compiler;
+use super::compiler::catch_panic;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_codegen::{CodegenError, Context};
+use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::CodegenError;
 use cranelift_reader::{ParseOptions, SourceMap};
 use std::fmt::{self, Display};
 use std::io::Read;
@@ -58,7 +58,7 @@ pub struct Definition<'a> {
     pub line: usize,
     /// The comments in and after the function.
     pub comments: Vec<Comment<'a>>,
-    source: &'a Source,
+    pub source: &'a Source,
     map: SourceMap,
 }
 
@@ -101,7 +101,7 @@ impl Source {
             ..ParseOptions::default()
         };
         let parsed =
-            super::compiler::catch_panic(|| cranelift_reader::parse_test(&self.text, options))
+            catch_panic(|| cranelift_reader::parse_test(&self.text, options))
                 .with_context(|| format!("{}: Cranelift's parser gave up", self.name))?
                 .map_err(|e| {
                     anyhow!(
@@ -170,12 +170,6 @@ impl Definition<'_> {
         let mut lines = (1..).zip(self.source.text.lines()).skip(self.line - 1);
         let closing = lines.find(|(_, line)| code_of(line).contains('}'));
         closing.map_or(self.line, |(number, _)| number)
-    }
-
-    /// Compiles a copy of the function.
-    pub fn compile(&self, compiler: &Compiler, isa: &dyn TargetIsa) -> Result<Context> {
-        let compiled = compiler.compile(self.func.clone(), isa);
-        compiled.map_err(|error| self.locate(error))
     }
 
     /// Gives an error from compiling this function its place in the file.

@@ -1,7 +1,9 @@
 //! Starts the process that tests one file, and gathers what it reports.
 
+use crate::rules::RuleId;
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -25,6 +27,8 @@ pub enum Event {
     Omitted(String),
     Failed(String),
     Printed(String),
+    /// These rules fired in a function that is executed.
+    Fired(BTreeSet<RuleId>),
     Finished,
 }
 
@@ -48,6 +52,7 @@ pub struct Report {
     /// Each distinct failure, with the settings under which it occurred.
     pub failures: Vec<(String, Vec<String>)>,
     pub output: Vec<String>,
+    pub fired: BTreeSet<RuleId>,
     settings: Option<String>,
     step: String,
     finished: bool,
@@ -62,6 +67,7 @@ impl Report {
             Event::Omitted(reason) => push_once(&mut self.omissions, reason),
             Event::Failed(message) => self.fail(message),
             Event::Printed(line) => push_once(&mut self.output, line),
+            Event::Fired(rules) => self.fired.extend(rules),
             Event::Finished => self.finished = true,
         }
     }

@@ -1,6 +1,7 @@
 //! `gantry test`: runs each filetest in a process of its own.
 
 mod child;
+mod coverage;
 mod plan;
 mod test_compile;
 mod test_run;
@@ -31,6 +32,9 @@ pub struct Args {
     /// Ignore expected assembly and filecheck lines; `expect-fail` still counts
     #[arg(long)]
     no_expect: bool,
+    /// List the rules that fire in no executed function, and fail if there is one
+    #[arg(long)]
+    unfired_rules: bool,
     /// Show every file, every failure, and each CPU level that is left out
     #[arg(short, long)]
     verbose: bool,
@@ -63,23 +67,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.target.check()?;
     let files = source::find(&args.paths)?;
     let progress = Progress::new(files.len(), "files");
-    let verdicts = args.jobs.map(files, |path| -> Result<Verdict> {
+    let results = args.jobs.map(files, |path| -> Result<_> {
         let report = child::test(&path, Duration::from_secs(args.timeout))?;
         let text = describe(&path, &report, args.verbose);
         progress.suspend(|| std::io::stdout().write_all(text.as_bytes()))?;
         progress.tick();
-        Ok(verdict(&report))
+        Ok((verdict(&report), report.fired))
     });
     drop(progress);
 
-    let verdicts = verdicts.into_iter().collect::<Result<Vec<_>>>()?;
+    let (verdicts, fired): (Vec<_>, Vec<_>) = results.into_iter().collect::<Result<_>>()?;
+    let mut unfired = 0;
+    if args.unfired_rules {
+        unfired = coverage::report(&mut std::io::stdout(), &fired.into_iter().flatten().collect())?;
+    }
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
         .map(|kind| verdicts.iter().filter(|&&verdict| verdict == kind).count());
     writeln!(
         std::io::stdout(),
         "{passed} passed, {failed} failed, {skipped} skipped"
     )?;
-    Ok(super::status(failed))
+    Ok(super::status(failed + unfired))
 }
 
 fn verdict(report: &Report) -> Verdict {

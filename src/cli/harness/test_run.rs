@@ -1,6 +1,7 @@
 //! `test run`: executes a file's functions at each CPU and optimisation level.
 
 use super::child::Event;
+use super::coverage::{self, Fired};
 use super::plan;
 use super::worker::Test;
 use crate::cli::directive::Directive;
@@ -32,9 +33,14 @@ fn run_with(test: &Test, isa: &OwnedTargetIsa, directives: &[Vec<Directive>]) ->
         .map(|definition| definition.func.clone())
         .collect();
     let place = |index: usize| definitions[index].to_string();
+    let executed = coverage::executed(definitions, directives);
     let jit = Jit::with(&test.compiler, isa, functions, place, |index, func| {
         Event::Step(format!("{}: compiling it", place(index))).send();
-        let compiled = test.compiler.compile(func, &**isa);
+        let mut fired = Fired::default();
+        let compiled = test.compiler.compile_observed(func, &**isa, &mut fired, |_| {});
+        if test.args.unfired_rules && executed[index] && compiled.is_ok() {
+            fired.send();
+        }
         Ok(compiled
             .map_err(|error| Event::fail(definitions[index].locate(error)))
             .ok())

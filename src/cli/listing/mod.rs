@@ -28,14 +28,19 @@ pub struct Line {
     pub instruction: Option<Instruction>,
 }
 
-impl Listing {
-    /// Lists a compiled function. `symbols` is empty unless it has renumbered the function.
-    pub fn new(context: &Context, isa: &dyn TargetIsa, symbols: &Symbols) -> Result<Listing> {
+pub fn check_target(isa: &dyn TargetIsa) -> Result<()> {
         let architecture = isa.triple().architecture;
         ensure!(
             architecture == Architecture::X86_64,
             "only x86-64 code can be listed, not {architecture}"
         );
+Ok(())
+}
+
+impl Listing {
+    /// Lists a compiled function. `symbols` is empty unless it has renumbered the function.
+    pub fn new(context: &Context, isa: &dyn TargetIsa, symbols: &Symbols) -> Result<Listing> {
+        check_target(isa)?;
         let code = context.compiled_code().context("not compiled")?;
         let flow = Flow::new(code);
         let labels = labels(&flow);
