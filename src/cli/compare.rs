@@ -77,7 +77,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let gantry = args.gantry.compiler(args.gantry.options());
     let sources = input::read(&args.files)?;
     // Cranelift's verifier would take most of the time on both sides, so it runs once, apart.
-    let inputs = input::parse(&sources, &args.target, &["enable_verifier=false"], &args.jobs)?;
+    let inputs = input::parse(
+        &sources,
+        &args.target,
+        &["enable_verifier=false"],
+        &args.jobs,
+    )?;
     let inputs = input::select(inputs, args.function.as_deref())?;
 
     let progress = Progress::new(inputs.len(), "functions");
@@ -87,16 +92,29 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         cranelift_codegen::verify_function(&definition.func, &**isa)
             .map_err(|errors| definition.locate(CodegenError::Verifier(errors).into()))?;
         let [stock, gantry] = [&Compiler::Stock, &gantry].map(|compiler| {
-            measure(compiler, input).unwrap_or_else(|error| Side::Failed { error: format!("{error:#}") })
+            measure(compiler, input).unwrap_or_else(|error| Side::Failed {
+                error: format!("{error:#}"),
+            })
         });
         progress.tick();
-        Ok(Pair { name: symbol(&definition.func.name), file: &definition.source.name, stock, gantry })
+        Ok(Pair {
+            name: symbol(&definition.func.name),
+            file: &definition.source.name,
+            stock,
+            gantry,
+        })
     });
     drop(progress);
     let pairs = pairs.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let both: Vec<_> = pairs.iter().filter_map(|pair| Some([pair.stock.figures()?, pair.gantry.figures()?])).collect();
-    let [stock, gantry] = [0, 1].map(|side| both.iter().fold(Figures::default(), |sum, pair| sum.plus(pair[side])));
+    let both: Vec<_> = pairs
+        .iter()
+        .filter_map(|pair| Some([pair.stock.figures()?, pair.gantry.figures()?]))
+        .collect();
+    let [stock, gantry] = [0, 1].map(|side| {
+        both.iter()
+            .fold(Figures::default(), |sum, pair| sum.plus(pair[side]))
+    });
     let shown = if args.totals { &[] } else { &pairs[..] };
     let mut out = BufWriter::new(std::io::stdout().lock());
     if args.json {
@@ -108,7 +126,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         write_totals(&mut out, both.len(), stock, gantry)?;
         if both.len() < pairs.len() {
-            writeln!(out, "Left out: {} that a backend could not compile.", pairs.len() - both.len())?;
+            writeln!(
+                out,
+                "Left out: {} that a backend could not compile.",
+                pairs.len() - both.len()
+            )?;
         }
     }
     out.flush()?;
@@ -139,12 +161,23 @@ fn measure(compiler: &Compiler, Input { definition, isa }: &Input) -> Result<Sid
 
     let listing = Listing::new(&context, &**isa, &Symbols::default())?;
     let instructions = listing.lines.iter().filter_map(|line| line.instruction);
-    let instructions: Vec<_> = instructions.filter(|inst| inst.mnemonic() != Mnemonic::Nop).collect();
-    let has_frame = instructions.iter().any(|inst| (inst.op0_register(), inst.op1_register()) == (Register::RBP, Register::RSP));
+    let instructions: Vec<_> = instructions
+        .filter(|inst| inst.mnemonic() != Mnemonic::Nop)
+        .collect();
+    let has_frame = instructions
+        .iter()
+        .any(|inst| (inst.op0_register(), inst.op1_register()) == (Register::RBP, Register::RSP));
     let figures = Figures {
         instructions: instructions.len(),
-        bytes: context.compiled_code().context("not compiled")?.code_buffer().len(),
-        spills: instructions.iter().filter(|inst| touches_frame(inst, has_frame)).count(),
+        bytes: context
+            .compiled_code()
+            .context("not compiled")?
+            .code_buffer()
+            .len(),
+        spills: instructions
+            .iter()
+            .filter(|inst| touches_frame(inst, has_frame))
+            .count(),
         copies: instructions.iter().filter(|inst| is_copy(inst)).count(),
         compile_seconds,
     };
@@ -165,9 +198,22 @@ fn touches_frame(inst: &Instruction, has_frame: bool) -> bool {
 
 /// Whether an instruction copies one register to another, other than to set up a frame.
 fn is_copy(inst: &Instruction) -> bool {
-    use Mnemonic::{Mov, Movapd, Movaps, Movdqa, Movdqu, Movups, Vmovapd, Vmovaps, Vmovdqa, Vmovdqu, Vmovups};
-    matches!(inst.mnemonic(), Mov | Movaps | Movapd | Movups | Movdqa | Movdqu | Vmovaps | Vmovapd | Vmovups | Vmovdqa | Vmovdqu)
-        && inst.op_kinds().all(|kind| kind == OpKind::Register)
+    use Mnemonic::{
+        Mov, Movapd, Movaps, Movdqa, Movdqu, Movups, Vmovapd, Vmovaps, Vmovdqa, Vmovdqu, Vmovups,
+    };
+    matches!(
+        inst.mnemonic(),
+        Mov | Movaps
+            | Movapd
+            | Movups
+            | Movdqa
+            | Movdqu
+            | Vmovaps
+            | Vmovapd
+            | Vmovups
+            | Vmovdqa
+            | Vmovdqu
+    ) && inst.op_kinds().all(|kind| kind == OpKind::Register)
         && ![inst.op0_register(), inst.op1_register()].contains(&Register::RSP)
 }
 
@@ -195,8 +241,14 @@ impl Side {
     fn column(&self, backend: &str) -> Vec<String> {
         match self {
             Side::Compiled { figures, assembly } => {
-                let title = format!("{backend}: {} instructions, {} bytes", figures.instructions, figures.bytes);
-                [title].into_iter().chain(assembly.iter().cloned()).collect()
+                let title = format!(
+                    "{backend}: {} instructions, {} bytes",
+                    figures.instructions, figures.bytes
+                );
+                [title]
+                    .into_iter()
+                    .chain(assembly.iter().cloned())
+                    .collect()
             }
             Side::Failed { .. } => vec![format!("{backend}: does not compile")],
         }
@@ -217,19 +269,53 @@ fn write_pair(out: &mut impl Write, pair: &Pair) -> Result<()> {
     Ok(writeln!(out)?)
 }
 
-fn write_totals(out: &mut impl Write, functions: usize, stock: Figures, gantry: Figures) -> Result<()> {
-    let title = format!("{functions} function{}", if functions == 1 { "" } else { "s" });
-    writeln!(out, "{title:18}{:>11}{:>11}{:>8}", "stock", "Gantry", "ratio")?;
+fn write_totals(
+    out: &mut impl Write,
+    functions: usize,
+    stock: Figures,
+    gantry: Figures,
+) -> Result<()> {
+    let title = format!(
+        "{functions} function{}",
+        if functions == 1 { "" } else { "s" }
+    );
+    writeln!(
+        out,
+        "{title:18}{:>11}{:>11}{:>8}",
+        "stock", "Gantry", "ratio"
+    )?;
     let [stock, gantry] = [stock, gantry].map(|f| {
-        [f.instructions as f64, f.bytes as f64, f.spills as f64, f.copies as f64, f.compile_seconds * 1e3]
+        [
+            f.instructions as f64,
+            f.bytes as f64,
+            f.spills as f64,
+            f.copies as f64,
+            f.compile_seconds * 1e3,
+        ]
     });
-    let rows = [("instructions", 0), ("bytes", 0), ("spills", 0), ("copies", 0), ("compile time, ms", 2)];
+    let rows = [
+        ("instructions", 0),
+        ("bytes", 0),
+        ("spills", 0),
+        ("copies", 0),
+        ("compile time, ms", 2),
+    ];
     for (((name, decimals), stock), gantry) in rows.into_iter().zip(stock).zip(gantry) {
-        let ratio = if stock > 0.0 { format!("{:.2}", gantry / stock) } else { "-".to_owned() };
-        writeln!(out, "{name:18}{stock:11.decimals$}{gantry:11.decimals$}{ratio:>8}")?;
+        let ratio = if stock > 0.0 {
+            format!("{:.2}", gantry / stock)
+        } else {
+            "-".to_owned()
+        };
+        writeln!(
+            out,
+            "{name:18}{stock:11.decimals$}{gantry:11.decimals$}{ratio:>8}"
+        )?;
     }
     if cfg!(debug_assertions) {
-        writeln!(out, "This is a debug build of gantry, so the compile times mean little.")?;
+        writeln!(
+            out,
+            "This is a debug build of gantry, so the compile times mean little."
+        )?;
     }
     Ok(())
 }

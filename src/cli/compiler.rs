@@ -121,14 +121,25 @@ impl Compiler {
         let control = &mut ControlPlane::default();
         catch_panic(|| -> CodegenResult<()> {
             match self {
-                Compiler::Gantry(backend, limits) if isa.triple().architecture == Architecture::X86_64 => {
+                Compiler::Gantry(backend, limits)
+                    if isa.triple().architecture == Architecture::X86_64 =>
+                {
                     context.verify_if(isa)?;
                     context.optimize(isa, control)?;
                     optimized(&mut context.func);
-                    let mut limited = Limited { limits, rewrites: 0, observer };
-                    backend.compile_optimized(&mut context, isa, Some(&mut limited)).map(drop)
+                    let mut limited = Limited {
+                        limits,
+                        rewrites: 0,
+                        observer,
+                    };
+                    backend
+                        .compile_optimized(&mut context, isa, Some(&mut limited))
+                        .map(drop)
                 }
-                _ => context.compile(isa, control).map(drop).map_err(|error| error.inner),
+                _ => context
+                    .compile(isa, control)
+                    .map(drop)
+                    .map_err(|error| error.inner),
             }
         })??;
         Ok(context)
@@ -157,14 +168,22 @@ impl Observer for Limited<'_> {
     }
 
     fn allows(&self, rule: RuleId) -> bool {
-        let RuleLimits { disable_rule, max_rewrites } = self.limits;
-        max_rewrites.is_none_or(|max| self.rewrites < max) && !disable_rule.contains(&rule) && self.observer.allows(rule)
+        let RuleLimits {
+            disable_rule,
+            max_rewrites,
+        } = self.limits;
+        max_rewrites.is_none_or(|max| self.rewrites < max)
+            && !disable_rule.contains(&rule)
+            && self.observer.allows(rule)
     }
 }
 
 /// Whether a rewrite counts towards `--max-rewrites`.
 pub fn is_optional(firing: &Firing) -> bool {
-    firing.rules.first().is_some_and(|&rule| RULES[rule].optional)
+    firing
+        .rules
+        .first()
+        .is_some_and(|&rule| RULES[rule].optional)
 }
 
 thread_local! {

@@ -2,10 +2,10 @@
 
 use super::compiler::catch_panic;
 use anyhow::{Context as _, Result, anyhow, ensure};
+use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::isa::CallConv;
-use cranelift_codegen::CodegenError;
 use cranelift_reader::{ParseOptions, SourceMap};
 use std::fmt::{self, Display};
 use std::io::Read;
@@ -100,17 +100,16 @@ impl Source {
             default_calling_convention: call_conv,
             ..ParseOptions::default()
         };
-        let parsed =
-            catch_panic(|| cranelift_reader::parse_test(&self.text, options))
-                .with_context(|| format!("{}: Cranelift's parser gave up", self.name))?
-                .map_err(|e| {
-                    anyhow!(
-                        "{}:{}: {}",
-                        self.name,
-                        e.location.line_number.max(1),
-                        e.message
-                    )
-                })?;
+        let parsed = catch_panic(|| cranelift_reader::parse_test(&self.text, options))
+            .with_context(|| format!("{}: Cranelift's parser gave up", self.name))?
+            .map_err(|e| {
+                anyhow!(
+                    "{}:{}: {}",
+                    self.name,
+                    e.location.line_number.max(1),
+                    e.message
+                )
+            })?;
 
         let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
         let comments = |comments| self.locate(comments, &line_ends);

@@ -52,7 +52,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let sources = input::read(files)?;
     let inputs = input::parse(&sources, &args.target, &[], &Jobs::default())?;
     let inputs = input::select(inputs, args.function.as_deref())?;
-    let records = inputs.iter().map(|input| Record::new(&compiler, input, args.html));
+    let records = inputs
+        .iter()
+        .map(|input| Record::new(&compiler, input, args.html));
     let records = records.collect::<Result<Vec<_>>>()?;
 
     let mut text = String::new();
@@ -68,12 +70,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     }
     match &args.output {
-        Some(path) => std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?,
+        Some(path) => std::fs::write(path, text)
+            .with_context(|| format!("cannot write {}", path.display()))?,
         None => std::io::stdout().write_all(text.as_bytes())?,
     }
 
     // What came before a failure is the best clue to it, so that is written first.
-    let errors: Vec<_> = records.iter().filter_map(|record| record.error.as_ref()).collect();
+    let errors: Vec<_> = records
+        .iter()
+        .filter_map(|record| record.error.as_ref())
+        .collect();
     for error in &errors {
         eprintln!("error: {error:#}");
     }
@@ -81,8 +87,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn write_dot(out: &mut String, record: &Record, after: Option<&str>) -> Result<()> {
-    let graphs = record.passes.iter().filter_map(|pass| Some((pass.name, pass.graph.as_ref()?)));
-    match graphs.clone().rfind(|(name, _)| after.is_none_or(|after| after == *name)) {
+    let graphs = record
+        .passes
+        .iter()
+        .filter_map(|pass| Some((pass.name, pass.graph.as_ref()?)));
+    match graphs
+        .clone()
+        .rfind(|(name, _)| after.is_none_or(|after| after == *name))
+    {
         Some((name, graph)) => dot::write(out, &format!("{} after {name}", record.name), graph)?,
         None if record.error.is_some() => {}
         None => {

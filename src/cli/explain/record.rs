@@ -62,7 +62,11 @@ pub struct Rewrite {
 impl Record {
     /// With `trace_sources`, the machine code too says where it stems from. That replaces the
     /// function's source locations, which decide whether two traps may share a `ud2`.
-    pub fn new(compiler: &Compiler, Input { definition, isa }: &Input, trace_sources: bool) -> Result<Record> {
+    pub fn new(
+        compiler: &Compiler,
+        Input { definition, isa }: &Input,
+        trace_sources: bool,
+    ) -> Result<Record> {
         listing::check_target(&**isa)?;
         let mut record = Record {
             name: definition.func.name.to_string(),
@@ -71,16 +75,17 @@ impl Record {
             error: None,
         };
         let mut recorder = Recorder::default();
-        let compiled = compiler.compile_observed(definition.func.clone(), &**isa, &mut recorder, |func| {
-            // Only now is the input known to be well formed.
-            record.add_clif("input", &definition.func);
-            record.add_clif("mid-end", func);
-            if trace_sources {
-                for inst in insts(func) {
-                    func.srclocs[inst] = RelSourceLoc::new(inst.as_u32());
+        let compiled =
+            compiler.compile_observed(definition.func.clone(), &**isa, &mut recorder, |func| {
+                // Only now is the input known to be well formed.
+                record.add_clif("input", &definition.func);
+                record.add_clif("mid-end", func);
+                if trace_sources {
+                    for inst in insts(func) {
+                        func.srclocs[inst] = RelSourceLoc::new(inst.as_u32());
+                    }
                 }
-            }
-        });
+            });
         record.passes.append(&mut recorder.passes);
         match compiled {
             Ok(context) => {
@@ -90,7 +95,8 @@ impl Record {
             }
             Err(error) => {
                 if !recorder.rewrites.is_empty() {
-                    let mut unfinished = Pass::new("unfinished", Family::Graph, "failed".to_owned(), Vec::new());
+                    let mut unfinished =
+                        Pass::new("unfinished", Family::Graph, "failed".to_owned(), Vec::new());
                     unfinished.rewrites = recorder.rewrites;
                     record.passes.push(unfinished);
                 }
@@ -105,23 +111,39 @@ impl Record {
         let mut lines = Vec::new();
         for block in func.layout.blocks() {
             let params = dfg.block_params(block).iter();
-            let params: Vec<_> = params.map(|&param| format!("{param}: {}", dfg.value_type(param))).collect();
-            let text = if params.is_empty() { format!("{block}:") } else { format!("{block}({}):", params.join(", ")) };
+            let params: Vec<_> = params
+                .map(|&param| format!("{param}: {}", dfg.value_type(param)))
+                .collect();
+            let text = if params.is_empty() {
+                format!("{block}:")
+            } else {
+                format!("{block}({}):", params.join(", "))
+            };
             lines.push(Line { text, source: None });
             for inst in func.layout.block_insts(block) {
-                lines.push(Line { text: format!("    {}", dfg.display_inst(inst)), source: Some(inst) });
-                for used in dfg.inst_values(inst).filter_map(|value| dfg.value_def(value).inst()) {
+                lines.push(Line {
+                    text: format!("    {}", dfg.display_inst(inst)),
+                    source: Some(inst),
+                });
+                for used in dfg
+                    .inst_values(inst)
+                    .filter_map(|value| dfg.value_def(value).inst())
+                {
                     self.users.entry(used).or_default().insert(inst);
                 }
             }
         }
         let summary = count(insts(func).len(), "instruction");
-        self.passes.push(Pass::new(name, Family::Clif, summary, lines));
+        self.passes
+            .push(Pass::new(name, Family::Clif, summary, lines));
     }
 }
 
 fn insts(func: &Function) -> Vec<ir::Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).collect()
+    func.layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block))
+        .collect()
 }
 
 fn count(number: usize, noun: &str) -> String {
@@ -132,11 +154,13 @@ fn count(number: usize, noun: &str) -> String {
 fn trace(listing: Listing, ranges: &[SourceRange]) -> Vec<Line> {
     let source = |offset: u32| {
         let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
-        let number = range.location.expand(SourceLoc::new(0)).bits();
-        ir::Inst::with_number(number).filter(|_| range.start <= offset)
+        let location = range.location.expand(SourceLoc::new(0));
+        (range.start <= offset && !location.is_default()).then(|| ir::Inst::from_u32(location.bits()))
     };
     let lines = listing.lines.into_iter().map(|line| Line {
-        source: line.instruction.and_then(|instruction| source(instruction.ip32())),
+        source: line
+            .instruction
+            .and_then(|instruction| source(instruction.ip32())),
         text: line.text,
     });
     lines.collect()
@@ -144,18 +168,38 @@ fn trace(listing: Listing, ranges: &[SourceRange]) -> Vec<Line> {
 
 impl Pass {
     fn new(name: &'static str, family: Family, summary: String, lines: Vec<Line>) -> Pass {
-        Pass { name, family, summary, rewrites: Vec::new(), lines, graph: None }
+        Pass {
+            name,
+            family,
+            summary,
+            rewrites: Vec::new(),
+            lines,
+            graph: None,
+        }
     }
 
     /// A pass from its printed form, in which each indented line takes the next of `sources`.
-    fn printed(name: &'static str, family: Family, text: &str, sources: impl IntoIterator<Item = Option<ir::Inst>>) -> Pass {
+    fn printed(
+        name: &'static str,
+        family: Family,
+        text: &str,
+        sources: impl IntoIterator<Item = Option<ir::Inst>>,
+    ) -> Pass {
         let mut sources = sources.into_iter();
         let is_item = |line: &str| line.starts_with(' ');
         let lines = text.lines().map(|line| Line {
             text: line.to_owned(),
-            source: if is_item(line) { sources.next().flatten() } else { None },
+            source: if is_item(line) {
+                sources.next().flatten()
+            } else {
+                None
+            },
         });
-        let noun = if family == Family::Graph { "node" } else { "instruction" };
+        let noun = if family == Family::Graph {
+            "node"
+        } else {
+            "instruction"
+        };
         let summary = count(text.lines().filter(|line| is_item(line)).count(), noun);
         Pass::new(name, family, summary, lines.collect())
     }
@@ -178,16 +222,29 @@ impl Observer for Recorder {
                 let nodes = graph.cfg.blocks().flat_map(|block| &nodes[block]);
                 let sources = nodes.map(|&node| graph.place(node).source.expand());
                 let pass = Pass::printed(name, Family::Graph, &graph.to_string(), sources);
-                Pass { graph: Some(dot::Drawing::new(graph)), ..pass }
+                Pass {
+                    graph: Some(dot::Drawing::new(graph)),
+                    ..pass
+                }
             }
             Stage::Machine(function) => {
                 let insts = function.blocks.values().flat_map(|block| &block.insts);
-                Pass::printed(name, Family::Machine, &function.to_string(), insts.map(|inst| inst.source))
+                Pass::printed(
+                    name,
+                    Family::Machine,
+                    &function.to_string(),
+                    insts.map(|inst| inst.source),
+                )
             }
             Stage::Laid(laid) => Pass::printed(name, Family::Machine, &laid.to_string(), []),
             Stage::Code(code) => {
                 self.source_ranges.clone_from(&code.source_ranges);
-                Pass::new(name, Family::Assembly, count(code.bytes.len(), "byte"), Vec::new())
+                Pass::new(
+                    name,
+                    Family::Assembly,
+                    count(code.bytes.len(), "byte"),
+                    Vec::new(),
+                )
             }
         };
         pass.rewrites = std::mem::take(&mut self.rewrites);
@@ -201,12 +258,17 @@ impl Observer for Recorder {
         // The nodes that the rule made have no user yet.
         let made = [firing.effects, &[firing.replacement]].concat();
         let after = reach(graph, &made, |_, operand| !graph.is_live(operand));
-        let kept: Vec<_> = after.iter().flat_map(|&node| graph.operands(node)).chain(made).collect();
+        let kept: Vec<_> = after
+            .iter()
+            .flat_map(|&node| graph.operands(node))
+            .chain(made)
+            .collect();
         let before = reach(graph, &[firing.root], |user, operand| {
             let dies = user == firing.root || graph.uses(user) == 1 && graph.op(user).is_pure();
             dies && (!kept.contains(&operand) || graph.constant(operand).is_some())
         });
-        let describe = |nodes: Vec<Value>| nodes.into_iter().map(|node| graph.describe(node)).collect();
+        let describe =
+            |nodes: Vec<Value>| nodes.into_iter().map(|node| graph.describe(node)).collect();
         self.optional_rewrites += usize::from(is_optional(firing));
         self.rewrites.push(Rewrite {
             number: is_optional(firing).then_some(self.optional_rewrites),
@@ -225,7 +287,11 @@ fn reach(graph: &Graph, roots: &[Value], follow: impl Fn(Value, Value) -> bool) 
     let mut next = 0;
     while let Some(&user) = nodes.get(next) {
         for operand in graph.operands(user).rev() {
-            if operand != NOTHING && nodes.len() < MAX_NODES && !nodes.contains(&operand) && follow(user, operand) {
+            if operand != NOTHING
+                && nodes.len() < MAX_NODES
+                && !nodes.contains(&operand)
+                && follow(user, operand)
+            {
                 nodes.push(operand);
             }
         }
@@ -238,16 +304,25 @@ fn reach(graph: &Graph, roots: &[Value], follow: impl Fn(Value, Value) -> bool) 
 impl Rewrite {
     /// The rule and those that it called, then the nodes before and after.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        let rules = self.rules.iter().enumerate().filter(|&(index, rule)| !self.rules[..index].contains(rule));
+        let rules = self
+            .rules
+            .iter()
+            .enumerate()
+            .filter(|&(index, rule)| !self.rules[..index].contains(rule));
         let rules = rules.map(|(index, &rule)| {
             let lead = match (index, self.number) {
                 (0, Some(number)) => format!("#{number} "),
                 (0, None) => String::new(),
                 _ => "  through ".to_owned(),
             };
-            format!("{lead}{} ({}:{})", RULES[rule].name, RULES[rule].file, RULES[rule].line)
+            format!(
+                "{lead}{} ({}:{})",
+                RULES[rule].name, RULES[rule].file, RULES[rule].line
+            )
         });
         let before = self.before.iter().map(|node| format!("  - {node}"));
-        rules.chain(before).chain(self.after.iter().map(|node| format!("  + {node}")))
+        rules
+            .chain(before)
+            .chain(self.after.iter().map(|node| format!("  + {node}")))
     }
 }

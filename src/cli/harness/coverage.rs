@@ -1,36 +1,80 @@
 //! Finds the rules that fire in no function that a filetest executes.
 
 use super::child::Event;
+use super::worker::Test;
 use crate::cli::directive::Directive;
 use crate::cli::source::Definition;
 use crate::dag::Graph;
 use crate::pipeline::Observer;
+use crate::prove::Evaluator;
 use crate::rules::{Firing, RULES, RuleId};
+use cranelift_codegen::isa::TargetIsa;
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
 /// The rules that fire while it watches.
 #[derive(Default)]
-pub struct Fired(BTreeSet<RuleId>);
+pub struct Fired {
+    rules: BTreeSet<RuleId>,
+    evaluator: Option<Evaluator>,
+}
 
 impl Observer for Fired {
-    fn rewrite(&mut self, _: &Graph, firing: &Firing) {
-        self.0.extend(firing.rules);
+    fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
+        self.rules.extend(firing.rules);
+        if let Some(evaluator) = &mut self.evaluator {
+            evaluator.rewrite(graph, firing);
+        }
     }
 }
 
 impl Fired {
     pub fn send(self) {
-        Event::Fired(self.0).send();
+        Event::Fired(self.rules).send();
     }
+}
+
+/// Covers the rules for a CPU that this machine is not, by trying each rewrite on inputs.
+pub fn evaluate(test: &Test, isa: &dyn TargetIsa, executed: &[bool]) {
+    let mut fired = Fired {
+        evaluator: Some(Evaluator::default()),
+        ..Fired::default()
+    };
+    for (definition, _) in test
+        .file
+        .definitions
+        .iter()
+        .zip(executed)
+        .filter(|(_, executed)| **executed)
+    {
+        Event::Step(format!("{definition}: evaluating its rewrites")).send();
+        if let Err(error) =
+            test.compiler
+                .compile_observed(definition.func.clone(), isa, &mut fired, |_| {})
+        {
+            Event::fail(definition.locate(error));
+        }
+        for refutation in fired
+            .evaluator
+            .iter_mut()
+            .flat_map(|evaluator| evaluator.refutations.drain(..))
+        {
+            Event::Failed(format!("{definition}: {refutation}")).send();
+        }
+    }
+    fired.send();
 }
 
 /// For each function, whether a directive calls it or one that refers to it.
 pub fn executed(definitions: &[Definition], directives: &[Vec<Directive>]) -> Vec<bool> {
-    let names = definitions.iter().map(|definition| definition.func.name.to_string());
+    let names = definitions
+        .iter()
+        .map(|definition| definition.func.name.to_string());
     let indices: HashMap<_, _> = names.zip(0..).collect();
     let mut executed = vec![false; definitions.len()];
-    let mut pending: Vec<_> = (0..definitions.len()).filter(|&index| !directives[index].is_empty()).collect();
+    let mut pending: Vec<_> = (0..definitions.len())
+        .filter(|&index| !directives[index].is_empty())
+        .collect();
     while let Some(index) = pending.pop() {
         if !std::mem::replace(&mut executed[index], true) {
             let func = &definitions[index].func;
@@ -44,9 +88,18 @@ pub fn executed(definitions: &[Definition], directives: &[Vec<Directive>]) -> Ve
 
 /// Lists the rules that are not in `fired`, and returns how many they are.
 pub fn report(out: &mut impl Write, fired: &BTreeSet<RuleId>) -> std::io::Result<usize> {
-    for (_, rule) in RULES.iter().enumerate().filter(|(id, _)| !fired.contains(id)) {
+    for (_, rule) in RULES
+        .iter()
+        .enumerate()
+        .filter(|(id, _)| !fired.contains(id))
+    {
         writeln!(out, "UNFIRED {}:{}: {}", rule.file, rule.line, rule.name)?;
     }
-    writeln!(out, "{} of {} rules fired in executed functions", fired.len(), RULES.len())?;
+    writeln!(
+        out,
+        "{} of {} rules fired in executed functions",
+        fired.len(),
+        RULES.len()
+    )?;
     Ok(RULES.len() - fired.len())
 }

@@ -79,7 +79,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (verdicts, fired): (Vec<_>, Vec<_>) = results.into_iter().collect::<Result<_>>()?;
     let mut unfired = 0;
     if args.unfired_rules {
-        unfired = coverage::report(&mut std::io::stdout(), &fired.into_iter().flatten().collect())?;
+        unfired = coverage::report(
+            &mut std::io::stdout(),
+            &fired.into_iter().flatten().collect(),
+        )?;
     }
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
         .map(|kind| verdicts.iter().filter(|&&verdict| verdict == kind).count());

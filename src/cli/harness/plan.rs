@@ -10,8 +10,15 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, types};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use std::collections::HashSet;
 
-/// Each distinct backend configuration to run, with its description.
-pub fn configurations(test: &Test) -> Result<Vec<(String, OwnedTargetIsa)>> {
+pub struct Configuration {
+    pub description: String,
+    pub isa: OwnedTargetIsa,
+    /// Whether this machine has all of its CPU features.
+    pub runs: bool,
+}
+
+/// Each distinct configuration of the backend that applies to the file.
+pub fn configurations(test: &Test) -> Result<Vec<Configuration>> {
     let needs = needed_features(&test.file.definitions);
     let levels = LEVELS.iter().flat_map(|level| {
         test.targets
@@ -32,22 +39,27 @@ pub fn configurations(test: &Test) -> Result<Vec<(String, OwnedTargetIsa)>> {
         };
         let cpu = setup.cpu_name();
         let isa = setup.isa()?;
-        if let Err(error) = setup::check_host(&*isa) {
-            Event::Omitted(format!("{cpu}: {error}")).send();
-        } else if let Some((opcode, feature)) = needs
+        if let Some((opcode, feature)) = needs
             .iter()
             .find(|(_, feature)| !setup::has(&*isa, feature))
         {
             Event::Omitted(format!("{cpu}: {opcode} needs {feature}")).send();
-        } else {
-            for setup in optimisation_levels(setup) {
-                let isa = jit::isa(&setup)?;
-                if seen.insert((
-                    isa.flags().to_string(),
-                    Vec::from_iter(setup::features(&*isa)),
-                )) {
-                    configurations.push((describe(&setup, &*isa), isa));
-                }
+            continue;
+        }
+        let runs = setup::check_host(&*isa)
+            .map_err(|error| Event::Omitted(format!("{cpu}: {error}")).send())
+            .is_ok();
+        for setup in optimisation_levels(setup) {
+            let isa = if runs { jit::isa(&setup) } else { setup.isa() }?;
+            if seen.insert((
+                isa.flags().to_string(),
+                Vec::from_iter(setup::features(&*isa)),
+            )) {
+                configurations.push(Configuration {
+                    description: describe(&setup, &*isa),
+                    isa,
+                    runs,
+                });
             }
         }
     }

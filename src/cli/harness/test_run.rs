@@ -2,7 +2,7 @@
 
 use super::child::Event;
 use super::coverage::{self, Fired};
-use super::plan;
+use super::plan::{self, Configuration};
 use super::worker::Test;
 use crate::cli::directive::Directive;
 use crate::cli::jit::Jit;
@@ -16,28 +16,42 @@ pub fn run(test: &Test) -> Result<()> {
         .iter()
         .map(Directive::all_of)
         .collect::<Result<Vec<_>>>()?;
-    for (description, isa) in plan::configurations(test)? {
-        Event::Tested.send();
+    let executed = coverage::executed(&test.file.definitions, &directives);
+    for Configuration {
+        description,
+        isa,
+        runs,
+    } in plan::configurations(test)?
+    {
         Event::Settings(description).send();
-        if let Err(error) = run_with(test, &isa, &directives) {
-            Event::fail(error);
+        if runs {
+            Event::Tested.send();
+            run_with(test, &isa, &directives, &executed).unwrap_or_else(Event::fail);
+        } else if test.args.unfired_rules {
+            coverage::evaluate(test, &*isa, &executed);
         }
     }
     Ok(())
 }
 
-fn run_with(test: &Test, isa: &OwnedTargetIsa, directives: &[Vec<Directive>]) -> Result<()> {
+fn run_with(
+    test: &Test,
+    isa: &OwnedTargetIsa,
+    directives: &[Vec<Directive>],
+    executed: &[bool],
+) -> Result<()> {
     let definitions = &test.file.definitions;
     let functions = definitions
         .iter()
         .map(|definition| definition.func.clone())
         .collect();
     let place = |index: usize| definitions[index].to_string();
-    let executed = coverage::executed(definitions, directives);
     let jit = Jit::with(&test.compiler, isa, functions, place, |index, func| {
         Event::Step(format!("{}: compiling it", place(index))).send();
         let mut fired = Fired::default();
-        let compiled = test.compiler.compile_observed(func, &**isa, &mut fired, |_| {});
+        let compiled = test
+            .compiler
+            .compile_observed(func, &**isa, &mut fired, |_| {});
         if test.args.unfired_rules && executed[index] && compiled.is_ok() {
             fired.send();
         }

@@ -29,12 +29,12 @@ pub struct Line {
 }
 
 pub fn check_target(isa: &dyn TargetIsa) -> Result<()> {
-        let architecture = isa.triple().architecture;
-        ensure!(
-            architecture == Architecture::X86_64,
-            "only x86-64 code can be listed, not {architecture}"
-        );
-Ok(())
+    let architecture = isa.triple().architecture;
+    ensure!(
+        architecture == Architecture::X86_64,
+        "only x86-64 code can be listed, not {architecture}"
+    );
+    Ok(())
 }
 
 impl Listing {
