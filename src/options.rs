@@ -16,4 +16,6 @@ pub struct Options {
     pub contract_fma: bool,
     /// Lets float operations be regrouped, which changes rounding and overflow.
     pub reassociate_floats: bool,
+    /// Allocates registers with regalloc2, as Cranelift does, instead of Gantry's own allocator.
+    pub use_regalloc2: bool,
 }

@@ -26,7 +26,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     };
     let output = ra::run(&view, &environment, &options)
         .map_err(|error| CodegenError::Unsupported(format!("regalloc2 failed: {error}")))?;
-    if job.options.verify || job.target.flags.regalloc_checker() {
+    if super::is_checked(job) {
         let mut checker = ra::checker::Checker::new(&view, &environment);
         checker.prepare(&output);
         checker.run().map_err(CodegenError::Regalloc)?;

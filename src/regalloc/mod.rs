@@ -1,6 +1,9 @@
 //! Register allocation: from virtual registers in SSA form to real ones.
 
 mod external;
+mod ssa;
+#[cfg(test)]
+mod tests;
 
 use crate::job::Job;
 use crate::machine::{Address, Base, Function, Inst, Kind, Operand, Reg};
@@ -8,7 +11,16 @@ use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
-    external::run(function, job)
+    // Only regalloc2 follows values for a debugger.
+    if job.options.use_regalloc2 || !function.value_labels.is_empty() {
+        external::run(function, job)
+    } else {
+        ssa::run(function, job)
+    }
+}
+
+fn is_checked(job: Job) -> bool {
+    job.options.verify || job.target.flags.regalloc_checker()
 }
 
 fn copy(to: Reg, from: Reg) -> Inst {

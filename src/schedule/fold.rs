@@ -2,7 +2,7 @@
 
 use super::memory_operand::{Memory, fold_destination, fold_operand};
 use super::{Usage, defs, is_barrier, is_pure, uses};
-use crate::machine::{Address, Base, Class, Effect, Function, Inst, Kind, Operand, Reg};
+use crate::machine::{Address, Effect, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
 use smallvec::SmallVec;
 
@@ -162,14 +162,7 @@ impl Folder<'_> {
         let Kind::Constant(id) = self.insts[position].kind else {
             return None;
         };
-        let needs_load = self.function.class(reg) == Class::Xmm
-            && !matches!(self.function.constants[id], 0 | u128::MAX);
-        (needs_load && !self.in_loop && self.usage.of(reg) == 1).then_some(Memory {
-            address: Address::new(Base::Constant(id), 0),
-            bytes: 16,
-            may_narrow: true,
-            aligned: true,
-        })
+        Memory::of_constant(self.function, reg, id).filter(|_| !self.in_loop && self.usage.of(reg) == 1)
     }
 
     fn store_immediate(&mut self, store: usize, ty: Type, value: Reg) {

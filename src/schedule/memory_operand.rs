@@ -2,7 +2,7 @@
 
 use super::flags::{COMPARES_WITH_IMM8, tested_reg, width};
 use super::uses;
-use crate::machine::{Address, Form, Inst, Kind, Operand, Reg, Slot};
+use crate::machine::{Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot};
 use iced_x86::Mnemonic;
 
 /// A place in memory that holds the value of a register.
@@ -17,6 +17,17 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The pool entry of a constant that would have to be loaded into `reg`.
+    pub fn of_constant(function: &Function, reg: Reg, id: ConstantId) -> Option<Memory> {
+        let is_loaded = function.class(reg) == Class::Xmm && !matches!(function.constants[id], 0 | u128::MAX);
+        is_loaded.then_some(Memory {
+            address: Address::new(Base::Constant(id), 0),
+            bytes: 16,
+            may_narrow: true,
+            aligned: true,
+        })
+    }
+
     fn suits(&self, form: &Form) -> bool {
         let narrower = self.may_narrow && form.memory_bytes < self.bytes;
         (form.memory_bytes == self.bytes || narrower) && (self.aligned || !form.needs_alignment)

@@ -7,7 +7,7 @@ mod graph;
 mod memory_operand;
 mod order;
 
-pub use memory_operand::{Memory, fold_operand};
+pub use memory_operand::{Memory, commuting_partner, fold_operand};
 
 use crate::job::Job;
 use crate::machine::{Effect, Function, Inst, Kind, Reg};

@@ -1,0 +1,77 @@
+//! What assignment adds to the function, before spill slots are known.
+
+use super::program::Mask;
+use crate::cfg::Block;
+use crate::machine::Reg;
+use cranelift_codegen::entity::SecondaryMap;
+use std::ops::Range;
+
+/// One move of a parallel set. Each end is a real register, or a value, which stands for
+/// its home: its spill slot, or the constant that it is.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub to: Reg,
+    pub from: Reg,
+    /// What is moved, by its name at the source.
+    pub value: Reg,
+    /// The value's home is known to hold it.
+    pub is_home: bool,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// A store that is needed unless the value is stored where it is defined.
+    Store { value: Reg, from: Reg },
+    /// A range of [`Edits::moves`], and the registers that must survive them.
+    Shuffle { moves: Range<u32>, occupied: Mask },
+    /// The instruction itself reads this value's slot.
+    ReadSlot(Reg),
+}
+
+#[derive(Clone)]
+pub struct Edit {
+    /// The step that this goes before.
+    pub step: u32,
+    pub action: Action,
+}
+
+/// Where a value first is.
+#[derive(Clone, Copy)]
+pub struct Birth {
+    /// The step before which it can be stored.
+    pub step: u32,
+    pub real: Reg,
+}
+
+#[derive(Default)]
+pub struct Edits {
+    /// Those of one step are in order.
+    pub list: Vec<Edit>,
+    pub moves: Vec<Move>,
+    /// By [`Reg::index`]. A terminator's result has none.
+    pub births: Vec<Option<Birth>>,
+    /// The block of each [`Action::Store`], by value.
+    pub stores: Vec<(Reg, Block)>,
+    /// The parameters that are passed in their slots.
+    pub slot_params: SecondaryMap<Block, Vec<Reg>>,
+}
+
+impl Edits {
+    pub fn push(&mut self, step: usize, action: Action) {
+        let step = step as u32;
+        self.list.push(Edit { step, action });
+    }
+
+    pub fn store(&mut self, block: Block, step: usize, value: Reg, from: Reg) {
+        self.stores.push((value, block));
+        self.push(step, Action::Store { value, from });
+    }
+
+    /// Groups the moves from `first` on.
+    pub fn shuffle(&mut self, step: usize, first: usize, occupied: Mask) {
+        if first < self.moves.len() {
+            let moves = first as u32..self.moves.len() as u32;
+            self.push(step, Action::Shuffle { moves, occupied });
+        }
+    }
+}

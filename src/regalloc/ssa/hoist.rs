@@ -1,0 +1,62 @@
+//! Lets the constants that a loop uses live across it.
+//!
+//! Only the definitions move. A constant is computed where it enters a register, so one
+//! that finds no room costs what it did before.
+
+use super::frequency::Frequencies;
+use super::program::lazy_constant;
+use crate::cfg::Block;
+use crate::machine::{Class, ConstantId, Function, Inst, Kind, Operand, Reg};
+use cranelift_codegen::entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+/// The least share of a loop's iterations in which a constant is used.
+const LEAST_SHARE: f32 = 0.2;
+
+/// No more than this could find a register, and each makes the loop's live sets larger.
+const MOST_PER_LOOP: u8 = 24;
+
+pub fn constants(function: &mut Function, frequencies: &Frequencies) {
+    let mut contents: Vec<Option<ConstantId>> = Vec::new();
+    let mut hoisted: FxHashMap<(Block, ConstantId, Class), Reg> = FxHashMap::default();
+    let mut counts: SecondaryMap<Block, u8> = SecondaryMap::new();
+    for block in function.cfg.blocks() {
+        let Some(header) = function.cfg[block].loop_header else { continue };
+        let Some(before) = function.cfg[header].idom else { continue };
+        if frequencies.of(block) < LEAST_SHARE * frequencies.of(header) {
+            continue;
+        }
+        contents.resize(function.reg_count(), None);
+        let mut insts = std::mem::take(&mut function.blocks[block].insts);
+        for inst in insts.iter_mut().filter(|inst| !matches!(inst.kind, Kind::Jump)) {
+            if let Some((value, id)) = lazy_constant(inst) {
+                contents[value.index()] = Some(id);
+            }
+            for operand in &mut inst.operands {
+                // A copy to a fixed or overwritten register is no cheaper than a small constant.
+                let is_copied = matches!(operand, Operand::FixedUse(..))
+                    || matches!(operand, Operand::Modify { .. }) && !inst.commutative;
+                operand.map_uses(|value| {
+                    let Some(id) = contents[value.index()].filter(|_| !is_copied) else {
+                        return value;
+                    };
+                    let class = function.class(value);
+                    if let Some(&shared) = hoisted.get(&(header, id, class)) {
+                        function.widen_reg(shared, function.reg_type(value));
+                        return shared;
+                    }
+                    if counts[header] == MOST_PER_LOOP {
+                        return value;
+                    }
+                    counts[header] += 1;
+                    let shared = function.new_reg(function.reg_type(value));
+                    let code = &mut function.blocks[before].insts;
+                    code.insert(code.len() - 1, Inst::new(Kind::Constant(id), [Operand::Def(shared)]));
+                    hoisted.insert((header, id, class), shared);
+                    shared
+                });
+            }
+        }
+        function.blocks[block].insts = insts;
+    }
+}

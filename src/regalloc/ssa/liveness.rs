@@ -1,0 +1,227 @@
+//! Which values are live into each block, and how soon each is read again.
+//!
+//! Within a block that is a position. Beyond it, it is the value's *heat*: the probability
+//! of a read, discounted by the instructions before it. A read on a cold path or after a
+//! loop is therefore far away, however few instructions lie between.
+
+use super::program::{NextUse, Program};
+use crate::cfg::Block;
+use crate::machine::Reg;
+
+/// What one instruction, and one call, leave of the heat of the reads behind them.
+const STEP_DISCOUNT: f32 = 0.996;
+const CALL_DISCOUNT: f32 = 0.75;
+
+/// An instruction that destroys this many registers counts as a call.
+pub const CALL_CLOBBERS: u32 = 8;
+
+impl NextUse {
+    pub const NEVER: NextUse = NextUse(u32::MAX);
+    const BEYOND_BLOCK: u32 = 1 << 31;
+
+    /// Floats that are not negative order as their bits do.
+    fn from_heat(heat: f32) -> NextUse {
+        NextUse(NextUse::BEYOND_BLOCK + 1f32.to_bits() - heat.clamp(0.0, 1.0).to_bits())
+    }
+
+    /// How good a victim the value is at step `now`. One that needs no store counts as
+    /// twice as far away.
+    pub fn remoteness(self, now: usize, clean: bool) -> u32 {
+        const HALF_THE_HEAT: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
+        if self.0 < NextUse::BEYOND_BLOCK {
+            (self.0 - now as u32) << u32::from(clean)
+        } else {
+            self.0.saturating_add(u32::from(clean) * HALF_THE_HEAT)
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct LiveIn {
+    pub value: Reg,
+    pub heat: f32,
+    pub next: NextUse,
+}
+
+/// The parameters of a block that are read somewhere count as live into it.
+pub struct Liveness {
+    /// By block, then by value.
+    live_in: Vec<LiveIn>,
+    starts: Vec<u32>,
+}
+
+impl Liveness {
+    /// Also sets `next` in every touch.
+    pub fn compute(program: &mut Program) -> Liveness {
+        let mut liveness = Liveness::find(program);
+        let mut heat = Heat {
+            of_value: vec![0.0; program.values.len()],
+            live_out: Vec::new(),
+        };
+        // A first round tells the back edges what their headers read.
+        for block in program.cfg.blocks().rev() {
+            if program.cfg[block].loop_depth > 0 {
+                heat.gather(program, &liveness, block);
+                liveness.warm(program, block, &mut heat);
+            }
+        }
+        let mut next = vec![NextUse::NEVER; program.values.len()];
+        for block in program.cfg.blocks().rev() {
+            heat.gather(program, &liveness, block);
+            liveness.number_uses(program, block, &heat, &mut next);
+            liveness.warm(program, block, &mut heat);
+        }
+        liveness
+    }
+
+    pub fn of(&self, block: Block) -> &[LiveIn] {
+        &self.live_in[self.range(block)]
+    }
+
+    pub fn get(&self, block: Block, value: Reg) -> Option<&LiveIn> {
+        let live_in = self.of(block);
+        live_in.binary_search_by_key(&value, |live| live.value).ok().map(|at| &live_in[at])
+    }
+
+    fn range(&self, block: Block) -> std::ops::Range<usize> {
+        let index = block.as_u32() as usize;
+        self.starts[index] as usize..self.starts[index + 1] as usize
+    }
+
+    /// Walks from the reads of each value up to its definition.
+    fn find(program: &Program) -> Liveness {
+        let mut reads = Vec::new();
+        for (block, code) in &program.blocks {
+            let steps = &program.steps[code.steps.clone()];
+            let touches = steps.iter().flat_map(|step| &program.touches[step.uses()]);
+            let values = touches.map(|touch| touch.value);
+            for value in values.chain(program.arguments(block).iter().copied()) {
+                if is_live_on_entry(program, block, value) {
+                    reads.push((value, block));
+                }
+            }
+        }
+        reads.sort_unstable();
+        let mut latest = vec![None; program.blocks.len()];
+        let mut found = Vec::with_capacity(reads.len() * 2);
+        let mut starts = vec![0; program.blocks.len() + 2];
+        let mut pending = Vec::new();
+        for (value, block) in reads {
+            let home = program.value(value).block;
+            pending.push(block);
+            while let Some(block) = pending.pop() {
+                let index = block.as_u32() as usize;
+                if latest[index] == Some(value) || !is_live_on_entry(program, block, value) {
+                    continue;
+                }
+                latest[index] = Some(value);
+                found.push((index as u32, value));
+                starts[index + 2] += 1;
+                if block != home {
+                    pending.extend_from_slice(&program.cfg[block].preds);
+                }
+            }
+        }
+        for index in 1..starts.len() {
+            starts[index] += starts[index - 1];
+        }
+        let unset = LiveIn {
+            value: Reg::from_index(0),
+            heat: 0.0,
+            next: NextUse::NEVER,
+        };
+        let mut live_in = vec![unset; found.len()];
+        for (block, value) in found {
+            let cursor = &mut starts[block as usize + 1];
+            live_in[*cursor as usize].value = value;
+            *cursor += 1;
+        }
+        Liveness { live_in, starts }
+    }
+
+    /// Sets the heat of what is live into the block, and clears `heat` for the next.
+    fn warm(&mut self, program: &Program, block: Block, heat: &mut Heat) {
+        let range = self.range(block);
+        let steps = &program.steps[program.blocks[block].steps.clone()];
+        // A negative heat marks a value that the block itself reads.
+        let mut discount = 1.0;
+        for step in steps {
+            for touch in &program.touches[step.uses()] {
+                let heat = &mut heat.of_value[touch.value.index()];
+                if heat.is_sign_positive() {
+                    *heat = -discount;
+                }
+            }
+            let calls = step.destroyed.count_ones() >= CALL_CLOBBERS;
+            discount = faded(discount * if calls { CALL_DISCOUNT } else { STEP_DISCOUNT });
+        }
+        for live in &mut self.live_in[range] {
+            let heat = heat.of_value[live.value.index()];
+            live.heat = if heat < 0.0 { -heat } else { faded(heat.min(1.0) * discount) };
+        }
+        let read = steps.iter().flat_map(|step| &program.touches[step.uses()]);
+        for value in read.map(|touch| touch.value).chain(heat.live_out.drain(..)) {
+            heat.of_value[value.index()] = 0.0;
+        }
+    }
+
+    fn number_uses(&mut self, program: &mut Program, block: Block, heat: &Heat, next: &mut [NextUse]) {
+        for &value in &heat.live_out {
+            next[value.index()] = NextUse::from_heat(heat.of_value[value.index()]);
+        }
+        let steps = program.blocks[block].steps.clone();
+        for index in steps.clone().rev() {
+            for touch in &mut program.touches[program.steps[index].touches()] {
+                touch.next = std::mem::replace(&mut next[touch.value.index()], NextUse(index as u32));
+            }
+        }
+        let range = self.range(block);
+        for live in &mut self.live_in[range] {
+            live.next = next[live.value.index()];
+        }
+        let touches = steps.flat_map(|index| &program.touches[program.steps[index].touches()]);
+        for value in touches.map(|touch| touch.value).chain(heat.live_out.iter().copied()) {
+            next[value.index()] = NextUse::NEVER;
+        }
+    }
+}
+
+/// Whether a value that `block` or a later block reads must already exist on entry.
+fn is_live_on_entry(program: &Program, block: Block, value: Reg) -> bool {
+    program.value(value).block != block || program.param_position(block, value).is_some()
+}
+
+/// Keeps heats positive, and clear of the subnormal range where arithmetic is slow.
+fn faded(heat: f32) -> f32 {
+    heat.max(1e-12)
+}
+
+/// The heat of each value at the end of one block.
+struct Heat {
+    of_value: Vec<f32>,
+    live_out: Vec<Reg>,
+}
+
+impl Heat {
+    fn gather(&mut self, program: &Program, liveness: &Liveness, block: Block) {
+        for &succ in &program.cfg[block].succs {
+            let probability = program.frequencies.probability(succ);
+            let has_params = !program.arguments(block).is_empty();
+            for live in liveness.of(succ) {
+                let value = match has_params {
+                    true => program.source(block, succ, live.value),
+                    false => live.value,
+                };
+                self.add(value, probability * live.heat);
+            }
+        }
+    }
+
+    fn add(&mut self, value: Reg, heat: f32) {
+        let total = &mut self.of_value[value.index()];
+        if *total == 0.0 {
+            self.live_out.push(value);
+        }
+        *total += faded(heat);
+    }
+}

@@ -1,0 +1,55 @@
+//! Merges the edits into the function.
+
+use super::edits::{Action, Edits};
+use super::program::{Program, lazy_constant};
+use super::shuffle::Shuffler;
+use super::slots::Slots;
+use crate::machine::{Function, Kind, Operand};
+use crate::regalloc::{is_idle_copy, spill, spill_slot};
+
+/// For each instruction of the result, in order, its position in its block before
+/// allocation, if it had one.
+pub type Provenance = Vec<Option<u32>>;
+
+pub fn run(function: &mut Function, program: &Program, mut edits: Edits, slots: &Slots) -> Provenance {
+    edits.list.sort_by_key(|edit| edit.step);
+    let mut pending = edits.list.iter().peekable();
+    let mut shuffler = Shuffler::new(program, slots);
+    let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
+    let offset = |value| slots.offset(value).unwrap_or(0);
+    let mut old = Vec::new();
+    for (block, code) in &program.blocks {
+        let mut out = std::mem::take(&mut function.blocks[block].insts);
+        old.append(&mut out);
+        let first = provenance.len();
+        for (step, mut inst) in code.steps.clone().zip(old.drain(..)) {
+            while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
+                match edit.action {
+                    Action::Store { value, from } => {
+                        out.push(spill(program.value(value).spill_type, offset(value), from));
+                    }
+                    Action::Shuffle { ref moves, occupied } => {
+                        let moves = &edits.moves[moves.start as usize..moves.end as usize];
+                        shuffler.emit(function, moves, occupied, &mut out);
+                    }
+                    Action::ReadSlot(value) => {
+                        let memory = inst.operands.iter_mut().filter(|o| matches!(o, Operand::Mem(_)));
+                        memory.for_each(|operand| *operand = spill_slot(offset(value)));
+                    }
+                }
+            }
+            provenance.resize(first + out.len(), None);
+            if let Kind::Jump = inst.kind {
+                inst.operands.clear();
+            }
+            if lazy_constant(&inst).is_none() && !is_idle_copy(&inst) {
+                provenance.push(Some((step - code.steps.start) as u32));
+                out.push(inst);
+            }
+        }
+        function.blocks[block].insts = out;
+        function.blocks[block].params.clear();
+    }
+    function.spill_bytes = shuffler.bytes;
+    provenance
+}

@@ -1,0 +1,244 @@
+//! Turns a set of parallel moves into instructions, none of which changes the flags.
+
+use super::edits::Move;
+use super::program::{Mask, Program, bit, class_mask, members};
+use super::slots::Slots;
+use crate::machine::reg::REAL_COUNT;
+use crate::machine::{Class, ConstantId, Function, Inst, Kind, Operand, Reg};
+use crate::regalloc::{copy, reload, spill, spill_slot};
+use crate::types::Type;
+use iced_x86::Code;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Real(Reg),
+    Slot(u32),
+    Constant(ConstantId),
+}
+
+#[derive(Clone, Copy)]
+struct Transfer {
+    to: Place,
+    from: Place,
+    /// How the value is loaded, if it comes from memory, and stored, if it goes there.
+    from_type: Type,
+    to_type: Type,
+    done: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    /// The transfers that have yet to read the place.
+    readers: u32,
+    writer: Option<u32>,
+}
+
+pub struct Shuffler<'a> {
+    program: &'a Program,
+    slots: &'a Slots,
+    /// The size of the spill area, which grows if no register is free for a temporary.
+    pub bytes: u32,
+    transfers: Vec<Transfer>,
+    /// For each register, then each four bytes of the spill area.
+    traffic: Vec<Traffic>,
+    ready: Vec<u32>,
+    /// The registers that hold something which is needed after the moves.
+    settled: Mask,
+}
+
+/// The two slots beyond the values' own.
+#[derive(Clone, Copy)]
+enum Spare {
+    Cycle,
+    Borrow,
+}
+
+impl<'a> Shuffler<'a> {
+    pub fn new(program: &'a Program, slots: &'a Slots) -> Shuffler<'a> {
+        Shuffler {
+            program,
+            slots,
+            bytes: slots.bytes,
+            transfers: Vec::new(),
+            traffic: vec![Traffic::default(); REAL_COUNT + slots.bytes as usize / 4 + 12],
+            ready: Vec::new(),
+            settled: 0,
+        }
+    }
+
+    /// `occupied` holds the registers that matter afterwards.
+    pub fn emit(&mut self, function: &Function, moves: &[Move], occupied: Mask, out: &mut Vec<Inst>) {
+        self.settled = occupied;
+        self.transfers.clear();
+        moves.iter().for_each(|&moved| self.add(moved));
+        for index in (0..self.transfers.len() as u32).rev() {
+            if self.traffic_at(self.transfers[index as usize].to).readers == 0 {
+                self.ready.push(index);
+            }
+        }
+        for index in 0..self.transfers.len() {
+            loop {
+                while let Some(next) = self.ready.pop() {
+                    self.perform(function, next as usize, out);
+                }
+                if self.transfers[index].done {
+                    break;
+                }
+                self.break_cycle(function, index, out);
+            }
+        }
+    }
+
+    fn place(&self, end: Reg) -> Place {
+        match self.program.constant(end) {
+            _ if end.is_real() => Place::Real(end),
+            Some(id) => Place::Constant(id),
+            // The checker reports a value that is read without having been stored.
+            None => Place::Slot(self.slots.offset(end).unwrap_or(0)),
+        }
+    }
+
+    fn add(&mut self, moved: Move) {
+        let (to, mut from) = (self.place(moved.to), self.place(moved.from));
+        let at_home = moved.is_home || self.slots.is_stored_at_birth(moved.value);
+        if at_home && !moved.to.is_real() && to == self.place(moved.value) {
+            return;
+        }
+        let from_type = self.program.value(moved.value).spill_type;
+        let to_type = match to {
+            Place::Real(_) => from_type,
+            _ => self.program.value(moved.to).spill_type,
+        };
+        // A constant is as cheap to make again as to copy, and then waits for nothing.
+        if let (Some(id), Place::Real(real)) = (self.program.constant(moved.value), to)
+            && real.real_class() == Class::Gpr
+        {
+            from = Place::Constant(id);
+        }
+        if let Place::Real(real) = to {
+            self.settled &= !bit(real);
+        }
+        self.traffic_at(to).writer = Some(self.transfers.len() as u32);
+        if !matches!(from, Place::Constant(_)) {
+            self.traffic_at(from).readers += 1;
+        }
+        self.transfers.push(Transfer { to, from, from_type, to_type, done: false });
+    }
+
+    fn traffic_at(&mut self, place: Place) -> &mut Traffic {
+        &mut self.traffic[match place {
+            Place::Real(real) => real.index(),
+            Place::Slot(offset) => REAL_COUNT + offset as usize / 4,
+            Place::Constant(_) => unreachable!("nothing waits for a constant"),
+        }]
+    }
+
+    fn perform(&mut self, function: &Function, index: usize, out: &mut Vec<Inst>) {
+        self.write(function, self.transfers[index], out);
+        self.finish(index);
+        self.release(self.transfers[index].from);
+    }
+
+    fn finish(&mut self, index: usize) {
+        let to = self.transfers[index].to;
+        self.transfers[index].done = true;
+        self.traffic_at(to).writer = None;
+        if let Place::Real(real) = to {
+            self.settled |= bit(real);
+        }
+    }
+
+    /// Notes that one reader is done with `place`.
+    fn release(&mut self, place: Place) {
+        if !matches!(place, Place::Constant(_)) {
+            let traffic = self.traffic_at(place);
+            traffic.readers -= 1;
+            let writer = traffic.writer.filter(|_| traffic.readers == 0);
+            self.ready.extend(writer);
+        }
+    }
+
+    /// Only cycles are left, so each place has one reader and one writer.
+    fn break_cycle(&mut self, function: &Function, index: usize, out: &mut Vec<Inst>) {
+        let transfer = self.transfers[index];
+        let class = Class::of(transfer.from_type);
+        let free = self.free(class_mask(class));
+        if let (None, Class::Gpr, Place::Real(to), Place::Real(from)) = (free, class, transfer.to, transfer.from) {
+            return self.exchange(index, to, from, out);
+        }
+        let aside = free.map_or_else(|| Place::Slot(self.spare(Spare::Cycle)), Place::Real);
+        self.write(function, Transfer { to: aside, to_type: transfer.from_type, ..transfer }, out);
+        self.transfers[index].from = aside;
+        self.traffic_at(aside).readers += 1;
+        self.release(transfer.from);
+    }
+
+    fn exchange(&mut self, index: usize, to: Reg, from: Reg, out: &mut Vec<Inst>) {
+        let both = [to, from].map(|real| Operand::Modify { input: real, output: real });
+        out.push(Inst::real(Code::Xchg_rm64_r64, both));
+        self.finish(index);
+        self.traffic_at(Place::Real(to)).readers = 0;
+        let reads_old = |transfer: &Transfer| !transfer.done && transfer.from == Place::Real(to);
+        if let Some(reader) = self.transfers.iter().position(reads_old) {
+            self.transfers[reader].from = Place::Real(from);
+            if self.transfers[reader].to == Place::Real(from) {
+                self.finish(reader);
+                self.traffic_at(Place::Real(from)).readers = 0;
+            }
+        }
+    }
+
+    /// A register that holds nothing, and that the function need not save.
+    fn free(&self, among: Mask) -> Option<Reg> {
+        let unused = among & self.program.allocatable & !self.program.callee_saved & !self.settled;
+        members(unused).find(|real| self.traffic[real.index()].readers == 0)
+    }
+
+    fn spare(&mut self, spare: Spare) -> u32 {
+        let offset = self.slots.bytes.next_multiple_of(16) + 16 * spare as u32;
+        self.bytes = self.bytes.max(offset + 16);
+        offset
+    }
+
+    fn write(&mut self, function: &Function, transfer: Transfer, out: &mut Vec<Inst>) {
+        let Transfer { to, from, from_type, to_type, .. } = transfer;
+        match (to, from) {
+            (Place::Real(to), Place::Real(from)) => out.push(copy(to, from)),
+            (Place::Real(to), Place::Slot(from)) => out.push(reload(fit(from_type, to), to, from)),
+            (Place::Real(to), Place::Constant(id)) => {
+                out.push(Inst::new(Kind::Constant(id), [Operand::Def(to)]));
+            }
+            (Place::Slot(to), Place::Real(from)) => out.push(spill(fit(to_type, from), to, from)),
+            (Place::Slot(to), _) => {
+                let ty = to_type.as_int();
+                if let (Place::Constant(id), true) = (from, ty.in_gpr())
+                    && let Ok(immediate) = i32::try_from(ty.signed(function.constants[id]))
+                {
+                    return out.push(Inst::new(Kind::Store(ty), [spill_slot(to), Operand::Imm(immediate)]));
+                }
+                self.write_through_register(function, transfer, out);
+            }
+            (Place::Constant(_), _) => unreachable!("nothing is moved to a constant"),
+        }
+    }
+
+    fn write_through_register(&mut self, function: &Function, transfer: Transfer, out: &mut Vec<Inst>) {
+        let narrow = transfer.from_type.bytes().max(transfer.to_type.bytes()) <= 8;
+        let free = self.free(if narrow { Mask::MAX } else { class_mask(Class::Xmm) });
+        let via = free.unwrap_or(crate::machine::reg::XMM0);
+        let borrowed = free.is_none().then(|| self.spare(Spare::Borrow));
+        out.extend(borrowed.map(|offset| spill(Type::F32X4, offset, via)));
+        self.write(function, Transfer { to: Place::Real(via), ..transfer }, out);
+        self.write(function, Transfer { from: Place::Real(via), ..transfer }, out);
+        out.extend(borrowed.map(|offset| reload(Type::F32X4, via, offset)));
+    }
+}
+
+/// The type of the same size for the class of `real`.
+fn fit(ty: Type, real: Reg) -> Type {
+    match real.real_class() {
+        class if class == Class::of(ty) => ty,
+        Class::Gpr => ty.as_int(),
+        Class::Xmm => ty.as_float().unwrap_or(ty),
+    }
+}

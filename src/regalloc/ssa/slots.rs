@@ -1,0 +1,213 @@
+//! Decides where each spilled value is stored, and gives it a slot.
+
+use super::edits::{Action, Edits};
+use super::liveness::Liveness;
+use super::program::{NextUse, Program};
+use crate::machine::Reg;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+/// What each store after a value's first costs for its size, in executions of the definition.
+const STORE_SIZE_COST: f32 = 0.2;
+
+pub struct Slots {
+    /// By [`Reg::index`].
+    homes: Vec<Home>,
+    pub bytes: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Home {
+    /// An index into the list of webs while those are built, and then the offset.
+    place: Option<u32>,
+    stored_at_birth: bool,
+}
+
+/// Values that share a slot so that passing one for another moves nothing.
+struct Web {
+    /// Where the slot is in use, from start to end. A step reads at twice its index, and
+    /// writes just after.
+    ranges: Vec<(u32, u32)>,
+    bytes: u32,
+    /// How often it is stored to.
+    weight: f32,
+}
+
+impl Slots {
+    pub fn assign(program: &Program, liveness: &Liveness, edits: &mut Edits) -> Slots {
+        let mut slots = Slots { homes: Vec::new(), bytes: 0 };
+        let params: Vec<Reg> = edits.slot_params.values().flatten().copied().collect();
+        if edits.stores.is_empty() && params.is_empty() {
+            return slots;
+        }
+        slots.homes = vec![Home::default(); program.values.len()];
+        let mut webs = Vec::new();
+        for (value, block) in edits.stores.iter().copied().chain(params.iter().map(|&p| (p, program.value(p).block))) {
+            let web = *slots.homes[value.index()].place.get_or_insert_with(|| {
+                let bytes = program.value(value).spill_type.bytes();
+                webs.push(Web { ranges: Vec::new(), bytes, weight: 0.0 });
+                webs.len() as u32 - 1
+            });
+            webs[web as usize].weight += program.weight(block);
+        }
+        slots.place_stores(program, edits);
+        slots.find_ranges(program, liveness, &mut webs);
+        let leaders = slots.coalesce(program, edits, &mut webs);
+        let offsets = slots.lay_out(&webs);
+        for place in slots.homes.iter_mut().filter_map(|home| home.place.as_mut()) {
+            *place = offsets[leaders[*place as usize]];
+        }
+        slots
+    }
+
+    pub fn offset(&self, value: Reg) -> Option<u32> {
+        self.homes.get(value.index())?.place
+    }
+
+    pub fn is_stored_at_birth(&self, value: Reg) -> bool {
+        self.homes.get(value.index()).is_some_and(|home| home.stored_at_birth)
+    }
+
+    /// A value is stored either wherever it leaves its register, or once where it is born.
+    fn place_stores(&mut self, program: &Program, edits: &mut Edits) {
+        edits.stores.sort_unstable();
+        for stores in edits.stores.chunk_by(|a, b| a.0 == b.0) {
+            let value = stores[0].0;
+            let scattered: f32 = stores.iter().map(|&(_, block)| program.weight(block)).sum();
+            let once = program.weight(program.value(value).block);
+            let larger = STORE_SIZE_COST * once * (stores.len() - 1) as f32;
+            self.homes[value.index()].stored_at_birth =
+                edits.births[value.index()].is_some() && once <= (scattered + larger) * 1.01;
+        }
+        let scattered = std::mem::take(&mut edits.list);
+        for (index, home) in self.homes.iter().enumerate() {
+            if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {
+                let value = Reg::from_index(index);
+                edits.push(birth.step as usize, Action::Store { value, from: birth.real });
+            }
+        }
+        edits.list.extend(scattered.into_iter().filter(|edit| match edit.action {
+            Action::Store { value, .. } => !self.is_stored_at_birth(value),
+            _ => true,
+        }));
+    }
+
+    fn find_ranges(&self, program: &Program, liveness: &Liveness, webs: &mut [Web]) {
+        for (block, code) in &program.blocks {
+            let (start, end) = (2 * code.steps.start as u32, 2 * code.steps.end as u32);
+            for live in liveness.of(block) {
+                if let Some(web) = self.offset(live.value) {
+                    match webs[web as usize].ranges.last_mut() {
+                        Some(last) if last.1 == start => last.1 = end,
+                        _ => webs[web as usize].ranges.push((start, end)),
+                    }
+                }
+            }
+            for now in code.steps.clone() {
+                let (step, written) = (program.steps[now], 2 * now as u32 + 1);
+                for index in step.touches() {
+                    let touch = &program.touches[index];
+                    let Some(web) = self.offset(touch.value) else { continue };
+                    let ranges = &mut webs[web as usize].ranges;
+                    if step.defs().contains(&index) {
+                        ranges.push((written, end));
+                    } else if let (NextUse::NEVER, Some(last)) = (touch.next, ranges.last_mut()) {
+                        last.1 = written;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Merges the webs of parameters in slots with those of their arguments, hottest first.
+    /// Returns the web that each has become part of.
+    fn coalesce(&self, program: &Program, edits: &Edits, webs: &mut [Web]) -> Vec<usize> {
+        let mut pairs = Vec::new();
+        for (join, params) in edits.slot_params.iter() {
+            for &param in params {
+                for &pred in &program.cfg[join].preds {
+                    let argument = program.source(pred, join, param);
+                    if let (Some(a), Some(b)) = (self.offset(param), self.offset(argument)) {
+                        pairs.push((program.weight(pred), a as usize, b as usize));
+                    }
+                }
+            }
+        }
+        pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut leaders: Vec<usize> = (0..webs.len()).collect();
+        let mut merged: Vec<BTreeMap<u32, u32>> = vec![BTreeMap::new(); webs.len()];
+        let mut refused = rustc_hash::FxHashSet::default();
+        for (_, a, b) in pairs {
+            let (mut large, mut small) = (leader(&mut leaders, a), leader(&mut leaders, b));
+            if large == small || webs[large].bytes != webs[small].bytes {
+                continue;
+            }
+            for web in [large, small] {
+                merged[web].extend(webs[web].ranges.drain(..));
+            }
+            if merged[large].len() < merged[small].len() {
+                (large, small) = (small, large);
+            }
+            let overlaps = |(&start, &end): (&u32, &u32)| {
+                merged[large].range(..end).next_back().is_some_and(|(_, &until)| until > start)
+            };
+            if refused.contains(&(large, small)) || merged[small].iter().any(overlaps) {
+                refused.insert((large, small));
+                continue;
+            }
+            let ranges = std::mem::take(&mut merged[small]);
+            merged[large].extend(ranges);
+            webs[large].weight += webs[small].weight;
+            leaders[small] = large;
+        }
+        for (web, ranges) in webs.iter_mut().zip(merged) {
+            web.ranges.extend(ranges);
+        }
+        (0..webs.len()).map(|web| leader(&mut leaders, web)).collect()
+    }
+
+    /// Webs of one size share a slot if one ends before the other starts. The busiest
+    /// slots come first, where displacements are shortest.
+    fn lay_out(&mut self, webs: &[Web]) -> Vec<u32> {
+        let span = |web: &Web| Some((web.ranges.first()?.0, web.ranges.last()?.1));
+        let mut order: Vec<_> = (webs.iter().enumerate()).filter_map(|(i, web)| Some((span(web)?, i))).collect();
+        order.sort_unstable();
+        let mut in_use = BinaryHeap::new();
+        let mut free: [BinaryHeap<Reverse<usize>>; 3] = Default::default();
+        let size_class = |bytes: u32| bytes.ilog2() as usize - 2;
+        // The size and weight of each slot.
+        let mut slots: Vec<(u32, f32)> = Vec::new();
+        let mut slot_of = vec![0; webs.len()];
+        for ((start, end), index) in order {
+            while let Some(&Reverse((_, slot))) = in_use.peek().filter(|Reverse((until, _))| *until <= start) {
+                in_use.pop();
+                let (bytes, _): (u32, f32) = slots[slot];
+                free[size_class(bytes)].push(Reverse(slot));
+            }
+            let web = &webs[index];
+            let Reverse(slot) = free[size_class(web.bytes)].pop().unwrap_or_else(|| {
+                slots.push((web.bytes, 0.0));
+                Reverse(slots.len() - 1)
+            });
+            slots[slot].1 += web.weight;
+            slot_of[index] = slot;
+            in_use.push(Reverse((end, slot)));
+        }
+        let mut order: Vec<usize> = (0..slots.len()).collect();
+        order.sort_by(|&a, &b| slots[b].0.cmp(&slots[a].0).then(slots[b].1.total_cmp(&slots[a].1)));
+        let mut offsets = vec![0; slots.len()];
+        for slot in order {
+            offsets[slot] = self.bytes;
+            self.bytes += slots[slot].0;
+        }
+        slot_of.into_iter().map(|slot| offsets[slot]).collect()
+    }
+}
+
+fn leader(leaders: &mut [usize], mut web: usize) -> usize {
+    while leaders[web] != web {
+        leaders[web] = leaders[leaders[web]];
+        web = leaders[web];
+    }
+    web
+}

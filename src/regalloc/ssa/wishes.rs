@@ -1,0 +1,300 @@
+//! Works out, from the bottom up, which registers each value would like.
+
+use super::program::{Mask, Program, Step, class_mask};
+use super::residency::Residency;
+use crate::cfg::Block;
+use crate::machine::{Function, Inst, Kind, Operand, Reg};
+use crate::schedule::commuting_partner;
+
+/// The cost of sitting in the register that a later value must end up in, in moves.
+const RIVALRY: f32 = 0.15;
+
+/// What the rest of one stay in a register asks for.
+#[derive(Clone, Copy, Default)]
+pub struct Wish {
+    /// For each register of the class, the expected number of moves that it would cause.
+    pub costs: [f32; 16],
+    /// The entry of a join that the value flows into, whose register is not known yet.
+    pub target: Option<u32>,
+    /// The cost of missing the target's register.
+    pub pull: f32,
+    /// The encoding of the fixed register in which the stay ends.
+    ends_in: Option<u8>,
+}
+
+impl Wish {
+    fn add(&mut self, other: &Wish) {
+        for (cost, other) in self.costs.iter_mut().zip(other.costs) {
+            *cost += other;
+        }
+        self.aim(other.target, other.pull);
+        self.ends_in = self.ends_in.or(other.ends_in);
+    }
+
+    fn aim(&mut self, target: Option<u32>, pull: f32) {
+        if target == self.target {
+            self.pull += pull;
+        } else if pull > self.pull {
+            (self.target, self.pull) = (target, pull);
+        }
+    }
+
+    fn cheapest(&self, among: Mask) -> f32 {
+        lanes(among).map(|lane| self.costs[lane]).fold(f32::INFINITY, f32::min)
+    }
+}
+
+/// The encodings of the registers in a set, which are of one class.
+fn lanes(mask: Mask) -> impl Iterator<Item = usize> {
+    super::program::members(mask).map(|real| real.encoding().into())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct WishId(u32);
+
+impl WishId {
+    /// Any register will do.
+    pub const NONE: WishId = WishId(0);
+}
+
+pub struct Wishes(Vec<Wish>);
+
+impl std::ops::Index<WishId> for Wishes {
+    type Output = Wish;
+
+    fn index(&self, id: WishId) -> &Wish {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl Wishes {
+    /// Sets `wish` in the entries, and in the touches that bring a value into a register.
+    pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
+        let mut walk = Walk {
+            wishes: Wishes(vec![Wish::default()]),
+            at_definition: vec![WishId::NONE; program.values.len()],
+            staying: Vec::with_capacity(32),
+            weight: 0.0,
+            program,
+            residency,
+        };
+        for (block, code) in function.blocks.iter().rev() {
+            walk.weight = walk.program.weight(block);
+            walk.leave(block);
+            let steps = walk.program.blocks[block].steps.clone();
+            for (index, inst) in steps.zip(&code.insts).rev() {
+                walk.step(walk.program.steps[index], inst);
+            }
+            walk.enter(block);
+        }
+        walk.wishes
+    }
+
+    /// Gives `id` a wish of its own if it has none.
+    fn edit(&mut self, id: &mut WishId) -> &mut Wish {
+        if *id == WishId::NONE {
+            *id = WishId(self.0.len() as u32);
+            self.0.push(Wish::default());
+        }
+        &mut self.0[id.0 as usize]
+    }
+
+    fn merge(&mut self, into: &mut WishId, from: WishId) {
+        if from != WishId::NONE {
+            let from = self[from];
+            self.edit(into).add(&from);
+        }
+    }
+}
+
+struct Walk<'a> {
+    program: &'a mut Program,
+    residency: &'a mut Residency,
+    wishes: Wishes,
+    at_definition: Vec<WishId>,
+    /// The values in registers at this point.
+    staying: Vec<(Reg, WishId)>,
+    weight: f32,
+}
+
+impl Walk<'_> {
+    /// The position of `value` in `staying`, where it is added if need be.
+    fn stay(&mut self, value: Reg) -> usize {
+        let found = self.staying.iter().position(|&(other, _)| other == value);
+        found.unwrap_or_else(|| {
+            self.staying.push((value, WishId::NONE));
+            self.staying.len() - 1
+        })
+    }
+
+    fn wish_of(&mut self, value: Reg) -> &mut Wish {
+        let at = self.stay(value);
+        self.wishes.edit(&mut self.staying[at].1)
+    }
+
+    fn leave(&mut self, block: Block) {
+        for position in 0..self.program.cfg[block].succs.len() {
+            let succ = self.program.cfg[block].succs[position];
+            let entries: smallvec::SmallVec<[usize; 32]> = self.residency.entries_of(succ).collect();
+            for index in entries {
+                let entry = self.residency.entries[index];
+                let value = self.program.source(block, succ, entry.value);
+                if !self.program.blocks[succ].is_join {
+                    let at = self.stay(value);
+                    self.wishes.merge(&mut self.staying[at].1, entry.wish);
+                } else if self.residency.holds_at_exit(block, value) {
+                    let wish = self.across_edge(succ, index);
+                    self.wish_of(value).add(&wish);
+                }
+            }
+        }
+    }
+
+    /// The current block's share of what an entry of a join wishes. No register can cost
+    /// more than the move on the edge that puts it right.
+    fn across_edge(&self, join: Block, index: usize) -> Wish {
+        let entry = self.residency.entries[index];
+        let mut wish = self.wishes[entry.wish];
+        if entry.wish != WishId::NONE {
+            let least = wish.cheapest(self.program.registers(self.program.value(entry.value).class));
+            let is_header = self.program.cfg[join].loop_header == Some(join);
+            let share = if is_header { 1.0 } else { self.weight / self.program.weight(join) };
+            wish.costs = wish.costs.map(|cost| ((cost - least) * share).min(self.weight));
+        }
+        Wish {
+            target: Some(index as u32),
+            pull: self.weight,
+            ..wish
+        }
+    }
+
+    fn enter(&mut self, block: Block) {
+        let entries: smallvec::SmallVec<[usize; 32]> = self.residency.entries_of(block).collect();
+        for index in entries {
+            let value = self.residency.entries[index].value;
+            let at = self.stay(value);
+            let mut wish = self.staying[at].1;
+            if self.program.param_position(block, value).is_some() {
+                self.add_next_iteration(block, value, &mut wish);
+                self.at_definition[value.index()] = wish;
+            }
+            self.residency.entries[index].wish = wish;
+        }
+        self.staying.clear();
+    }
+
+    /// A loop's parameter should be where the value for the next iteration can be too.
+    fn add_next_iteration(&mut self, header: Block, param: Reg, wish: &mut WishId) {
+        for &latch in self.program.cfg[header].preds.iter().filter(|&&pred| pred >= header) {
+            let next = self.at_definition[self.program.source(latch, header, param).index()];
+            if next != WishId::NONE {
+                let costs = self.wishes[next].costs;
+                self.wishes.edit(wish).add(&Wish { costs, ..Wish::default() });
+            }
+        }
+    }
+
+    fn step(&mut self, step: Step, inst: &Inst) {
+        for index in step.defs() {
+            self.begin_stay(index);
+            let touch = self.program.touches[index];
+            self.at_definition[touch.value.index()] = touch.wish;
+        }
+        if step.destroyed | step.fixed_uses != 0 {
+            self.evade(step, inst);
+        }
+        if step.has_tie || matches!(inst.kind, Kind::Copy) {
+            self.follow_ties(step, inst);
+        }
+        if step.fixed_uses != 0 {
+            self.seek_fixed(step, inst);
+        }
+        for index in step.uses() {
+            let touch = self.program.touches[index];
+            if touch.reloaded {
+                self.begin_stay(index);
+            } else {
+                self.stay(touch.value);
+            }
+        }
+    }
+
+    fn begin_stay(&mut self, index: usize) {
+        let value = self.program.touches[index].value;
+        let Some(at) = self.staying.iter().position(|&(other, _)| other == value) else {
+            return;
+        };
+        let (_, wish) = self.staying.swap_remove(at);
+        self.program.touches[index].wish = wish;
+        if let Some(lane) = self.wishes[wish].ends_in {
+            let class = self.program.value(value).class;
+            for (other, wish) in &mut self.staying {
+                if self.program.value(*other).class == class {
+                    self.wishes.edit(wish).costs[usize::from(lane)] += RIVALRY * self.weight;
+                }
+            }
+        }
+    }
+
+    /// What outlives the instruction must move if it is in a register that this one takes.
+    fn evade(&mut self, step: Step, inst: &Inst) {
+        for (value, wish) in &mut self.staying {
+            let registers = self.program.registers(self.program.value(*value).class);
+            let taken = (step.destroyed | step.fixed_uses & !fixed_for(inst, *value)) & registers;
+            if taken != 0 && taken != registers {
+                let wish = self.wishes.edit(wish);
+                let moved = wish.cheapest(registers & !taken) + self.weight;
+                lanes(taken).for_each(|lane| wish.costs[lane] = moved);
+                wish.ends_in = wish.ends_in.filter(|&lane| lanes(taken).all(|l| l != usize::from(lane)));
+            }
+        }
+    }
+
+    /// An input that hands its register to a result wishes what the result does.
+    fn follow_ties(&mut self, step: Step, inst: &Inst) {
+        for (position, operand) in inst.operands.iter().enumerate() {
+            let (output, partner) = match *operand {
+                Operand::Modify { output, .. } => (output, commuting_partner(inst, position)),
+                Operand::Def(output) if !step.has_tie => (output, Some(position + 1)),
+                _ => continue,
+            };
+            let inputs = [Some(position), partner].into_iter().flatten();
+            for input in inputs.flat_map(|at| inst.operands[at].uses()) {
+                let touches = &self.program.touches[step.uses()];
+                if touches.iter().any(|touch| touch.value == input && !touch.keep) {
+                    let at = self.stay(input);
+                    self.wishes.merge(&mut self.staying[at].1, self.at_definition[output.index()]);
+                    // One heir is enough: two would compete for the register.
+                    break;
+                }
+            }
+        }
+    }
+
+    fn seek_fixed(&mut self, step: Step, inst: &Inst) {
+        let weight = self.weight;
+        for index in step.uses() {
+            let touch = self.program.touches[index];
+            let own = fixed_for(inst, touch.value);
+            let others = step.fixed_uses & class_mask(self.program.value(touch.value).class);
+            if own != 0 {
+                let wish = self.wish_of(touch.value);
+                lanes(own).for_each(|lane| wish.costs[lane] -= weight);
+                if !touch.keep {
+                    wish.ends_in = Some((own.trailing_zeros() % 16) as u8);
+                }
+            } else if !touch.keep && others != 0 {
+                let wish = self.wish_of(touch.value);
+                lanes(others).for_each(|lane| wish.costs[lane] += weight);
+            }
+        }
+    }
+}
+
+/// The registers in which the instruction wants `value`.
+pub fn fixed_for(inst: &Inst, value: Reg) -> Mask {
+    inst.operands.iter().fold(0, |mask, operand| match *operand {
+        Operand::FixedUse(used, real) if used == value => mask | super::program::bit(real),
+        _ => mask,
+    })
+}
