@@ -77,7 +77,12 @@ fn check_instructions(function: &Function, job: Job) -> Outcome {
     {
         return Err(format!("{block} is empty"));
     }
-    each_inst(function, |block, _, inst| {
+    each_inst(function, |block, position, inst| {
+        let is_last = position + 1 == function.blocks[block].insts.len();
+        require(
+            inst.is_terminator() == is_last,
+            "a block must end with its only terminator",
+        )?;
         for operand in &inst.operands {
             check_operand(function, operand)?;
         }

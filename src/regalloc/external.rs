@@ -1,13 +1,16 @@
 //! Allocation by regalloc2.
 
-use super::{copy, is_idle_copy, reload, set_def, spill};
+use super::{copy, is_idle_copy, reload, set_def, spill, spill_slot};
+use crate::abi;
 use crate::job::Job;
 use crate::machine::reg::RegSet;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
+use cranelift_codegen::ir::ValueLabel;
 use cranelift_codegen::settings::RegallocAlgorithm;
 use cranelift_codegen::{CodegenError, CodegenResult};
 use regalloc2 as ra;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// regalloc2 counts the spill area in units of this many bytes.
@@ -36,14 +39,12 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
 }
 
 fn environment(job: Job) -> ra::MachineEnv {
-    let (allocatable, saved) = (
-        RegSet(!0x30 & !(u32::from(job.target.flags.enable_pinned_reg()) << 15)),
-        RegSet(0xf008),
-    );
-    let by_class = |regs: u32| [regs & 0xffff, regs & !0xffff, 0].map(|set| preg_set(RegSet(set)));
+    let saved = abi::callee_saved(job);
+    let by_class =
+        |regs| [RegSet::GPRS, RegSet::XMMS, RegSet::EMPTY].map(|class| preg_set(regs & class));
     ra::MachineEnv {
-        preferred_regs_by_class: by_class(allocatable.0 & !saved.0),
-        non_preferred_regs_by_class: by_class(allocatable.0 & saved.0),
+        preferred_regs_by_class: by_class(abi::allocatable(job) - saved),
+        non_preferred_regs_by_class: by_class(saved),
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     }
@@ -113,7 +114,7 @@ impl View {
             let info = &function.cfg[block];
             let first = ra::Inst::new(view.insts.len());
             let mut arguments = Vec::new();
-            for (position, inst) in (1..).zip(&code.insts) {
+            for inst in &code.insts {
                 let start = view.operands.len();
                 let mut clobbers = RegSet(0);
                 if let Kind::Jump = inst.kind {
@@ -124,7 +125,7 @@ impl View {
                 view.insts.push(InstView {
                     operands: start..view.operands.len(),
                     clobbers,
-                    branches: (position == code.insts.len()).then_some(!info.succs.is_empty()),
+                    branches: inst.is_terminator().then_some(!info.succs.is_empty()),
                 });
             }
             view.blocks.push(BlockView {
@@ -250,20 +251,77 @@ impl ra::Function for View {
 fn rewrite(function: &mut Function, output: &ra::Output) {
     function.spill_bytes = output.num_spillslots as u32 * SLOT_BYTES;
     let mut edits = output.edits.iter().peekable();
+    let mut labels = Labels::new(output);
     let mut number = ra::Inst::new(0);
     for code in function.blocks.values_mut() {
         code.params.clear();
-        for mut inst in std::mem::take(&mut code.insts) {
+        for (position, mut inst) in std::mem::take(&mut code.insts).into_iter().enumerate() {
             // No move follows a terminator, so those after an instruction wait for the next.
             let point = ra::ProgPoint::before(number);
             while let Some((_, ra::Edit::Move { from, to })) = edits.next_if(|e| e.0 <= point) {
                 code.insts.extend(transfer(*to, *from));
             }
+            labels.announce(number, position == 0, &mut code.insts);
             assign(&mut inst, output.inst_allocs(number));
             if !is_idle_copy(&inst) {
                 code.insts.push(inst);
             }
             number = number.next();
+        }
+    }
+}
+
+/// Follows the values that a debugger asks for.
+struct Labels {
+    /// The instruction from which a label is in a place, or no longer is; the latest first.
+    changes: Vec<(ra::Inst, bool, u32, ra::Allocation)>,
+    /// Where a label has several places, the last one holds its newest value.
+    places: BTreeMap<u32, Vec<ra::Allocation>>,
+}
+
+impl Labels {
+    fn new(output: &ra::Output) -> Labels {
+        let following = |point: ra::ProgPoint| point.next().inst();
+        let mut changes = Vec::new();
+        for &(label, from, to, place) in &output.debug_locations {
+            if following(from) < following(to) {
+                changes.push((following(from), true, label, place));
+                changes.push((following(to), false, label, place));
+            }
+        }
+        changes.sort_by_key(|&(inst, begins, ..)| std::cmp::Reverse((inst, begins)));
+        Labels {
+            changes,
+            places: BTreeMap::new(),
+        }
+    }
+
+    /// Says what changes just before `inst`, or at the start of a block all that holds.
+    fn announce(&mut self, inst: ra::Inst, starts_block: bool, out: &mut Vec<Inst>) {
+        let mut changed = BTreeSet::new();
+        while let Some((_, begins, label, place)) = self.changes.pop_if(|change| change.0 <= inst) {
+            let places = self.places.entry(label).or_default();
+            if begins {
+                places.push(place);
+            } else if let Some(at) = places.iter().position(|&other| other == place) {
+                places.remove(at);
+            }
+            if places.is_empty() {
+                self.places.remove(&label);
+            }
+            changed.insert(label);
+        }
+        if starts_block {
+            changed = self.places.keys().copied().collect();
+        }
+        for label in changed {
+            let place = self.places.get(&label).and_then(|places| places.last());
+            let operand =
+                place.map(|&place| real(place).map_or(spill_slot(offset(place)), Operand::Use));
+            out.push(Inst::new(
+                Kind::ValueLabel(ValueLabel::from_u32(label)),
+                operand,
+            ));
         }
     }
 }

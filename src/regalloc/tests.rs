@@ -4,15 +4,24 @@ use crate::Options;
 use crate::cfg::Block;
 use crate::cond::Cond;
 use crate::job::Job;
-use crate::machine::reg::{RAX, RCX, RDI, RDX, RSI, RegSet, R8, XMM0};
-use crate::machine::{Address, Base, BlockCode, Class, FlagsUse, Function, Inst, Kind, Operand, Reg, verify};
+use crate::machine::reg::{R8, RAX, RCX, RDI, RDX, RSI, RegSet, XMM0};
+use crate::machine::{
+    Address, Base, BlockCode, Class, FlagsUse, Function, Inst, Kind, Operand, Reg, verify,
+};
 use crate::target::Target;
 use crate::types::Type;
 use Operand::{Clobbers, Def, EarlyDef, FixedDef, FixedUse, LateUse, Mem, Modify, Use};
 use cranelift_codegen::{ir, isa, settings};
 use iced_x86::Code;
 
-const TYPES: [Type; 6] = [Type::I8, Type::I32, Type::I64, Type::I64, Type::F64, Type::I32X4];
+const TYPES: [Type; 6] = [
+    Type::I8,
+    Type::I32,
+    Type::I64,
+    Type::I64,
+    Type::F64,
+    Type::I32X4,
+];
 
 struct Generator {
     random: fastrand::Rng,
@@ -51,7 +60,10 @@ impl Generator {
         self.function.cfg.add_block(None, cold, idom);
         let params: Vec<Reg> = types.iter().map(|&ty| self.function.new_reg(ty)).collect();
         self.scope.extend(&params);
-        self.block = self.function.blocks.push(BlockCode { params, insts: Vec::new() });
+        self.block = self.function.blocks.push(BlockCode {
+            params,
+            insts: Vec::new(),
+        });
         self.block
     }
 
@@ -67,57 +79,94 @@ impl Generator {
             Class::of(own) == Class::of(ty) && own.bits() >= ty.bits()
         };
         let skipped = self.random.usize(..self.reach);
-        let found = self.scope.iter().rev().filter(fits).take(skipped + 1).last().copied();
-        found.filter(|_| self.random.u8(..12) > 0).unwrap_or_else(|| {
-            let reg = self.function.new_reg(ty);
-            let id = self.function.constant(ty.mask() / self.random.u128(1..4) * self.random.u128(..2));
-            self.push(Inst::new(Kind::Constant(id), [Def(reg)]));
-            reg
-        })
+        let found = self
+            .scope
+            .iter()
+            .rev()
+            .filter(fits)
+            .take(skipped + 1)
+            .last()
+            .copied();
+        found
+            .filter(|_| self.random.u8(..12) > 0)
+            .unwrap_or_else(|| {
+                let reg = self.function.new_reg(ty);
+                let id = self
+                    .function
+                    .constant(ty.mask() / self.random.u128(1..4) * self.random.u128(..2));
+                self.push(Inst::new(Kind::Constant(id), [Def(reg)]));
+                reg
+            })
     }
 
     fn types(&mut self, most: usize) -> Vec<Type> {
-        (0..self.random.usize(..=most)).map(|_| TYPES[self.random.usize(..TYPES.len())]).collect()
+        (0..self.random.usize(..=most))
+            .map(|_| TYPES[self.random.usize(..TYPES.len())])
+            .collect()
     }
 
     fn instruction(&mut self) {
         let [a, b, c] = [(); 3].map(|()| self.pick(Type::I64));
         let [x, y] = [(); 2].map(|()| self.function.new_reg(Type::I64));
         let tied = |input, output| Modify { input, output };
-        let address = Address { index: Some(b), ..Address::new(Base::Reg(a), 8) };
+        let address = Address {
+            index: Some(b),
+            ..Address::new(Base::Reg(a), 8)
+        };
         let inst = match self.random.u8(..14) {
             0 => Inst::real(Code::Sub_r64_rm64, [tied(a, x), Use(b)]),
-            1 | 2 => Inst { commutative: true, ..Inst::real(Code::Add_r64_rm64, [tied(a, x), Use(b)]) },
+            1 | 2 => Inst {
+                commutative: true,
+                ..Inst::real(Code::Add_r64_rm64, [tied(a, x), Use(b)])
+            },
             3 => Inst::real(Code::Shl_rm64_CL, [tied(a, x), FixedUse(b, RCX)]),
             4 => {
-                let fixed = [FixedUse(b, RAX), FixedUse(c, RDX), FixedDef(x, RAX), FixedDef(y, RDX)];
+                let fixed = [
+                    FixedUse(b, RAX),
+                    FixedUse(c, RDX),
+                    FixedDef(x, RAX),
+                    FixedDef(y, RDX),
+                ];
                 Inst::real(Code::Div_rm64, [Use(a)].into_iter().chain(fixed))
             }
             5 => Inst::real(Code::Xadd_rm64_r64, [tied(a, x), tied(b, y)]),
-            6 => Inst::real(Code::Imul_r64_rm64, [EarlyDef(x), Use(a), LateUse(b), Def(y)]),
+            6 => Inst::real(
+                Code::Imul_r64_rm64,
+                [EarlyDef(x), Use(a), LateUse(b), Def(y)],
+            ),
             7 => Inst::new(Kind::Copy, [Def(x), Use(a)]),
             8 => return self.call(),
             9 | 10 => {
                 let (left, right) = (self.pick(Type::I32X4), self.pick(Type::I32X4));
                 let sum = tied(left, self.function.new_reg(Type::I32X4));
-                Inst { commutative: true, ..Inst::real(Code::Paddd_xmm_xmmm128, [sum, Use(right)]) }
+                Inst {
+                    commutative: true,
+                    ..Inst::real(Code::Paddd_xmm_xmmm128, [sum, Use(right)])
+                }
             }
             _ => {
                 let ty = TYPES[self.random.usize(..TYPES.len())];
                 match self.random.bool() {
                     true => Inst::new(Kind::Store(ty), [Mem(address), Use(self.pick(ty))]),
-                    false => Inst::new(Kind::Load(ty), [Def(self.function.new_reg(ty)), Mem(address)]),
+                    false => Inst::new(
+                        Kind::Load(ty),
+                        [Def(self.function.new_reg(ty)), Mem(address)],
+                    ),
                 }
             }
         };
-        self.scope.extend(inst.operands.iter().filter_map(|operand| operand.def()));
+        self.scope
+            .extend(inst.operands.iter().filter_map(|operand| operand.def()));
         self.push(inst);
     }
 
     /// Has the constraints of an indirect call.
     fn call(&mut self) {
         let mut operands = vec![Use(self.pick(Type::I64))];
-        for real in [RDI, RSI, RDX, RCX, R8].into_iter().take(self.random.usize(..6)) {
+        for real in [RDI, RSI, RDX, RCX, R8]
+            .into_iter()
+            .take(self.random.usize(..6))
+        {
             operands.push(FixedUse(self.pick(Type::I32), real));
         }
         operands.push(FixedUse(self.pick(Type::F64), XMM0));
@@ -130,9 +179,18 @@ impl Generator {
     fn branch(&mut self) -> Block {
         let (value, flags) = (self.pick(Type::I32), self.function.new_flags());
         let test = Inst::real(Code::Test_rm32_r32, [Use(value), Use(value)]);
-        self.push(Inst { flags_out: Some(flags), ..test });
-        let flags_in = Some(FlagsUse { flags, cond: Cond::E });
-        self.push(Inst { flags_in, ..Inst::new(Kind::Branch, []) });
+        self.push(Inst {
+            flags_out: Some(flags),
+            ..test
+        });
+        let flags_in = Some(FlagsUse {
+            flags,
+            cond: Cond::E,
+        });
+        self.push(Inst {
+            flags_in,
+            ..Inst::new(Kind::Branch, [])
+        });
         self.block
     }
 
@@ -144,7 +202,9 @@ impl Generator {
 
     fn join(&mut self, idom: Block, preds: &[Block], types: &[Type]) -> Block {
         let join = self.start_block(Some(idom), types);
-        preds.iter().for_each(|&pred| self.function.cfg.connect(pred, join));
+        preds
+            .iter()
+            .for_each(|&pred| self.function.cfg.connect(pred, join));
         join
     }
 
@@ -209,17 +269,28 @@ pub fn with_job(options: &Options, test: impl FnOnce(Job)) {
     let isa = isa.finish(settings::Flags::new(flags)).unwrap();
     let mut func = ir::Function::new();
     func.signature.call_conv = isa::CallConv::SystemV;
-    test(Job { func: &func, target: &Target::new(&*isa), options });
+    test(Job {
+        func: &func,
+        target: &Target::new(&*isa),
+        options,
+    });
 }
 
 fn allocate_random_functions(use_regalloc2: bool, count: u64) {
-    let options = Options { verify: true, use_regalloc2, ..Options::default() };
+    let options = Options {
+        verify: true,
+        use_regalloc2,
+        ..Options::default()
+    };
     with_job(&options, |job| {
         for seed in 0..count {
             let mut function = random_function(seed);
             verify::scheduled(&function, job).unwrap();
             if let Err(error) = super::run(&mut function, job) {
-                panic!("seed {seed}: {error:?}\n{}\n{function}", random_function(seed));
+                panic!(
+                    "seed {seed}: {error:?}\n{}\n{function}",
+                    random_function(seed)
+                );
             }
             verify::allocated(&function, job).unwrap();
         }

@@ -162,7 +162,8 @@ impl Folder<'_> {
         let Kind::Constant(id) = self.insts[position].kind else {
             return None;
         };
-        Memory::of_constant(self.function, reg, id).filter(|_| !self.in_loop && self.usage.of(reg) == 1)
+        Memory::of_constant(self.function, reg, id)
+            .filter(|_| !self.in_loop && self.usage.of(reg) == 1)
     }
 
     fn store_immediate(&mut self, store: usize, ty: Type, value: Reg) {

@@ -2,7 +2,9 @@
 
 use super::flags::{COMPARES_WITH_IMM8, tested_reg, width};
 use super::uses;
-use crate::machine::{Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot};
+use crate::machine::{
+    Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot,
+};
 use iced_x86::Mnemonic;
 
 /// A place in memory that holds the value of a register.
@@ -19,7 +21,8 @@ pub struct Memory {
 impl Memory {
     /// The pool entry of a constant that would have to be loaded into `reg`.
     pub fn of_constant(function: &Function, reg: Reg, id: ConstantId) -> Option<Memory> {
-        let is_loaded = function.class(reg) == Class::Xmm && !matches!(function.constants[id], 0 | u128::MAX);
+        let is_loaded =
+            function.class(reg) == Class::Xmm && !matches!(function.constants[id], 0 | u128::MAX);
         is_loaded.then_some(Memory {
             address: Address::new(Base::Constant(id), 0),
             bytes: 16,

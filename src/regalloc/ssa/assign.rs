@@ -131,7 +131,11 @@ pub fn run(
         function.blocks[block].insts = insts;
         assigner.leave();
     }
-    for join in program.cfg.blocks().filter(|&block| program.blocks[block].is_join) {
+    for join in program
+        .cfg
+        .blocks()
+        .filter(|&block| program.blocks[block].is_join)
+    {
         assigner.connect(join);
     }
     Ok(assigner.edits)
@@ -143,11 +147,17 @@ impl Assigner<'_> {
     }
 
     fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
-        self.exit(block).iter().copied().find(|held| held.value == value)
+        self.exit(block)
+            .iter()
+            .copied()
+            .find(|held| held.value == value)
     }
 
     fn seats_of(&self, block: Block) -> Mask {
-        let seats = self.residency.entries_of(block).filter_map(|index| self.seats[index].real);
+        let seats = self
+            .residency
+            .entries_of(block)
+            .filter_map(|index| self.seats[index].real);
         seats.fold(0, |mask, real| mask | bit(real))
     }
 
@@ -166,16 +176,24 @@ impl Assigner<'_> {
             self.inherit();
         }
         let ahead = [self.program.cfg[block].loop_header, self.next_join()];
-        self.reserved = ahead.into_iter().flatten().fold(0, |mask, join| mask | self.seats_of(join));
+        self.reserved = ahead
+            .into_iter()
+            .flatten()
+            .fold(0, |mask, join| mask | self.seats_of(join));
     }
 
     fn inherit(&mut self) {
         let (block, residency) = (self.block, self.residency);
         for at in self.exit_ranges[self.program.cfg[block].preds[0]].clone() {
             let held = self.exits[at];
-            let mut entries = residency.entries_of(block).map(|index| residency.entries[index]);
+            let mut entries = residency
+                .entries_of(block)
+                .map(|index| residency.entries[index]);
             if let Some(entry) = entries.find(|entry| entry.value == held.value) {
-                self.settle(Held { wish: entry.wish, ..held });
+                self.settle(Held {
+                    wish: entry.wish,
+                    ..held
+                });
             } else if self.liveness.get(block, held.value).is_some() {
                 self.save(self.program.blocks[block].steps.start, held);
             }
@@ -190,7 +208,11 @@ impl Assigner<'_> {
             let entry = self.residency.entries[index];
             let mut costs = self.costs(entry.wish, Some(index));
             let mut stored = program.param_position(block, entry.value).is_none();
-            for &pred in program.cfg[block].preds.iter().filter(|&&pred| pred < block) {
+            for &pred in program.cfg[block]
+                .preds
+                .iter()
+                .filter(|&&pred| pred < block)
+            {
                 if let Some(held) = self.at_exit(pred, program.source(pred, block, entry.value)) {
                     // At equal cost, not moving is the smaller code.
                     costs[usize::from(held.real.encoding())] -= program.weight(pred) * 1.01;
@@ -208,11 +230,20 @@ impl Assigner<'_> {
         bids.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, index, costs) in &bids {
             let entry = self.residency.entries[*index];
-            let free = program.registers(program.value(entry.value).class) & !self.registers.occupied;
-            let seat = Seat { real: self.cheapest(free, costs), ..self.seats[*index] };
+            let free =
+                program.registers(program.value(entry.value).class) & !self.registers.occupied;
+            let seat = Seat {
+                real: self.cheapest(free, costs),
+                ..self.seats[*index]
+            };
             self.seats[*index] = seat;
             let Some(real) = seat.real else { continue };
-            self.settle(Held { value: entry.value, real, stored: seat.stored, wish: entry.wish });
+            self.settle(Held {
+                value: entry.value,
+                real,
+                stored: seat.stored,
+                wish: entry.wish,
+            });
             if program.param_position(block, entry.value).is_some() {
                 let step = program.blocks[block].steps.start as u32;
                 self.edits.births[entry.value.index()] = Some(Birth { step, real });
@@ -222,15 +253,22 @@ impl Assigner<'_> {
 
     fn leave(&mut self) {
         let first = self.exits.len();
-        self.exits.extend(members(self.registers.occupied).map(|real| self.registers.get(real)));
+        self.exits
+            .extend(members(self.registers.occupied).map(|real| self.registers.get(real)));
         self.exit_ranges[self.block] = first..self.exits.len();
         let Some(join) = self.next_join().filter(|&join| join > self.block) else {
             return;
         };
         for index in self.residency.entries_of(join) {
-            let source = self.program.source(self.block, join, self.residency.entries[index].value);
+            let source = self
+                .program
+                .source(self.block, join, self.residency.entries[index].value);
             let seat = &mut self.seats[index];
-            if let Some(real) = self.registers.find(source).filter(|_| self.weight > seat.weight) {
+            if let Some(real) = self
+                .registers
+                .find(source)
+                .filter(|_| self.weight > seat.weight)
+            {
                 (seat.real, seat.weight) = (Some(real), self.weight);
             }
         }
@@ -241,14 +279,21 @@ impl Assigner<'_> {
         let (program, residency) = (self.program, self.residency);
         let seated = |index: usize| {
             let Seat { real, stored, .. } = self.seats[index];
-            Some(Held { value: residency.entries[index].value, real: real?, stored, wish: WishId::NONE })
+            Some(Held {
+                value: residency.entries[index].value,
+                real: real?,
+                stored,
+                wish: WishId::NONE,
+            })
         };
         let seated: SmallVec<[Held; 16]> = residency.entries_of(join).filter_map(seated).collect();
         let seat_of = |value| seated.iter().find(|seat| seat.value == value);
         let occupied = seated.iter().fold(0, |mask, seat| mask | bit(seat.real));
         let live = self.liveness.of(join).iter().map(|live| live.value);
         let slot_params: Vec<Reg> = live
-            .filter(|&value| program.param_position(join, value).is_some() && seat_of(value).is_none())
+            .filter(|&value| {
+                program.param_position(join, value).is_some() && seat_of(value).is_none()
+            })
             .collect();
         for &pred in &program.cfg[join].preds {
             let jump = program.blocks[pred].steps.end - 1;
@@ -265,13 +310,19 @@ impl Assigner<'_> {
             }
             let first = self.edits.moves.len();
             let in_registers = seated.iter().map(|seat| (seat.real, seat.value));
-            for (to, wanted) in in_registers.chain(slot_params.iter().map(|&param| (param, param))) {
+            for (to, wanted) in in_registers.chain(slot_params.iter().map(|&param| (param, param)))
+            {
                 let value = program.source(pred, join, wanted);
                 let held = self.at_exit(pred, value);
                 let from = held.map_or(value, |held| held.real);
                 if from != to {
                     let is_home = held.is_none_or(|held| held.stored);
-                    self.edits.moves.push(Move { to, from, value, is_home });
+                    self.edits.moves.push(Move {
+                        to,
+                        from,
+                        value,
+                        is_home,
+                    });
                 }
             }
             self.edits.shuffle(jump, first, occupied);
@@ -302,7 +353,11 @@ impl Assigner<'_> {
         let mut wish = &self.wishes[wish];
         let (mut costs, mut pull) = (wish.costs, wish.pull);
         for _ in 0..LOOKAHEAD {
-            let Some(target) = wish.target.map(|t| t as usize).filter(|&t| Some(t) != own_entry) else {
+            let Some(target) = wish
+                .target
+                .map(|t| t as usize)
+                .filter(|&t| Some(t) != own_entry)
+            else {
                 break;
             };
             if let Some(real) = self.seats[target].real {
@@ -320,8 +375,15 @@ impl Assigner<'_> {
         if wish != WishId::NONE {
             return self.cheapest(free, &self.costs(wish, None));
         }
-        let shunned = [self.reserved | self.program.callee_saved, self.reserved | self.untouched, self.untouched, 0];
-        shunned.into_iter().find_map(|shunned| members(free & !shunned).next())
+        let shunned = [
+            self.reserved | self.program.callee_saved,
+            self.reserved | self.untouched,
+            self.untouched,
+            0,
+        ];
+        shunned
+            .into_iter()
+            .find_map(|shunned| members(free & !shunned).next())
     }
 
     /// Among equals, the registers that calls destroy go first, and of those the ones
@@ -331,7 +393,8 @@ impl Assigner<'_> {
         let mut best = None;
         for real in members(free & !saved).chain(members(free & saved)) {
             let extra = |mask: Mask, cost: f32| if mask & bit(real) != 0 { cost } else { 0.0 };
-            let extra = extra(self.reserved, RESERVED_COST) + extra(self.untouched, FIRST_SAVE_COST);
+            let extra =
+                extra(self.reserved, RESERVED_COST) + extra(self.untouched, FIRST_SAVE_COST);
             let cost = costs[usize::from(real.encoding())] + extra * self.weight;
             if best.is_none_or(|(_, least)| cost < least) {
                 best = Some((real, cost));

@@ -41,8 +41,17 @@ struct Checker<'a> {
 }
 
 pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Result<(), String> {
-    let mut checker = Checker { before, constants: vec![None; before.reg_count()], state: State::default() };
-    for (value, id) in before.blocks.values().flat_map(|code| &code.insts).filter_map(lazy_constant) {
+    let mut checker = Checker {
+        before,
+        constants: vec![None; before.reg_count()],
+        state: State::default(),
+    };
+    for (value, id) in before
+        .blocks
+        .values()
+        .flat_map(|code| &code.insts)
+        .filter_map(lazy_constant)
+    {
         checker.constants[value.index()] = Some(id);
     }
     let mut starts = vec![0];
@@ -56,11 +65,18 @@ pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Resu
     while let Some(block) = pending.pop_first() {
         checker.state = entries[&block].clone();
         let provenance = &provenance[starts[block.as_u32() as usize]..];
-        checker.block(block, &after.blocks[block].insts, provenance).map_err(|why| format!("{block}: {why}"))?;
+        checker
+            .block(block, &after.blocks[block].insts, provenance)
+            .map_err(|why| format!("{block}: {why}"))?;
         for &succ in &before.cfg[block].succs {
-            let changed = match entries.get_mut(&succ).filter(|_| before.cfg[succ].preds.len() > 1) {
+            let changed = match entries
+                .get_mut(&succ)
+                .filter(|_| before.cfg[succ].preds.len() > 1)
+            {
                 Some(entry) => entry.meet(&checker.state),
-                None => entries.insert(succ, checker.state.clone()).as_ref() != Some(&checker.state),
+                None => {
+                    entries.insert(succ, checker.state.clone()).as_ref() != Some(&checker.state)
+                }
             };
             pending.extend(changed.then_some(succ));
         }
@@ -90,9 +106,15 @@ impl State {
 
     fn set(&mut self, place: Place, contents: Contents) {
         if let Place::Slot(offset, bytes) = place {
-            let nearby = self.0.range(Place::Slot(offset - 15, 0)..Place::Slot(offset + bytes as i32, 0));
+            let nearby = self
+                .0
+                .range(Place::Slot(offset - 15, 0)..Place::Slot(offset + bytes as i32, 0));
             let overlaps = |place: &Place| matches!(*place, Place::Slot(at, size) if at + size as i32 > offset);
-            for stale in nearby.map(|(&place, _)| place).filter(overlaps).collect::<Vec<_>>() {
+            for stale in nearby
+                .map(|(&place, _)| place)
+                .filter(overlaps)
+                .collect::<Vec<_>>()
+            {
                 self.0.remove(&stale);
             }
         }
@@ -101,15 +123,22 @@ impl State {
 
     /// What a read of `bytes` finds. It may not go beyond what was stored.
     fn load(&self, offset: i32, bytes: u32) -> Contents {
-        let mut stored = self.0.range(Place::Slot(offset, bytes)..=Place::Slot(offset, WHOLE));
-        stored.next().map(|(_, contents)| contents.clone()).unwrap_or_default()
+        let mut stored = self
+            .0
+            .range(Place::Slot(offset, bytes)..=Place::Slot(offset, WHOLE));
+        stored
+            .next()
+            .map(|(_, contents)| contents.clone())
+            .unwrap_or_default()
     }
 }
 
 impl Checker<'_> {
     fn symbol(&self, value: Reg) -> Symbol {
         let constant = self.constants[value.index()];
-        constant.map_or(Symbol::Value(value), |id| Symbol::Constant(self.before.constants[id]))
+        constant.map_or(Symbol::Value(value), |id| {
+            Symbol::Constant(self.before.constants[id])
+        })
     }
 
     /// What is left of `contents` in its low `bytes`, with zeros above.
@@ -126,14 +155,21 @@ impl Checker<'_> {
         contents
     }
 
-    fn block(&mut self, block: Block, insts: &[Inst], provenance: &[Option<u32>]) -> Result<(), String> {
+    fn block(
+        &mut self,
+        block: Block,
+        insts: &[Inst],
+        provenance: &[Option<u32>],
+    ) -> Result<(), String> {
         let mut originals = (0..).zip(&self.before.blocks[block].insts);
         for (inst, &position) in insts.iter().zip(provenance) {
             let outcome = match position {
                 None => self.inserted(inst),
                 Some(position) => loop {
                     match originals.next() {
-                        Some((at, original)) if at == position => break self.kept(block, original, inst),
+                        Some((at, original)) if at == position => {
+                            break self.kept(block, original, inst);
+                        }
                         Some((_, original)) => self.dropped(original)?,
                         None => break Err("it is out of order".into()),
                     }
@@ -141,7 +177,9 @@ impl Checker<'_> {
             };
             outcome.map_err(|why| format!("`{inst}`: {why}"))?;
         }
-        originals.next().map_or(Ok(()), |(_, lost)| Err(format!("`{lost}` is missing")))
+        originals
+            .next()
+            .map_or(Ok(()), |(_, lost)| Err(format!("`{lost}` is missing")))
     }
 
     fn inserted(&mut self, inst: &Inst) -> Result<(), String> {
@@ -149,19 +187,51 @@ impl Checker<'_> {
         let constant = |bits| Contents::from([(Symbol::Constant(bits), WHOLE)]);
         let (place, contents) = match (&inst.kind, &inst.operands[..]) {
             (Kind::Copy, &[Def(to), Use(from)]) => (Place::Real(to), self.state.get(from)),
-            (&Kind::Constant(id), &[Def(to)]) => (Place::Real(to), constant(self.before.constants[id])),
-            (Kind::Load(ty), &[Def(to), Mem(Address { base: Base::Spills, disp, .. })]) => {
-                (Place::Real(to), self.cut(self.state.load(disp, ty.bytes()), ty.bytes()))
+            (Kind::Real(Code::Mov_r32_rm32), &[Def(to), Use(from)]) => {
+                (Place::Real(to), self.cut(self.state.get(from), 4))
             }
-            (Kind::Store(ty), &[Mem(Address { base: Base::Spills, disp, .. }), from]) => {
+            (&Kind::Constant(id), &[Def(to)]) => {
+                (Place::Real(to), constant(self.before.constants[id]))
+            }
+            (
+                Kind::Load(ty),
+                &[
+                    Def(to),
+                    Mem(Address {
+                        base: Base::Spills,
+                        disp,
+                        ..
+                    }),
+                ],
+            ) => (
+                Place::Real(to),
+                self.cut(self.state.load(disp, ty.bytes()), ty.bytes()),
+            ),
+            (
+                Kind::Store(ty),
+                &[
+                    Mem(Address {
+                        base: Base::Spills,
+                        disp,
+                        ..
+                    }),
+                    from,
+                ],
+            ) => {
                 let contents = match from {
                     Use(from) => self.state.get(from),
                     Imm(value) => constant(value as u128 & ty.mask()),
                     _ => Contents::new(),
                 };
-                (Place::Slot(disp, ty.bytes()), self.cut(contents, ty.bytes()))
+                (
+                    Place::Slot(disp, ty.bytes()),
+                    self.cut(contents, ty.bytes()),
+                )
             }
-            (Kind::Real(Code::Xchg_rm64_r64), &[Modify { input: a, .. }, Modify { input: b, .. }]) => {
+            (
+                Kind::Real(Code::Xchg_rm64_r64),
+                &[Modify { input: a, .. }, Modify { input: b, .. }],
+            ) => {
                 let old = self.state.get(b);
                 self.state.set(Place::Real(b), self.state.get(a));
                 (Place::Real(a), old)
@@ -175,7 +245,9 @@ impl Checker<'_> {
     fn dropped(&mut self, original: &Inst) -> Result<(), String> {
         match (&original.kind, &original.operands[..]) {
             _ if lazy_constant(original).is_some() => {}
-            (Kind::Copy, [to, from]) => self.rename(&Vec::from_iter(to.def().into_iter().zip(from.uses()))),
+            (Kind::Copy, [to, from]) => {
+                self.rename(&Vec::from_iter(to.def().into_iter().zip(from.uses())))
+            }
             _ => return Err(format!("`{original}` is missing")),
         }
         Ok(())
@@ -183,7 +255,8 @@ impl Checker<'_> {
 
     /// Gives each value a second name, all at once.
     fn rename(&mut self, pairs: &[(Reg, Reg)]) {
-        let new_names: BTreeSet<Symbol> = pairs.iter().map(|&(new, _)| Symbol::Value(new)).collect();
+        let new_names: BTreeSet<Symbol> =
+            pairs.iter().map(|&(new, _)| Symbol::Value(new)).collect();
         let mut names: BTreeMap<Symbol, Vec<Reg>> = BTreeMap::new();
         for &(new, old) in pairs {
             let symbol = self.symbol(old);
@@ -216,7 +289,8 @@ impl Checker<'_> {
         }
         let mut commuted = original.operands.clone();
         for at in 0..original.operands.len() {
-            let partner = commuting_partner(original, at).and_then(|p| original.operands[p].uses().next());
+            let partner =
+                commuting_partner(original, at).and_then(|p| original.operands[p].uses().next());
             commuted[at].map_uses(|value| partner.unwrap_or(value));
         }
         if !self.reads_match(&original.operands, inst) && !self.reads_match(&commuted, inst) {
@@ -225,34 +299,50 @@ impl Checker<'_> {
         check_overlaps(inst)?;
         for operand in &inst.operands {
             if let Operand::Clobbers(regs) = operand {
-                regs.iter().for_each(|real| self.state.set(Place::Real(real), Contents::new()));
+                regs.iter()
+                    .for_each(|real| self.state.set(Place::Real(real), Contents::new()));
             }
         }
         for (wanted, given) in original.operands.iter().zip(&inst.operands) {
-            if let (Some(value), Some(real)) = (wanted.def().filter(|v| !v.is_real()), given.def()) {
+            if let (Some(value), Some(real)) = (wanted.def().filter(|v| !v.is_real()), given.def())
+            {
                 // What an earlier iteration left under this name is stale.
-                self.state.0.values_mut().for_each(|contents| _ = contents.remove(&Symbol::Value(value)));
-                self.state.set(Place::Real(real), Contents::from([(Symbol::Value(value), WHOLE)]));
+                self.state
+                    .0
+                    .values_mut()
+                    .for_each(|contents| _ = contents.remove(&Symbol::Value(value)));
+                self.state.set(
+                    Place::Real(real),
+                    Contents::from([(Symbol::Value(value), WHOLE)]),
+                );
             }
         }
         Ok(())
     }
 
     fn holds(&self, contents: &Contents, value: Reg) -> bool {
-        contents.get(&self.symbol(value)).is_some_and(|&right| right >= self.before.reg_type(value).bytes())
+        contents
+            .get(&self.symbol(value))
+            .is_some_and(|&right| right >= self.before.reg_type(value).bytes())
     }
 
     fn reads_match(&self, wanted: &[Operand], inst: &Inst) -> bool {
         let matches = |(wanted, given): (&Operand, &Operand)| match (*wanted, *given) {
             (Operand::Use(value), Operand::Mem(address)) => match (address.base, inst.form()) {
                 (Base::Constant(id), _) => self.constants[value.index()] == Some(id),
-                (Base::Spills, Some(form)) => self.holds(&self.state.load(address.disp, form.memory_bytes), value),
+                (Base::Spills, Some(form)) => {
+                    self.holds(&self.state.load(address.disp, form.memory_bytes), value)
+                }
                 _ => false,
             },
             // A `test` of a slot with itself has become a compare with zero.
             (Operand::Use(_), Operand::Imm(0)) => matches!(inst.operands[0], Operand::Mem(_)),
             _ => wanted.uses().zip(given.uses()).all(|(value, real)| {
-                if value.is_real() { value == real } else { self.holds(&self.state.get(real), value) }
+                if value.is_real() {
+                    value == real
+                } else {
+                    self.holds(&self.state.get(real), value)
+                }
             }),
         };
         wanted.iter().zip(&inst.operands).all(matches)
@@ -262,7 +352,12 @@ impl Checker<'_> {
 /// Results may not share a register with each other, or with what is read too late.
 fn check_overlaps(inst: &Inst) -> Result<(), String> {
     for (at, result) in inst.operands.iter().enumerate() {
-        for (_, other) in inst.operands.iter().enumerate().filter(|&(other, _)| other != at) {
+        for (_, other) in inst
+            .operands
+            .iter()
+            .enumerate()
+            .filter(|&(other, _)| other != at)
+        {
             let collides = match (*result, result.def()) {
                 (Operand::Clobbers(regs), _) => match *other {
                     Operand::FixedDef(..) => false,

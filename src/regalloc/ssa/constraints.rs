@@ -44,7 +44,12 @@ fn too_many_operands() -> CodegenError {
 }
 
 impl Assigner<'_> {
-    pub fn instruction(&mut self, function: &Function, now: usize, inst: &mut Inst) -> CodegenResult<()> {
+    pub fn instruction(
+        &mut self,
+        function: &Function,
+        now: usize,
+        inst: &mut Inst,
+    ) -> CodegenResult<()> {
         let step = self.program.steps[now];
         if step.touches().is_empty() && step.destroyed == 0 {
             return Ok(());
@@ -73,7 +78,8 @@ impl Assigner<'_> {
         for operand in &mut inst.operands {
             match operand {
                 Operand::FixedUse(value, real) => *value = *real,
-                _ => operand.map_uses(|value| site.input(value).and_then(|i| i.real).unwrap_or(value)),
+                _ => operand
+                    .map_uses(|value| site.input(value).and_then(|i| i.real).unwrap_or(value)),
             }
         }
         self.define(&site, inst, &results);
@@ -83,7 +89,10 @@ impl Assigner<'_> {
     /// Lists the inputs, reads one from memory if it can, and releases those that leave.
     fn collect_inputs(&mut self, function: &Function, site: &mut Site, inst: &mut Inst) {
         for &touch in &self.program.touches[site.step.uses()] {
-            let was = self.registers.find(touch.value).map(|real| self.registers.get(real));
+            let was = self
+                .registers
+                .find(touch.value)
+                .map(|real| self.registers.get(real));
             match was {
                 _ if touch.keep => {}
                 None if super::read_from_home(function, self.program, inst, touch.value) => {
@@ -100,13 +109,18 @@ impl Assigner<'_> {
                     }
                 }
             }
-            site.inputs.push(Input { touch, was, real: None });
+            site.inputs.push(Input {
+                touch,
+                was,
+                real: None,
+            });
         }
     }
 
     fn result_wish(&self, site: &Site, value: Reg) -> WishId {
         let mut defs = self.program.touches[site.step.defs()].iter();
-        defs.find(|touch| touch.value == value).map_or(WishId::NONE, |touch| touch.wish)
+        defs.find(|touch| touch.value == value)
+            .map_or(WishId::NONE, |touch| touch.wish)
     }
 
     /// Ties the result to whichever input gives up the better register.
@@ -114,7 +128,9 @@ impl Assigner<'_> {
         let Some(partner) = commuting_partner(inst, 0) else {
             return;
         };
-        let (Operand::Modify { input, output }, Operand::Use(other)) = (inst.operands[0], inst.operands[partner]) else {
+        let (Operand::Modify { input, output }, Operand::Use(other)) =
+            (inst.operands[0], inst.operands[partner])
+        else {
             return;
         };
         let costs = self.costs(self.result_wish(site, output), None);
@@ -126,7 +142,10 @@ impl Assigner<'_> {
             _ => f32::INFINITY,
         };
         if cost(other) < cost(input) {
-            inst.operands[0] = Operand::Modify { input: other, output };
+            inst.operands[0] = Operand::Modify {
+                input: other,
+                output,
+            };
             inst.operands[partner] = Operand::Use(input);
         }
     }
@@ -135,9 +154,11 @@ impl Assigner<'_> {
     /// in them, except for inputs, which are placed as such.
     fn displace(&mut self, site: &Site, inst: &Inst) -> SmallVec<[Held; 4]> {
         let mut displaced = SmallVec::new();
-        for real in members(self.registers.occupied & (site.step.destroyed | site.step.fixed_uses)) {
+        for real in members(self.registers.occupied & (site.step.destroyed | site.step.fixed_uses))
+        {
             let held = self.registers.get(real);
-            if site.step.destroyed & bit(real) != 0 || fixed_for(inst, held.value) & bit(real) == 0 {
+            if site.step.destroyed & bit(real) != 0 || fixed_for(inst, held.value) & bit(real) == 0
+            {
                 self.registers.take(real);
                 if site.input(held.value).is_none() {
                     displaced.push(held);
@@ -149,7 +170,8 @@ impl Assigner<'_> {
 
     /// Finds a surviving value another register, or else leaves it to memory.
     fn relocate(&mut self, site: &Site, held: Held) {
-        let taken = self.registers.occupied | site.read | site.step.fixed_uses | site.step.destroyed;
+        let taken =
+            self.registers.occupied | site.read | site.step.fixed_uses | site.step.destroyed;
         match self.choose(self.registers_for(held.value) & !taken, held.wish) {
             Some(real) => {
                 self.add_move(real, held.value, Some(held));
@@ -162,7 +184,12 @@ impl Assigner<'_> {
     fn add_move(&mut self, to: Reg, value: Reg, was: Option<Held>) {
         let from = was.map_or(value, |held| held.real);
         if from != to {
-            self.edits.moves.push(Move { to, from, value, is_home: false });
+            self.edits.moves.push(Move {
+                to,
+                from,
+                value,
+                is_home: false,
+            });
         }
     }
 
@@ -180,7 +207,11 @@ impl Assigner<'_> {
         let is_loose = |value: Reg| {
             let loose = |operand: &&Operand| !matches!(operand, Operand::FixedUse(..));
             site.step.fixed_uses == 0
-                || inst.operands.iter().filter(loose).any(|operand| operand.uses().any(|v| v == value))
+                || inst
+                    .operands
+                    .iter()
+                    .filter(loose)
+                    .any(|operand| operand.uses().any(|v| v == value))
         };
         let mut unplaced: SmallVec<[(usize, bool); 4]> = SmallVec::new();
         for at in 0..site.inputs.len() {
@@ -204,7 +235,9 @@ impl Assigner<'_> {
             for &operand in &inst.operands {
                 if let Operand::FixedUse(value, real) = operand
                     && let Some(input) = site.input(value)
-                    && !self.edits.moves[site.first_move..].iter().any(|moved| moved.to == real)
+                    && !self.edits.moves[site.first_move..]
+                        .iter()
+                        .any(|moved| moved.to == real)
                 {
                     self.add_move(real, value, input.was);
                 }
@@ -213,19 +246,34 @@ impl Assigner<'_> {
         Ok(())
     }
 
-    fn place_input(&mut self, site: &mut Site, inst: &Inst, at: usize, loose: bool) -> CodegenResult<()> {
+    fn place_input(
+        &mut self,
+        site: &mut Site,
+        inst: &Inst,
+        at: usize,
+        loose: bool,
+    ) -> CodegenResult<()> {
         let input = site.inputs[at];
         let Touch { value, keep, .. } = input.touch;
         let wish = input.was.map_or(input.touch.wish, |held| held.wish);
         let fit = self.registers_for(value) & !self.unfit(site, inst, &input) & !site.read;
         let free = fit & !self.registers.occupied;
-        let real = self.choose(free & fixed_for(inst, value), wish).or_else(|| self.choose(free, wish));
+        let real = self
+            .choose(free & fixed_for(inst, value), wish)
+            .or_else(|| self.choose(free, wish));
         let real = match (real, keep) {
             (Some(real), _) => real,
             (None, true) => {
                 site.inputs[at].touch.keep = false;
-                input.was.into_iter().for_each(|held| self.save(site.now, held));
-                return if loose { self.place_input(site, inst, at, loose) } else { Ok(()) };
+                input
+                    .was
+                    .into_iter()
+                    .for_each(|held| self.save(site.now, held));
+                return if loose {
+                    self.place_input(site, inst, at, loose)
+                } else {
+                    Ok(())
+                };
             }
             (None, false) => self.evict(site, fit)?,
         };
@@ -234,7 +282,12 @@ impl Assigner<'_> {
         site.read |= bit(real);
         if keep {
             let stored = input.was.is_none_or(|held| held.stored);
-            self.settle(Held { value, real, stored, wish });
+            self.settle(Held {
+                value,
+                real,
+                stored,
+                wish,
+            });
         }
         Ok(())
     }
@@ -242,11 +295,15 @@ impl Assigner<'_> {
     /// Frees one of `among`, where the plan left too little room.
     fn evict(&mut self, site: &mut Site, among: Mask) -> CodegenResult<Reg> {
         let victims = members(among & self.registers.occupied).map(|real| self.registers.get(real));
-        let victim = victims.max_by_key(|held| held.stored).ok_or_else(too_many_operands)?;
+        let victim = victims
+            .max_by_key(|held| held.stored)
+            .ok_or_else(too_many_operands)?;
         self.registers.take(victim.real);
         // Stores go before the moves, so they must look where the value was.
         let moves = &mut self.edits.moves;
-        let arrival = moves[site.first_move..].iter().position(|moved| moved.to == victim.real);
+        let arrival = moves[site.first_move..]
+            .iter()
+            .position(|moved| moved.to == victim.real);
         let real = arrival.map_or(victim.real, |at| moves[site.first_move + at].from);
         if let Some(at) = arrival.filter(|_| site.read & bit(victim.real) == 0) {
             moves.swap_remove(site.first_move + at);
@@ -264,12 +321,19 @@ impl Assigner<'_> {
     }
 
     /// Returns the position of each operand that defines a value, and its register.
-    fn place_results(&mut self, site: &mut Site, inst: &mut Inst) -> CodegenResult<SmallVec<[(usize, Reg); 2]>> {
+    fn place_results(
+        &mut self,
+        site: &mut Site,
+        inst: &mut Inst,
+    ) -> CodegenResult<SmallVec<[(usize, Reg); 2]>> {
         let mut results = SmallVec::new();
         if site.step.has_early_def {
             for &operand in &inst.operands {
                 if let Operand::LateUse(value) = operand {
-                    site.barred |= site.input(value).and_then(|input| input.real).map_or(0, bit);
+                    site.barred |= site
+                        .input(value)
+                        .and_then(|input| input.real)
+                        .map_or(0, bit);
                 }
             }
         }
@@ -287,8 +351,12 @@ impl Assigner<'_> {
             let allowed = self.registers_for(value) & !site.barred;
             let real = match inst.operands[at] {
                 Operand::FixedDef(_, real) => real,
-                Operand::Modify { input, .. } => self.place_tied(site, inst, input, allowed, wish)?,
-                Operand::EarlyDef(_) => self.claim(site, allowed & !site.read & !site.step.fixed_uses, wish)?,
+                Operand::Modify { input, .. } => {
+                    self.place_tied(site, inst, input, allowed, wish)?
+                }
+                Operand::EarlyDef(_) => {
+                    self.claim(site, allowed & !site.read & !site.step.fixed_uses, wish)?
+                }
                 _ => {
                     let free = allowed & !self.registers.occupied;
                     let source = matches!(inst.kind, Kind::Copy) && site.read & free != 0;
@@ -302,7 +370,14 @@ impl Assigner<'_> {
     }
 
     /// The register that holds `value` before the instruction and its result after.
-    fn place_tied(&mut self, site: &mut Site, inst: &Inst, value: Reg, allowed: Mask, wish: WishId) -> CodegenResult<Reg> {
+    fn place_tied(
+        &mut self,
+        site: &mut Site,
+        inst: &Inst,
+        value: Reg,
+        allowed: Mask,
+        wish: WishId,
+    ) -> CodegenResult<Reg> {
         let input = *site.input(value).ok_or_else(too_many_operands)?;
         let own = input.real.ok_or_else(too_many_operands)?;
         let survives = self.registers.occupied & bit(own) != 0;
@@ -326,7 +401,10 @@ impl Assigner<'_> {
         // A copy and an addition become one `lea`.
         let adds = matches!(inst.kind, Kind::Real(code) if code.mnemonic() == Mnemonic::Add)
             && inst.flags_out.is_none()
-            && !inst.operands.iter().any(|operand| matches!(operand, Operand::Mem(_)));
+            && !inst
+                .operands
+                .iter()
+                .any(|operand| matches!(operand, Operand::Mem(_)));
         if reusable && !survives && gain < self.weight * if adds { 0.4 } else { 1.05 } {
             return Ok(own);
         }
@@ -340,7 +418,10 @@ impl Assigner<'_> {
             if gain + loss < -0.4 * self.weight {
                 self.registers.take(own);
                 self.add_move(refuge, value, input.was);
-                self.settle(Held { real: refuge, ..held });
+                self.settle(Held {
+                    real: refuge,
+                    ..held
+                });
                 return Ok(own);
             }
         }
@@ -368,12 +449,20 @@ impl Assigner<'_> {
             let Some(touch) = touch.filter(|touch| touch.next != NextUse::NEVER) else {
                 continue;
             };
-            let held = Held { value: touch.value, real, stored: false, wish: touch.wish };
+            let held = Held {
+                value: touch.value,
+                real,
+                stored: false,
+                wish: touch.wish,
+            };
             if terminates {
                 self.registers.put(held);
                 continue;
             }
-            self.edits.births[touch.value.index()] = Some(Birth { step: after as u32, real });
+            self.edits.births[touch.value.index()] = Some(Birth {
+                step: after as u32,
+                real,
+            });
             match operand {
                 _ if !touch.keep => self.save(after, held),
                 Operand::FixedDef(..) => {

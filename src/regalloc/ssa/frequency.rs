@@ -31,7 +31,8 @@ impl Frequencies {
         for _ in 0..=depth.unwrap_or(0).min(DEEPEST_NEST) {
             for block in cfg.blocks().skip(1) {
                 let entering = estimate.flow(function, block, |pred| pred < block);
-                estimate.of_block[index(block)] = (entering * trips[index(block)]).clamp(1e-24, 1e24);
+                estimate.of_block[index(block)] =
+                    (entering * trips[index(block)]).clamp(1e-24, 1e24);
             }
             for header in cfg.blocks().filter(|&b| cfg[b].loop_header == Some(b)) {
                 let returning = estimate.flow(function, header, |pred| pred >= header);

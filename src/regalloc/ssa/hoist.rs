@@ -21,14 +21,21 @@ pub fn constants(function: &mut Function, frequencies: &Frequencies) {
     let mut hoisted: FxHashMap<(Block, ConstantId, Class), Reg> = FxHashMap::default();
     let mut counts: SecondaryMap<Block, u8> = SecondaryMap::new();
     for block in function.cfg.blocks() {
-        let Some(header) = function.cfg[block].loop_header else { continue };
-        let Some(before) = function.cfg[header].idom else { continue };
+        let Some(header) = function.cfg[block].loop_header else {
+            continue;
+        };
+        let Some(before) = function.cfg[header].idom else {
+            continue;
+        };
         if frequencies.of(block) < LEAST_SHARE * frequencies.of(header) {
             continue;
         }
         contents.resize(function.reg_count(), None);
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        for inst in insts.iter_mut().filter(|inst| !matches!(inst.kind, Kind::Jump)) {
+        for inst in insts
+            .iter_mut()
+            .filter(|inst| !matches!(inst.kind, Kind::Jump))
+        {
             if let Some((value, id)) = lazy_constant(inst) {
                 contents[value.index()] = Some(id);
             }
@@ -51,7 +58,10 @@ pub fn constants(function: &mut Function, frequencies: &Frequencies) {
                     counts[header] += 1;
                     let shared = function.new_reg(function.reg_type(value));
                     let code = &mut function.blocks[before].insts;
-                    code.insert(code.len() - 1, Inst::new(Kind::Constant(id), [Operand::Def(shared)]));
+                    code.insert(
+                        code.len() - 1,
+                        Inst::new(Kind::Constant(id), [Operand::Def(shared)]),
+                    );
                     hoisted.insert((header, id, class), shared);
                     shared
                 });

@@ -80,7 +80,10 @@ impl Liveness {
 
     pub fn get(&self, block: Block, value: Reg) -> Option<&LiveIn> {
         let live_in = self.of(block);
-        live_in.binary_search_by_key(&value, |live| live.value).ok().map(|at| &live_in[at])
+        live_in
+            .binary_search_by_key(&value, |live| live.value)
+            .ok()
+            .map(|at| &live_in[at])
     }
 
     fn range(&self, block: Block) -> std::ops::Range<usize> {
@@ -157,7 +160,11 @@ impl Liveness {
         }
         for live in &mut self.live_in[range] {
             let heat = heat.of_value[live.value.index()];
-            live.heat = if heat < 0.0 { -heat } else { faded(heat.min(1.0) * discount) };
+            live.heat = if heat < 0.0 {
+                -heat
+            } else {
+                faded(heat.min(1.0) * discount)
+            };
         }
         let read = steps.iter().flat_map(|step| &program.touches[step.uses()]);
         for value in read.map(|touch| touch.value).chain(heat.live_out.drain(..)) {
@@ -165,14 +172,21 @@ impl Liveness {
         }
     }
 
-    fn number_uses(&mut self, program: &mut Program, block: Block, heat: &Heat, next: &mut [NextUse]) {
+    fn number_uses(
+        &mut self,
+        program: &mut Program,
+        block: Block,
+        heat: &Heat,
+        next: &mut [NextUse],
+    ) {
         for &value in &heat.live_out {
             next[value.index()] = NextUse::from_heat(heat.of_value[value.index()]);
         }
         let steps = program.blocks[block].steps.clone();
         for index in steps.clone().rev() {
             for touch in &mut program.touches[program.steps[index].touches()] {
-                touch.next = std::mem::replace(&mut next[touch.value.index()], NextUse(index as u32));
+                touch.next =
+                    std::mem::replace(&mut next[touch.value.index()], NextUse(index as u32));
             }
         }
         let range = self.range(block);
@@ -180,7 +194,10 @@ impl Liveness {
             live.next = next[live.value.index()];
         }
         let touches = steps.flat_map(|index| &program.touches[program.steps[index].touches()]);
-        for value in touches.map(|touch| touch.value).chain(heat.live_out.iter().copied()) {
+        for value in touches
+            .map(|touch| touch.value)
+            .chain(heat.live_out.iter().copied())
+        {
             next[value.index()] = NextUse::NEVER;
         }
     }

@@ -134,8 +134,8 @@ impl Program {
             values: (0..function.reg_count()).map(value).collect(),
             cfg: std::mem::take(&mut function.cfg),
             frequencies,
-            allocatable: !0x30,
-            callee_saved: 0xf008,
+            allocatable: abi::allocatable(job).0,
+            callee_saved: abi::callee_saved(job).0,
             blocks: PrimaryMap::with_capacity(function.blocks.len()),
             steps: Vec::with_capacity(inst_count),
             touches: Vec::with_capacity(inst_count * 5 / 2),
@@ -146,7 +146,9 @@ impl Program {
                 program.define(param, block, Origin::Param(position));
             }
             let (first_step, first_argument) = (program.steps.len(), program.arguments.len());
-            code.insts.iter().for_each(|inst| program.add_step(block, inst));
+            code.insts
+                .iter()
+                .for_each(|inst| program.add_step(block, inst));
             program.blocks.push(BlockSteps {
                 steps: first_step..program.steps.len(),
                 arguments: first_argument..program.arguments.len(),
@@ -167,7 +169,8 @@ impl Program {
             self.define(value, block, Origin::Constant(id));
             operands = &[];
         } else if let Kind::Jump = inst.kind {
-            self.arguments.extend(operands.iter().flat_map(|operand| operand.uses()));
+            self.arguments
+                .extend(operands.iter().flat_map(|operand| operand.uses()));
             operands = &[];
         }
         let first_use = self.touches.len();
@@ -183,7 +186,10 @@ impl Program {
                 _ => {}
             }
             for value in operand.uses() {
-                if !self.touches[first_use..].iter().any(|touch| touch.value == value) {
+                if !self.touches[first_use..]
+                    .iter()
+                    .any(|touch| touch.value == value)
+                {
                     self.touch(value);
                 }
             }
@@ -242,9 +248,11 @@ impl Program {
     /// The position of `value` among the parameters of `block`.
     pub fn param_position(&self, block: Block, value: Reg) -> Option<usize> {
         match *self.value(value) {
-            Value { block: home, origin: Origin::Param(position), .. } if home == block => {
-                Some(position as usize)
-            }
+            Value {
+                block: home,
+                origin: Origin::Param(position),
+                ..
+            } if home == block => Some(position as usize),
             _ => None,
         }
     }

@@ -67,7 +67,9 @@ impl Residency {
 
     /// Indices into [`Residency::entries`].
     pub fn entries_of(&self, block: Block) -> impl Iterator<Item = usize> + Clone {
-        self.entry_ranges[block].clone().filter(|&index| self.entries[index].needed)
+        self.entry_ranges[block]
+            .clone()
+            .filter(|&index| self.entries[index].needed)
     }
 
     pub fn holds_at_exit(&self, block: Block, value: Reg) -> bool {
@@ -79,16 +81,23 @@ impl Residency {
     }
 
     fn at_exit(&self, block: Block, value: Reg) -> Option<&Resident> {
-        self.exit(block).iter().find(|resident| resident.value == value)
+        self.exit(block)
+            .iter()
+            .find(|resident| resident.value == value)
     }
 
     fn back_edges_disagree(&self, program: &Program) -> bool {
         program.cfg.blocks().any(|block| {
-            let mut latches = program.cfg[block].preds.iter().filter(|&&pred| pred >= block);
+            let mut latches = program.cfg[block]
+                .preds
+                .iter()
+                .filter(|&&pred| pred >= block);
             latches.any(|&latch| {
-                self.entries[self.entry_ranges[block].clone()].iter().any(|entry| {
-                    !self.holds_at_exit(latch, program.source(latch, block, entry.value))
-                })
+                self.entries[self.entry_ranges[block].clone()]
+                    .iter()
+                    .any(|entry| {
+                        !self.holds_at_exit(latch, program.source(latch, block, entry.value))
+                    })
             })
         })
     }
@@ -96,7 +105,9 @@ impl Residency {
     /// Keeps a value in its register from `latest` on. Returns whether that is news to an entry.
     fn keep(&mut self, program: &mut Program, latest: Latest) -> bool {
         match latest {
-            Latest::Entry(index) => !std::mem::replace(&mut self.entries[index as usize].needed, true),
+            Latest::Entry(index) => {
+                !std::mem::replace(&mut self.entries[index as usize].needed, true)
+            }
             Latest::Touch(index) => {
                 program.touches[index as usize].keep = true;
                 false
@@ -107,7 +118,10 @@ impl Residency {
     fn propagate_needs(&mut self, program: &mut Program) {
         let mut pending = Vec::new();
         for block in program.cfg.blocks() {
-            pending.extend(self.entries_of(block).map(|index| (block, self.entries[index].value)));
+            pending.extend(
+                self.entries_of(block)
+                    .map(|index| (block, self.entries[index].value)),
+            );
         }
         while let Some((block, value)) = pending.pop() {
             for position in 0..program.cfg[block].preds.len() {
@@ -127,8 +141,14 @@ impl Residency {
         for jumping in program.cfg.blocks() {
             for position in 0..program.arguments(jumping).len() {
                 let (mut block, value) = (jumping, program.arguments(jumping)[position]);
-                while let Some(&Resident { latest, clean: false, .. }) = self.at_exit(block, value) {
-                    let at_join = program.blocks[block].is_join && matches!(latest, Latest::Entry(_));
+                while let Some(&Resident {
+                    latest,
+                    clean: false,
+                    ..
+                }) = self.at_exit(block, value)
+                {
+                    let at_join =
+                        program.blocks[block].is_join && matches!(latest, Latest::Entry(_));
                     if at_join || !self.keep(program, latest) {
                         break;
                     }
@@ -204,7 +224,9 @@ impl<'a> Planner<'a> {
                 self.step(index, inst);
             }
             let first = self.plan.exits.len();
-            self.residents.iter_mut().for_each(|class| self.plan.exits.append(class));
+            self.residents
+                .iter_mut()
+                .for_each(|class| self.plan.exits.append(class));
             self.plan.exit_ranges[block] = first..self.plan.exits.len();
         }
         self.plan
@@ -366,7 +388,8 @@ impl<'a> Planner<'a> {
                 room = room.saturating_sub(dying[class as usize]);
             }
             if is_call(&step) {
-                residents.retain(|r| self.keeps_across_calls && program.constant(r.value).is_none());
+                residents
+                    .retain(|r| self.keeps_across_calls && program.constant(r.value).is_none());
             }
             while residents.len() > room as usize {
                 residents.swap_remove(furthest(residents, now).0);
@@ -382,13 +405,17 @@ fn is_call(step: &Step) -> bool {
 /// The position and remoteness of the best value to evict.
 fn furthest(residents: &[Resident], now: usize) -> (usize, u32) {
     let remoteness = residents.iter().map(|r| r.next.remoteness(now, r.clean));
-    remoteness.enumerate().max_by_key(|&(_, far)| far).unwrap_or_default()
+    remoteness
+        .enumerate()
+        .max_by_key(|&(_, far)| far)
+        .unwrap_or_default()
 }
 
 /// Whether the result goes to a copy of an input that lives on, which is made while the
 /// other inputs still hold their registers.
 fn copies_tied_input(inst: &Inst, survivors: &[Resident]) -> bool {
     let survives = |value| survivors.iter().any(|resident| resident.value == value);
-    let tied = |operand: &Operand| matches!(*operand, Operand::Modify { input, .. } if survives(input));
+    let tied =
+        |operand: &Operand| matches!(*operand, Operand::Modify { input, .. } if survives(input));
     !inst.commutative && inst.operands.iter().any(tied)
 }

@@ -11,7 +11,12 @@ use crate::regalloc::{is_idle_copy, spill, spill_slot};
 /// allocation, if it had one.
 pub type Provenance = Vec<Option<u32>>;
 
-pub fn run(function: &mut Function, program: &Program, mut edits: Edits, slots: &Slots) -> Provenance {
+pub fn run(
+    function: &mut Function,
+    program: &Program,
+    mut edits: Edits,
+    slots: &Slots,
+) -> Provenance {
     edits.list.sort_by_key(|edit| edit.step);
     let mut pending = edits.list.iter().peekable();
     let mut shuffler = Shuffler::new(program, slots);
@@ -28,12 +33,18 @@ pub fn run(function: &mut Function, program: &Program, mut edits: Edits, slots: 
                     Action::Store { value, from } => {
                         out.push(spill(program.value(value).spill_type, offset(value), from));
                     }
-                    Action::Shuffle { ref moves, occupied } => {
+                    Action::Shuffle {
+                        ref moves,
+                        occupied,
+                    } => {
                         let moves = &edits.moves[moves.start as usize..moves.end as usize];
                         shuffler.emit(function, moves, occupied, &mut out);
                     }
                     Action::ReadSlot(value) => {
-                        let memory = inst.operands.iter_mut().filter(|o| matches!(o, Operand::Mem(_)));
+                        let memory = inst
+                            .operands
+                            .iter_mut()
+                            .filter(|o| matches!(o, Operand::Mem(_)));
                         memory.for_each(|operand| *operand = spill_slot(offset(value)));
                     }
                 }

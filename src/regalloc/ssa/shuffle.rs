@@ -67,7 +67,13 @@ impl<'a> Shuffler<'a> {
     }
 
     /// `occupied` holds the registers that matter afterwards.
-    pub fn emit(&mut self, function: &Function, moves: &[Move], occupied: Mask, out: &mut Vec<Inst>) {
+    pub fn emit(
+        &mut self,
+        function: &Function,
+        moves: &[Move],
+        occupied: Mask,
+        out: &mut Vec<Inst>,
+    ) {
         self.settled = occupied;
         self.transfers.clear();
         moves.iter().for_each(|&moved| self.add(moved));
@@ -122,7 +128,13 @@ impl<'a> Shuffler<'a> {
         if !matches!(from, Place::Constant(_)) {
             self.traffic_at(from).readers += 1;
         }
-        self.transfers.push(Transfer { to, from, from_type, to_type, done: false });
+        self.transfers.push(Transfer {
+            to,
+            from,
+            from_type,
+            to_type,
+            done: false,
+        });
     }
 
     fn traffic_at(&mut self, place: Place) -> &mut Traffic {
@@ -163,18 +175,31 @@ impl<'a> Shuffler<'a> {
         let transfer = self.transfers[index];
         let class = Class::of(transfer.from_type);
         let free = self.free(class_mask(class));
-        if let (None, Class::Gpr, Place::Real(to), Place::Real(from)) = (free, class, transfer.to, transfer.from) {
+        if let (None, Class::Gpr, Place::Real(to), Place::Real(from)) =
+            (free, class, transfer.to, transfer.from)
+        {
             return self.exchange(index, to, from, out);
         }
         let aside = free.map_or_else(|| Place::Slot(self.spare(Spare::Cycle)), Place::Real);
-        self.write(function, Transfer { to: aside, to_type: transfer.from_type, ..transfer }, out);
+        self.write(
+            function,
+            Transfer {
+                to: aside,
+                to_type: transfer.from_type,
+                ..transfer
+            },
+            out,
+        );
         self.transfers[index].from = aside;
         self.traffic_at(aside).readers += 1;
         self.release(transfer.from);
     }
 
     fn exchange(&mut self, index: usize, to: Reg, from: Reg, out: &mut Vec<Inst>) {
-        let both = [to, from].map(|real| Operand::Modify { input: real, output: real });
+        let both = [to, from].map(|real| Operand::Modify {
+            input: real,
+            output: real,
+        });
         out.push(Inst::real(Code::Xchg_rm64_r64, both));
         self.finish(index);
         self.traffic_at(Place::Real(to)).readers = 0;
@@ -201,8 +226,20 @@ impl<'a> Shuffler<'a> {
     }
 
     fn write(&mut self, function: &Function, transfer: Transfer, out: &mut Vec<Inst>) {
-        let Transfer { to, from, from_type, to_type, .. } = transfer;
+        let Transfer {
+            to,
+            from,
+            from_type,
+            to_type,
+            ..
+        } = transfer;
         match (to, from) {
+            (Place::Real(to), Place::Real(from)) if from_type == Type::I32 => {
+                out.push(Inst::real(
+                    Code::Mov_r32_rm32,
+                    [Operand::Def(to), Operand::Use(from)],
+                ));
+            }
             (Place::Real(to), Place::Real(from)) => out.push(copy(to, from)),
             (Place::Real(to), Place::Slot(from)) => out.push(reload(fit(from_type, to), to, from)),
             (Place::Real(to), Place::Constant(id)) => {
@@ -214,7 +251,10 @@ impl<'a> Shuffler<'a> {
                 if let (Place::Constant(id), true) = (from, ty.in_gpr())
                     && let Ok(immediate) = i32::try_from(ty.signed(function.constants[id]))
                 {
-                    return out.push(Inst::new(Kind::Store(ty), [spill_slot(to), Operand::Imm(immediate)]));
+                    return out.push(Inst::new(
+                        Kind::Store(ty),
+                        [spill_slot(to), Operand::Imm(immediate)],
+                    ));
                 }
                 self.write_through_register(function, transfer, out);
             }
@@ -222,14 +262,37 @@ impl<'a> Shuffler<'a> {
         }
     }
 
-    fn write_through_register(&mut self, function: &Function, transfer: Transfer, out: &mut Vec<Inst>) {
+    fn write_through_register(
+        &mut self,
+        function: &Function,
+        transfer: Transfer,
+        out: &mut Vec<Inst>,
+    ) {
         let narrow = transfer.from_type.bytes().max(transfer.to_type.bytes()) <= 8;
-        let free = self.free(if narrow { Mask::MAX } else { class_mask(Class::Xmm) });
+        let free = self.free(if narrow {
+            Mask::MAX
+        } else {
+            class_mask(Class::Xmm)
+        });
         let via = free.unwrap_or(crate::machine::reg::XMM0);
         let borrowed = free.is_none().then(|| self.spare(Spare::Borrow));
         out.extend(borrowed.map(|offset| spill(Type::F32X4, offset, via)));
-        self.write(function, Transfer { to: Place::Real(via), ..transfer }, out);
-        self.write(function, Transfer { from: Place::Real(via), ..transfer }, out);
+        self.write(
+            function,
+            Transfer {
+                to: Place::Real(via),
+                ..transfer
+            },
+            out,
+        );
+        self.write(
+            function,
+            Transfer {
+                from: Place::Real(via),
+                ..transfer
+            },
+            out,
+        );
         out.extend(borrowed.map(|offset| reload(Type::F32X4, via, offset)));
     }
 }

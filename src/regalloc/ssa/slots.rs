@@ -35,17 +35,29 @@ struct Web {
 
 impl Slots {
     pub fn assign(program: &Program, liveness: &Liveness, edits: &mut Edits) -> Slots {
-        let mut slots = Slots { homes: Vec::new(), bytes: 0 };
+        let mut slots = Slots {
+            homes: Vec::new(),
+            bytes: 0,
+        };
         let params: Vec<Reg> = edits.slot_params.values().flatten().copied().collect();
         if edits.stores.is_empty() && params.is_empty() {
             return slots;
         }
         slots.homes = vec![Home::default(); program.values.len()];
         let mut webs = Vec::new();
-        for (value, block) in edits.stores.iter().copied().chain(params.iter().map(|&p| (p, program.value(p).block))) {
+        for (value, block) in edits
+            .stores
+            .iter()
+            .copied()
+            .chain(params.iter().map(|&p| (p, program.value(p).block)))
+        {
             let web = *slots.homes[value.index()].place.get_or_insert_with(|| {
                 let bytes = program.value(value).spill_type.bytes();
-                webs.push(Web { ranges: Vec::new(), bytes, weight: 0.0 });
+                webs.push(Web {
+                    ranges: Vec::new(),
+                    bytes,
+                    weight: 0.0,
+                });
                 webs.len() as u32 - 1
             });
             webs[web as usize].weight += program.weight(block);
@@ -54,7 +66,11 @@ impl Slots {
         slots.find_ranges(program, liveness, &mut webs);
         let leaders = slots.coalesce(program, edits, &mut webs);
         let offsets = slots.lay_out(&webs);
-        for place in slots.homes.iter_mut().filter_map(|home| home.place.as_mut()) {
+        for place in slots
+            .homes
+            .iter_mut()
+            .filter_map(|home| home.place.as_mut())
+        {
             *place = offsets[leaders[*place as usize]];
         }
         slots
@@ -65,7 +81,9 @@ impl Slots {
     }
 
     pub fn is_stored_at_birth(&self, value: Reg) -> bool {
-        self.homes.get(value.index()).is_some_and(|home| home.stored_at_birth)
+        self.homes
+            .get(value.index())
+            .is_some_and(|home| home.stored_at_birth)
     }
 
     /// A value is stored either wherever it leaves its register, or once where it is born.
@@ -83,13 +101,21 @@ impl Slots {
         for (index, home) in self.homes.iter().enumerate() {
             if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {
                 let value = Reg::from_index(index);
-                edits.push(birth.step as usize, Action::Store { value, from: birth.real });
+                edits.push(
+                    birth.step as usize,
+                    Action::Store {
+                        value,
+                        from: birth.real,
+                    },
+                );
             }
         }
-        edits.list.extend(scattered.into_iter().filter(|edit| match edit.action {
-            Action::Store { value, .. } => !self.is_stored_at_birth(value),
-            _ => true,
-        }));
+        edits
+            .list
+            .extend(scattered.into_iter().filter(|edit| match edit.action {
+                Action::Store { value, .. } => !self.is_stored_at_birth(value),
+                _ => true,
+            }));
     }
 
     fn find_ranges(&self, program: &Program, liveness: &Liveness, webs: &mut [Web]) {
@@ -107,7 +133,9 @@ impl Slots {
                 let (step, written) = (program.steps[now], 2 * now as u32 + 1);
                 for index in step.touches() {
                     let touch = &program.touches[index];
-                    let Some(web) = self.offset(touch.value) else { continue };
+                    let Some(web) = self.offset(touch.value) else {
+                        continue;
+                    };
                     let ranges = &mut webs[web as usize].ranges;
                     if step.defs().contains(&index) {
                         ranges.push((written, end));
@@ -149,7 +177,10 @@ impl Slots {
                 (large, small) = (small, large);
             }
             let overlaps = |(&start, &end): (&u32, &u32)| {
-                merged[large].range(..end).next_back().is_some_and(|(_, &until)| until > start)
+                merged[large]
+                    .range(..end)
+                    .next_back()
+                    .is_some_and(|(_, &until)| until > start)
             };
             if refused.contains(&(large, small)) || merged[small].iter().any(overlaps) {
                 refused.insert((large, small));
@@ -163,14 +194,18 @@ impl Slots {
         for (web, ranges) in webs.iter_mut().zip(merged) {
             web.ranges.extend(ranges);
         }
-        (0..webs.len()).map(|web| leader(&mut leaders, web)).collect()
+        (0..webs.len())
+            .map(|web| leader(&mut leaders, web))
+            .collect()
     }
 
     /// Webs of one size share a slot if one ends before the other starts. The busiest
     /// slots come first, where displacements are shortest.
     fn lay_out(&mut self, webs: &[Web]) -> Vec<u32> {
         let span = |web: &Web| Some((web.ranges.first()?.0, web.ranges.last()?.1));
-        let mut order: Vec<_> = (webs.iter().enumerate()).filter_map(|(i, web)| Some((span(web)?, i))).collect();
+        let mut order: Vec<_> = (webs.iter().enumerate())
+            .filter_map(|(i, web)| Some((span(web)?, i)))
+            .collect();
         order.sort_unstable();
         let mut in_use = BinaryHeap::new();
         let mut free: [BinaryHeap<Reverse<usize>>; 3] = Default::default();
@@ -179,7 +214,9 @@ impl Slots {
         let mut slots: Vec<(u32, f32)> = Vec::new();
         let mut slot_of = vec![0; webs.len()];
         for ((start, end), index) in order {
-            while let Some(&Reverse((_, slot))) = in_use.peek().filter(|Reverse((until, _))| *until <= start) {
+            while let Some(&Reverse((_, slot))) =
+                in_use.peek().filter(|Reverse((until, _))| *until <= start)
+            {
                 in_use.pop();
                 let (bytes, _): (u32, f32) = slots[slot];
                 free[size_class(bytes)].push(Reverse(slot));
@@ -194,7 +231,12 @@ impl Slots {
             in_use.push(Reverse((end, slot)));
         }
         let mut order: Vec<usize> = (0..slots.len()).collect();
-        order.sort_by(|&a, &b| slots[b].0.cmp(&slots[a].0).then(slots[b].1.total_cmp(&slots[a].1)));
+        order.sort_by(|&a, &b| {
+            slots[b]
+                .0
+                .cmp(&slots[a].0)
+                .then(slots[b].1.total_cmp(&slots[a].1))
+        });
         let mut offsets = vec![0; slots.len()];
         for slot in order {
             offsets[slot] = self.bytes;

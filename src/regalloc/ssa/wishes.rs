@@ -40,7 +40,9 @@ impl Wish {
     }
 
     fn cheapest(&self, among: Mask) -> f32 {
-        lanes(among).map(|lane| self.costs[lane]).fold(f32::INFINITY, f32::min)
+        lanes(among)
+            .map(|lane| self.costs[lane])
+            .fold(f32::INFINITY, f32::min)
     }
 }
 
@@ -135,7 +137,8 @@ impl Walk<'_> {
     fn leave(&mut self, block: Block) {
         for position in 0..self.program.cfg[block].succs.len() {
             let succ = self.program.cfg[block].succs[position];
-            let entries: smallvec::SmallVec<[usize; 32]> = self.residency.entries_of(succ).collect();
+            let entries: smallvec::SmallVec<[usize; 32]> =
+                self.residency.entries_of(succ).collect();
             for index in entries {
                 let entry = self.residency.entries[index];
                 let value = self.program.source(block, succ, entry.value);
@@ -156,10 +159,19 @@ impl Walk<'_> {
         let entry = self.residency.entries[index];
         let mut wish = self.wishes[entry.wish];
         if entry.wish != WishId::NONE {
-            let least = wish.cheapest(self.program.registers(self.program.value(entry.value).class));
+            let least = wish.cheapest(
+                self.program
+                    .registers(self.program.value(entry.value).class),
+            );
             let is_header = self.program.cfg[join].loop_header == Some(join);
-            let share = if is_header { 1.0 } else { self.weight / self.program.weight(join) };
-            wish.costs = wish.costs.map(|cost| ((cost - least) * share).min(self.weight));
+            let share = if is_header {
+                1.0
+            } else {
+                self.weight / self.program.weight(join)
+            };
+            wish.costs = wish
+                .costs
+                .map(|cost| ((cost - least) * share).min(self.weight));
         }
         Wish {
             target: Some(index as u32),
@@ -185,11 +197,18 @@ impl Walk<'_> {
 
     /// A loop's parameter should be where the value for the next iteration can be too.
     fn add_next_iteration(&mut self, header: Block, param: Reg, wish: &mut WishId) {
-        for &latch in self.program.cfg[header].preds.iter().filter(|&&pred| pred >= header) {
+        for &latch in self.program.cfg[header]
+            .preds
+            .iter()
+            .filter(|&&pred| pred >= header)
+        {
             let next = self.at_definition[self.program.source(latch, header, param).index()];
             if next != WishId::NONE {
                 let costs = self.wishes[next].costs;
-                self.wishes.edit(wish).add(&Wish { costs, ..Wish::default() });
+                self.wishes.edit(wish).add(&Wish {
+                    costs,
+                    ..Wish::default()
+                });
             }
         }
     }
@@ -245,7 +264,9 @@ impl Walk<'_> {
                 let wish = self.wishes.edit(wish);
                 let moved = wish.cheapest(registers & !taken) + self.weight;
                 lanes(taken).for_each(|lane| wish.costs[lane] = moved);
-                wish.ends_in = wish.ends_in.filter(|&lane| lanes(taken).all(|l| l != usize::from(lane)));
+                wish.ends_in = wish
+                    .ends_in
+                    .filter(|&lane| lanes(taken).all(|l| l != usize::from(lane)));
             }
         }
     }
@@ -261,9 +282,13 @@ impl Walk<'_> {
             let inputs = [Some(position), partner].into_iter().flatten();
             for input in inputs.flat_map(|at| inst.operands[at].uses()) {
                 let touches = &self.program.touches[step.uses()];
-                if touches.iter().any(|touch| touch.value == input && !touch.keep) {
+                if touches
+                    .iter()
+                    .any(|touch| touch.value == input && !touch.keep)
+                {
                     let at = self.stay(input);
-                    self.wishes.merge(&mut self.staying[at].1, self.at_definition[output.index()]);
+                    self.wishes
+                        .merge(&mut self.staying[at].1, self.at_definition[output.index()]);
                     // One heir is enough: two would compete for the register.
                     break;
                 }
@@ -293,8 +318,10 @@ impl Walk<'_> {
 
 /// The registers in which the instruction wants `value`.
 pub fn fixed_for(inst: &Inst, value: Reg) -> Mask {
-    inst.operands.iter().fold(0, |mask, operand| match *operand {
-        Operand::FixedUse(used, real) if used == value => mask | super::program::bit(real),
-        _ => mask,
-    })
+    inst.operands
+        .iter()
+        .fold(0, |mask, operand| match *operand {
+            Operand::FixedUse(used, real) if used == value => mask | super::program::bit(real),
+            _ => mask,
+        })
 }
