@@ -1,1 +1,17 @@
-//! Shuffle lowering.
+//! Finds the cheapest instructions that bring bytes where a mask wants them.
+//!
+//! The search knows nothing of the graph. It runs each instruction that it tries on
+//! byte numbers, and keeps a sequence only if the numbers come out as wanted.
+
+mod baseline;
+mod catalog;
+mod instruction;
+mod join;
+mod mask;
+mod permute;
+mod plan;
+mod search;
+
+pub use instruction::{Instruction, cost, picks};
+pub use mask::{Kind, Mask, Pick, lane_positions, lanes_of, ones_at};
+pub use plan::{Action, Plan, Request, Source};

@@ -1,0 +1,213 @@
+//! What each instruction does to bytes, and what it costs.
+
+use super::{Mask, Pick};
+use crate::dag::{Node, Op};
+use crate::types::Type;
+
+/// Costs, in tenths of a shuffle that takes one cycle on one or two ports.
+pub mod cost {
+    pub const SHUFFLE: i32 = 10;
+    /// These run on any vector port.
+    pub const BLEND: i32 = 9;
+    pub const LOGIC: i32 = 7;
+    /// A move between a general and a vector register.
+    pub const TRANSFER: i32 = 10;
+    /// A load that is an instruction of its own.
+    pub const LOAD: i32 = 9;
+    /// An operand in the constant pool.
+    pub const POOL: i32 = 3;
+    /// A register of zeros, which takes no port and which others share.
+    pub const ZERO: i32 = 2;
+}
+
+/// An operation on up to two vectors.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Instruction {
+    pub op: Op,
+    pub ty: Type,
+    /// The immediate, or the constant operand that steers it: a count, a mask or indices.
+    pub control: u128,
+}
+
+/// Where each byte of a node comes from, if its operation and immediate alone say so.
+pub fn picks(node: &Node) -> Option<Mask> {
+    use Op::*;
+    match node.op {
+        Ishl | Ushr | Sshr | Rotl | Rotr | Band | Swizzle | X86Pshufb | Pblendv | Vpermi2b => None,
+        op => Instruction::new(op, node.ty, node.imm).picks(),
+    }
+}
+
+impl Instruction {
+    pub const fn new(op: Op, ty: Type, control: u128) -> Instruction {
+        Instruction { op, ty, control }
+    }
+
+    fn width(&self) -> usize {
+        self.ty.lane().bytes() as usize
+    }
+
+    /// By how many times an extension widens its lanes.
+    fn widening(&self) -> Option<usize> {
+        use Op::*;
+        match self.op {
+            UwidenLow | UwidenHigh | SwidenLow | SwidenHigh => Some(2),
+            UwidenQuarter | SwidenQuarter => Some(4),
+            UwidenEighth | SwidenEighth => Some(8),
+            _ => None,
+        }
+    }
+
+    pub fn picks(&self) -> Option<Mask> {
+        use Op::*;
+        if !self.ty.is_vector() {
+            return None;
+        }
+        let (width, imm) = (self.width(), self.control as usize);
+        let (controls, byte, zero) = (self.control.to_le_bytes(), Pick::byte, Pick::ZERO);
+        let lanes = |width: usize, from: &dyn Fn(usize) -> usize| {
+            Mask::from_fn(|i| byte(from(i / width) * width + i % width))
+        };
+        let low_then = |count, rest| Mask::from_fn(|i| if i < count { byte(i) } else { rest });
+        let indexed = |limit: u8, modulus: u8| {
+            Mask(controls.map(|index| match index < limit {
+                true => byte((index % modulus).into()),
+                false => zero,
+            }))
+        };
+        let field = |lane: usize| imm >> (lane % 4 * 2) & 3;
+        let count = 16 / width;
+        Some(match self.op {
+            Shuffle => indexed(32, 32),
+            Swizzle => indexed(16, 16),
+            X86Pshufb => indexed(128, 16),
+            Vpermi2b => Mask(controls.map(|index| byte((index % 32).into()))),
+            Band => Mask::from_fn(|i| match controls[i] {
+                0 => zero,
+                0xff => byte(i),
+                _ => Pick::ANY,
+            }),
+            Pblendv => Mask::from_fn(|i| byte(i + 16 * usize::from(controls[i | (width - 1)] >> 7))),
+            InVector => low_then(width, Pick::ANY),
+            ScalarToVector => low_then(width, zero),
+            KeepLow => low_then(8, zero),
+            Splat | Broadcast => lanes(width, &|_| 0),
+            Insertlane => lanes(width, &|lane| if lane == imm { count } else { lane }),
+            MergeLow => lanes(width, &|lane| if lane == 0 { count } else { lane }),
+            Blend => lanes(width, &|lane| lane + count * (imm >> lane & 1)),
+            UnpackLow => lanes(width, &|lane| lane / 2 + lane % 2 * count),
+            UnpackHigh => lanes(width, &|lane| (count + lane) / 2 + lane % 2 * count),
+            Pshufd => lanes(4, &field),
+            Pshuflw => lanes(2, &|lane| if lane < 4 { field(lane) } else { lane }),
+            Pshufhw => lanes(2, &|lane| if lane < 4 { lane } else { 4 + field(lane) }),
+            Shufps => lanes(4, &|lane| field(lane) + lane / 2 * 4),
+            Insertps => Mask::from_fn(|i| match i / 4 {
+                lane if imm >> lane & 1 != 0 => zero,
+                lane if lane == field(2) => byte(16 + 4 * field(3) + i % 4),
+                _ => byte(i),
+            }),
+            Palignr => Mask::from_fn(|i| byte((i + imm + 16) % 32)),
+            Pslldq => Mask::from_fn(|i| i.checked_sub(imm).map_or(zero, byte)),
+            Psrldq => Mask::from_fn(|i| if i + imm < 16 { byte(i + imm) } else { zero }),
+            Ishl | Ushr | Sshr | Rotl | Rotr => return self.shifted(),
+            _ => self.widened(self.widening()?),
+        })
+    }
+
+    fn shifted(&self) -> Option<Mask> {
+        let (width, bits) = (self.width(), self.control as usize);
+        let spreads_sign = self.op == Op::Sshr && bits == 8 * width - 1;
+        if bits % 8 != 0 && !spreads_sign {
+            return None;
+        }
+        let distance = bits.div_ceil(8);
+        Some(Mask::from_fn(|i| {
+            let (base, at) = (i - i % width, i % width);
+            match self.op {
+                Op::Ishl if at >= distance => Pick::byte(i - distance),
+                Op::Ushr | Op::Sshr if at + distance < width => Pick::byte(i + distance),
+                Op::Sshr => Pick::byte(base + width - 1).sign(),
+                Op::Rotl => Pick::byte(base + (at + width - distance) % width),
+                Op::Rotr => Pick::byte(base + (at + distance) % width),
+                _ => Pick::ZERO,
+            }
+        }))
+    }
+
+    fn widened(&self, times: usize) -> Mask {
+        use Op::*;
+        let (wide, narrow) = (self.width(), self.width() / times);
+        let start = 8 * usize::from(matches!(self.op, UwidenHigh | SwidenHigh));
+        let signed = matches!(self.op, SwidenLow | SwidenHigh | SwidenQuarter | SwidenEighth);
+        Mask::from_fn(|i| match (start + i / wide * narrow, i % wide) {
+            (base, at) if at < narrow => Pick::byte(base + at),
+            (base, _) if signed => Pick::byte(base + narrow - 1).sign(),
+            _ => Pick::ZERO,
+        })
+    }
+
+    /// What the result holds when the operands hold these bytes.
+    pub fn simulate(&self, operands: [&Mask; 2]) -> Mask {
+        match self.op {
+            Op::Bor => Mask::from_fn(|i| match operands.map(|mask| mask[i]) {
+                [pick, Pick::ZERO] | [Pick::ZERO, pick] => pick,
+                _ => Pick::ANY,
+            }),
+            Op::Snarrow | Op::Unarrow => Mask::from_fn(|i| {
+                let (width, operand) = (self.width(), operands[i / 8]);
+                let (kept, dropped) = operand.0[i % 8 / width * 2 * width..].split_at(width);
+                let in_range = match self.op {
+                    Op::Snarrow => kept[width - 1].sign(),
+                    _ => Pick::ZERO,
+                };
+                match in_range != Pick::ANY && dropped[..width].iter().all(|&p| p == in_range) {
+                    true => kept[i % width],
+                    false => Pick::ANY,
+                }
+            }),
+            _ => (self.picks()).map_or(Mask::ANY, |picks| {
+                Mask(picks.0.map(|pick| Mask::select(operands, pick)))
+            }),
+        }
+    }
+
+    /// The cost with the control, but without the other operands.
+    pub fn cost(&self) -> i32 {
+        use cost::*;
+        match self.op {
+            Op::Blend if self.width() == 4 => BLEND,
+            Op::Bor => LOGIC,
+            Op::Band => LOGIC + POOL,
+            Op::X86Pshufb => SHUFFLE + POOL,
+            Op::Insertlane => TRANSFER + BLEND,
+            // Two or three micro-ops, steered from a register.
+            Op::Pblendv | Op::Vpermi2b => 2 * LOGIC + LOAD + POOL,
+            _ => SHUFFLE,
+        }
+    }
+
+    /// The operand that may be memory, and how many bytes are then read.
+    pub fn memory(&self) -> Option<(usize, usize)> {
+        use Op::*;
+        match (self.op, self.ty) {
+            (UnpackLow | MergeLow, Type::F64X2) => Some((1, 8)),
+            (Pshufd | Pshuflw | Pshufhw, _) => Some((0, 16)),
+            (Shufps | UnpackLow | UnpackHigh | Blend | Palignr, _) => Some((1, 16)),
+            (Bor | Snarrow | Unarrow | Pblendv | Vpermi2b, _) => Some((1, 16)),
+            (Insertps, _) => (self.control >> 6 == 0).then_some((1, 4)),
+            (Insertlane, _) => Some((1, self.width())),
+            (Broadcast, _) => Some((0, self.width())),
+            (KeepLow, _) => Some((0, 8)),
+            _ => self.widening().map(|times| (0, 16 / times)),
+        }
+    }
+
+    /// How many vectors the instruction takes, besides its control.
+    pub fn arity(&self) -> usize {
+        use Op::*;
+        match self.op {
+            Band | X86Pshufb | Ishl | Ushr | Sshr => 1,
+            op => op.info().arity.map_or(0, |arity| arity.min(2)),
+        }
+    }
+}

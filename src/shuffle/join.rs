@@ -1,0 +1,181 @@
+//! Masks that take bytes from several sources.
+
+use super::catalog::CATALOG;
+use super::permute::{four_lanes, indexed, insertps};
+use super::search::{Goal, Id, Search};
+use super::{Instruction, Mask, Pick, cost, lane_positions, lanes_of, ones_at};
+use crate::dag::Op;
+use crate::types::Type::*;
+use iced_x86::CpuidFeature::{AVX512_VBMI, AVX512VL, SSE4_1};
+
+impl Search<'_> {
+    pub fn join(&mut self, goal: &mut Goal) {
+        let sources = goal.want.sources();
+        let joins = sources.count_ones() as i32 - 1;
+        if goal.limit <= joins * cost::LOGIC {
+            return;
+        }
+        let (first, last) = (sources.trailing_zeros() as Id, sources.ilog2() as Id);
+        let is_pair = joins == 1 && last != Pick::CONSTANT_SOURCE;
+        if is_pair {
+            self.join_at_once(goal, [first, last]);
+            self.join_at_once(goal, [last, first]);
+            let (a, b) = (self.holds(first), self.holds(last));
+            if a.contains(Pick::ZERO) && b.contains(Pick::ZERO) {
+                self.attempt(goal, Some(self.or()), [first, last]);
+            }
+        }
+        self.insert(goal, last);
+        if is_pair {
+            self.insert(goal, first);
+            if goal.limit <= cost::LOGIC + cost::SHUFFLE {
+                return;
+            }
+            self.join_then_permute(goal, [first, last]);
+            self.join_then_permute(goal, [last, first]);
+        }
+        self.gather_halves(goal);
+        self.permute_then_interleave(goal);
+        self.permute_then_blend(goal, last);
+        if is_pair && self.has(AVX512_VBMI) && self.has(AVX512VL) {
+            let operands = [first, last].map(|source| self.holds(source));
+            let instruction = indexed(Op::Vpermi2b, &operands, &goal.want);
+            self.attempt(goal, instruction, [first, last]);
+        }
+        for pack in self.packs().filter(|_| is_pair) {
+            self.finish_with_pack(goal, pack, Self::solve);
+        }
+    }
+
+    pub fn or(&self) -> Instruction {
+        Instruction::new(Op::Bor, self.dwords(), 0)
+    }
+
+    /// Ends in an insertion of `source`, if it fills a single lane.
+    fn insert(&mut self, goal: &mut Goal, source: Id) {
+        let Some(gpr) = self.request.sources.get(source).map(|source| source.gpr) else {
+            return;
+        };
+        let width = gpr.map_or(4, |ty| ty.bytes() as usize);
+        let taken = goal.want.positions(|pick| pick.source() == Some(source));
+        let lanes = lanes_of(taken, width);
+        if !lanes.is_power_of_two() || !(self.has(SSE4_1) || gpr == Some(I16)) {
+            return;
+        }
+        let lane = lanes.ilog2() as usize;
+        let rest = goal.want.with(lane_positions(lane, width), Pick::ANY);
+        let limit = goal.limit - cost::SHUFFLE;
+        if let Some(ty) = gpr.and_then(|ty| ty.vector()) {
+            if let Some(base) = self.solve(rest, limit) {
+                let instruction = Instruction::new(Op::Insertlane, ty, lane as u128);
+                self.attempt(goal, Some(instruction), [base, source]);
+            }
+        } else if let Some(base) = self.solve(rest, limit) {
+            let instruction = insertps([&self.holds(base), &self.holds(source)], &goal.want);
+            self.attempt(goal, instruction, [base, source]);
+        }
+    }
+
+    /// Brings every wanted byte into one register, then puts them in order.
+    fn join_then_permute(&mut self, goal: &mut Goal, operands: [Id; 2]) {
+        let want = goal.want;
+        let used = operands.map(|source| {
+            let have = self.holds(source);
+            let wanted = (0..16).filter(|&to| want[to].source() == Some(source));
+            let found = wanted.filter_map(|to| have.find_lane(0..16, &want, to, 1));
+            found.fold(0u16, |set, from| set | 1 << from)
+        });
+        let blend = [(self.dwords(), 4), (I16X8, 2)]
+            .into_iter()
+            .filter(|_| self.has(SSE4_1))
+            .find_map(|(ty, width)| {
+                let [a, b] = used.map(|positions| lanes_of(positions, width));
+                (a & b == 0).then(|| Instruction::new(Op::Blend, ty, b.into()))
+            });
+        let shufps = match used.map(|positions| lanes_of(positions, 4)) {
+            lanes if lanes.iter().all(|set| matches!(set.count_ones(), 1 | 2)) => {
+                let [a, b] = lanes.map(|set| set.trailing_zeros() | set.ilog2() << 2);
+                Some(Instruction::new(Op::Shufps, F32X4, (a | b << 4).into()))
+            }
+            _ => None,
+        };
+        let listed = (self.available(&CATALOG.unpacks))
+            .chain(self.available(&CATALOG.splices))
+            .filter(|listed| (0..2).all(|operand| used[operand] & !listed.reads[operand] == 0))
+            .map(|listed| listed.instruction);
+        for instruction in blend.into_iter().chain(listed).chain(shufps) {
+            let joined = self.run(instruction, operands);
+            if self.cost(joined) + cost::SHUFFLE < goal.limit {
+                let permuted = self.permute(joined, want, goal.limit);
+                self.offer(goal, permuted);
+            }
+        }
+    }
+
+    /// Any mask of whole dwords: one `shufps` for each half that has two sources, and
+    /// one for the result.
+    fn gather_halves(&mut self, goal: &mut Goal) {
+        let want = goal.want;
+        if let Some(low) = self.gather_half(&want, 0)
+            && let Some(high) = self.gather_half(&want, 2)
+        {
+            let instruction = four_lanes(Op::Shufps, [&self.holds(low), &self.holds(high)], &want);
+            self.attempt(goal, instruction, [low, high]);
+        }
+    }
+
+    /// A step that has dword `first` and the next, in any of its lanes.
+    fn gather_half(&mut self, want: &Mask, first: usize) -> Option<Id> {
+        let holds = |source: &Id, lane| self.holds(*source).find_lane(0..4, want, lane, 4).is_some();
+        let mut sources = 0..self.request.sources.len();
+        let [a, b] = [first, first + 1].map(|lane| sources.clone().find(|s| holds(s, lane)));
+        if let Some(both) = sources.find(|s| holds(s, first) && holds(s, first + 1)) {
+            return Some(both);
+        }
+        let mut best = None;
+        for (operands, lanes) in [([a?, b?], [first, first + 1]), ([b?, a?], [first + 1, first])] {
+            let spread = Mask::from_fn(|i| want[4 * lanes[i / 8] + i % 4]);
+            let [a, b] = operands.map(|source| self.holds(source));
+            let step = self.run(four_lanes(Op::Shufps, [&a, &b], &spread)?, operands);
+            best = best.filter(|&best| self.cost(best) <= self.cost(step)).or(Some(step));
+        }
+        best
+    }
+
+    fn permute_then_interleave(&mut self, goal: &mut Goal) {
+        let count = goal.want.sources().count_ones();
+        // With the operands free to move, the high unpacks matter only where they need not.
+        for listed in self.available(&CATALOG.unpacks) {
+            if let Some(needs) = listed.picks.pull_back(&goal.want)
+                && needs.iter().all(|need| need.sources().count_ones() < count)
+            {
+                self.finish_with(goal, listed.instruction, needs, Self::solve);
+            }
+        }
+    }
+
+    /// Puts the bytes of `source` in place, and the others, and then merges the two.
+    fn permute_then_blend(&mut self, goal: &mut Goal, source: Id) {
+        let want = goal.want;
+        let own = want.positions(|pick| pick.source() == Some(source));
+        let others = want.positions(|pick| pick.number().is_some()) & !own;
+        if self.has(SSE4_1) {
+            let by_lanes = [(self.dwords(), 4), (I16X8, 2)]
+                .into_iter()
+                .find(|&(_, width)| lanes_of(own, width) & lanes_of(others, width) == 0);
+            let blend = match by_lanes {
+                Some((ty, width)) => Instruction::new(Op::Blend, ty, lanes_of(own, width).into()),
+                None => Instruction::new(Op::Pblendv, I8X16, ones_at(own)),
+            };
+            if let Some(needs) = blend.picks().and_then(|picks| picks.pull_back(&want)) {
+                self.finish_with(goal, blend, needs, Self::solve);
+            }
+        }
+        let ones = want.positions(|pick| self.is_ones(pick));
+        let needs = [
+            want.with(own, Pick::ZERO).with(ones, Pick::ANY),
+            want.with(others, Pick::ZERO),
+        ];
+        self.finish_with(goal, self.or(), needs, Self::solve);
+    }
+}

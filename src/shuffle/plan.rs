@@ -1,0 +1,133 @@
+//! What the search is asked, and what it answers.
+
+use super::search::{Id, Search};
+use super::{Instruction, Mask, Pick, cost};
+use crate::dag::Op;
+use crate::target::Target;
+use crate::types::Type;
+use smallvec::SmallVec;
+
+/// A value that bytes are taken from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Source {
+    /// Its bytes, once in a vector register. Those known to be equal have one name.
+    pub holds: Mask,
+    /// Its type, if it starts in a general register.
+    pub gpr: Option<Type>,
+    /// Its size, if it is a load that one instruction could take as an operand.
+    pub load: Option<usize>,
+}
+
+impl Source {
+    /// The cost of bringing it into a vector register.
+    pub(super) fn cost(&self) -> i32 {
+        let narrow = self.gpr.is_some_and(|ty| ty.bytes() < 4);
+        match (self.load, self.gpr) {
+            (Some(_), _) if narrow => cost::LOAD + cost::TRANSFER,
+            (Some(_), _) => cost::LOAD,
+            _ if narrow && self.holds.contains(Pick::ZERO) => cost::LOGIC + cost::TRANSFER,
+            (None, Some(_)) => cost::TRANSFER,
+            (None, None) => 0,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct Request {
+    /// In the names that the sources give their bytes.
+    pub want: Mask,
+    pub sources: SmallVec<[Source; Pick::CONSTANT_SOURCE]>,
+    /// The bytes of [`Pick::CONSTANT_SOURCE`].
+    pub constant: [u8; 16],
+    /// Whether to prefer the instructions meant for floats.
+    pub float: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Action {
+    Source(usize),
+    Constant(u128),
+    /// The operands are earlier actions. An `insertlane` takes its second as the scalar it is.
+    Run(Instruction, [Id; 2]),
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The last one gives the result.
+    pub actions: SmallVec<[Action; 4]>,
+    /// The bytes of the result, including those that nobody asked for.
+    pub holds: Mask,
+    /// Loads are taken as paid for, so one that becomes an operand is a saving.
+    pub cost: i32,
+}
+
+impl Request {
+    /// The cheapest plan, if it costs less than `limit`. Without a limit there always
+    /// is one, unless copies of signs are wanted.
+    pub fn plan(&self, target: &Target, limit: Option<i32>) -> Option<Plan> {
+        let loads = self.sources.iter().filter(|source| source.load.is_some());
+        let paid = cost::LOAD * loads.count() as i32;
+        let mut search = Search::new(self, target);
+        let result = search.solve(self.want, limit.map_or(i32::MAX, |limit| limit + paid))?;
+        let mut plan = Plan {
+            actions: SmallVec::new(),
+            holds: search.holds(result),
+            cost: 0,
+        };
+        plan.collect(&search, result);
+        plan.cost = plan.price(self) - paid;
+        limit.is_none_or(|limit| plan.cost < limit).then_some(plan)
+    }
+}
+
+impl Plan {
+    /// Copies a step and those that it needs, each once. The depth is that of the plan.
+    fn collect(&mut self, search: &Search, step: Id) -> Id {
+        let action = match search.action(step) {
+            Action::Run(instruction, [a, b]) => {
+                let first = self.collect(search, a);
+                let second = if a == b { first } else { self.collect(search, b) };
+                Action::Run(instruction, [first, second])
+            }
+            leaf => leaf,
+        };
+        let known = self.actions.iter().position(|&other| other == action);
+        known.unwrap_or_else(|| {
+            self.actions.push(action);
+            self.actions.len() - 1
+        })
+    }
+
+    fn price(&self, request: &Request) -> i32 {
+        let price = |(id, action): (Id, &Action)| match *action {
+            Action::Run(instruction, _) => instruction.cost(),
+            Action::Constant(0) => cost::ZERO,
+            Action::Constant(_) if self.is_absorbed(id, Some(16)) => cost::POOL,
+            Action::Constant(_) => cost::POOL + cost::LOAD,
+            Action::Source(index) if self.is_absorbed(id, request.sources[index].load) => 0,
+            Action::Source(index) => request.sources[index].cost(),
+        };
+        self.actions.iter().enumerate().map(price).sum()
+    }
+
+    /// Whether the only user of an action takes it from where it is.
+    fn is_absorbed(&self, id: Id, load: Option<usize>) -> bool {
+        let mut uses = self.actions.iter().flat_map(|action| {
+            let run = match *action {
+                Action::Run(instruction, operands) => Some((instruction, operands)),
+                _ => None,
+            };
+            run.into_iter().flat_map(|(instruction, operands)| {
+                let slots = (0..instruction.arity()).filter(move |&slot| operands[slot] == id);
+                slots.map(move |slot| absorbs(&instruction, slot, load))
+            })
+        });
+        (uses.next(), uses.next()) == (Some(true), None)
+    }
+}
+
+/// Whether an operand can stay where it is: in a general register, or in `load` bytes of memory.
+pub(super) fn absorbs(instruction: &Instruction, slot: usize, load: Option<usize>) -> bool {
+    (instruction.op, slot) == (Op::Insertlane, 1)
+        || load.is_some_and(|bytes| instruction.memory() == Some((slot, bytes)))
+}

@@ -1,0 +1,269 @@
+//! The state of the search, which is branch and bound over a few ways to split a mask.
+
+use super::catalog::{CATALOG, Listed};
+use super::plan::absorbs;
+use super::{Action, Instruction, Kind, Mask, Pick, Request, cost};
+use crate::dag::Op;
+use crate::target::Target;
+use crate::types::Type;
+use iced_x86::CpuidFeature;
+use smallvec::SmallVec;
+
+/// A step of the search. The first ones are the sources.
+pub type Id = usize;
+
+struct Step {
+    action: Action,
+    holds: Mask,
+    /// With that of the operands.
+    cost: i32,
+}
+
+/// A mask, and the cheapest way to it so far.
+pub struct Goal {
+    pub want: Mask,
+    /// What a better way must cost less than.
+    pub limit: i32,
+    pub best: Option<Id>,
+}
+
+impl Goal {
+    pub fn new(want: Mask, limit: i32) -> Goal {
+        Goal {
+            want,
+            limit,
+            best: None,
+        }
+    }
+}
+
+pub struct Search<'a> {
+    pub request: &'a Request,
+    target: &'a Target,
+    steps: SmallVec<[Step; 16]>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(request: &'a Request, target: &'a Target) -> Search<'a> {
+        let sources = request.sources.iter().enumerate();
+        let steps = sources.map(|(index, source)| Step {
+            action: Action::Source(index),
+            holds: source.holds,
+            cost: source.cost(),
+        });
+        Search {
+            request,
+            target,
+            steps: steps.collect(),
+        }
+    }
+
+    pub fn has(&self, feature: CpuidFeature) -> bool {
+        self.target.has(feature)
+    }
+
+    pub fn action(&self, step: Id) -> Action {
+        self.steps[step].action
+    }
+
+    pub fn holds(&self, step: Id) -> Mask {
+        self.steps[step].holds
+    }
+
+    pub fn cost(&self, step: Id) -> i32 {
+        self.steps[step].cost
+    }
+
+    /// The type for an instruction that has a float and an integer form.
+    pub fn dwords(&self) -> Type {
+        match self.request.float {
+            true => Type::F32X4,
+            false => Type::I32X4,
+        }
+    }
+
+    /// The cheapest way from the sources to `want`, if it costs less than `limit`.
+    pub fn solve(&mut self, want: Mask, limit: i32) -> Option<Id> {
+        let sources = want.sources();
+        let mut goal = Goal::new(want, limit);
+        if sources & !(1 << Pick::CONSTANT_SOURCE) == 0 {
+            let constant = self.constant(want);
+            self.offer(&mut goal, Some(constant));
+        } else if self.lacks_signs(&want) {
+            self.extend_signs(&mut goal);
+        } else if sources.is_power_of_two() {
+            return self.permute(sources.ilog2() as Id, want, limit);
+        } else {
+            self.join(&mut goal);
+        }
+        goal.best
+    }
+
+    fn is_held(&self, pick: Pick) -> bool {
+        let source = pick.source().and_then(|index| self.request.sources.get(index));
+        source.is_none_or(|source| source.holds.contains(pick))
+    }
+
+    fn lacks_signs(&self, want: &Mask) -> bool {
+        (want.0.iter()).any(|&pick| matches!(pick.kind(), Kind::Sign(_)) && !self.is_held(pick))
+    }
+
+    /// Moves the bytes first, and ends in an instruction that copies their signs.
+    fn extend_signs(&mut self, goal: &mut Goal) {
+        for listed in self.available(&CATALOG.sign_filling) {
+            if let Some([need, _]) = listed.picks.pull_back(&goal.want)
+                && need.0.iter().all(|&pick| self.is_held(pick))
+            {
+                self.finish_with(goal, listed.instruction, [need, Mask::ANY], Self::solve);
+            }
+        }
+    }
+
+    pub fn available(
+        &self,
+        list: &'static [Listed],
+    ) -> impl Iterator<Item = &'static Listed> + use<'a> {
+        let target = self.target;
+        list.iter().filter(move |listed| target.has(listed.needs))
+    }
+
+    /// A constant can have its bytes anywhere at no cost.
+    pub fn constant(&mut self, want: Mask) -> Id {
+        let byte = |pick: Pick| pick.number().map_or(0, |n| self.request.constant[n % 16]);
+        let bits = u128::from_le_bytes(want.0.map(byte));
+        self.push(Step {
+            action: Action::Constant(bits),
+            holds: want.with(want.positions(|pick| pick == Pick::ANY), Pick::ZERO),
+            cost: match bits {
+                0 => cost::ZERO,
+                _ => cost::POOL + cost::LOAD,
+            },
+        })
+    }
+
+    fn push(&mut self, step: Step) -> Id {
+        self.steps.push(step);
+        self.steps.len() - 1
+    }
+
+    fn cost_of(&self, instruction: &Instruction, [a, b]: [Id; 2]) -> i32 {
+        let operand = |slot: usize, step: Id| match self.steps[step].action {
+            Action::Source(index) if absorbs(instruction, slot, self.request.sources[index].load) => 0,
+            Action::Constant(1..) if absorbs(instruction, slot, Some(16)) => cost::POOL,
+            _ => self.cost(step),
+        };
+        let operands = match a == b {
+            true if instruction.arity() == 1 => operand(0, a),
+            true => self.cost(a),
+            false => operand(0, a) + operand(1, b),
+        };
+        // Some CPUs take a cycle to pass a value between their float and integer units.
+        let has_twin = instruction.arity() == 2 || instruction.op == Op::Broadcast;
+        let crossing = has_twin && instruction.ty.lane_bits() >= 32 && instruction.ty.is_float() != self.request.float;
+        instruction.cost() + operands + i32::from(crossing)
+    }
+
+    /// Simulates an instruction. One that takes one operand is given it twice.
+    pub fn run(&mut self, instruction: Instruction, operands: [Id; 2]) -> Id {
+        let [a, b] = operands.map(|step| &self.steps[step].holds);
+        let mut holds = instruction.simulate([a, b]);
+        if instruction.op == Op::Bor {
+            for i in 0..16 {
+                holds[i] = [a[i], b[i]].into_iter().find(|&p| self.is_ones(p)).unwrap_or(holds[i]);
+            }
+        }
+        self.push(Step {
+            action: Action::Run(instruction, operands),
+            holds,
+            cost: self.cost_of(&instruction, operands),
+        })
+    }
+
+    pub fn is_ones(&self, pick: Pick) -> bool {
+        let number = pick.number().filter(|n| n / 16 == Pick::CONSTANT_SOURCE);
+        number.is_some_and(|number| self.request.constant[number % 16] == 0xff)
+    }
+
+    /// Keeps a step if it is cheaper and its simulation gave what is wanted. No other
+    /// way leads into a plan.
+    pub fn offer(&self, goal: &mut Goal, step: Option<Id>) {
+        if let Some(step) = step
+            && self.cost(step) < goal.limit
+            && self.steps[step].holds.fits(&goal.want)
+        {
+            (goal.best, goal.limit) = (Some(step), self.cost(step));
+        }
+    }
+
+    pub fn attempt(&mut self, goal: &mut Goal, instruction: Option<Instruction>, operands: [Id; 2]) {
+        if let Some(instruction) = instruction
+            && self.cost_of(&instruction, operands) < goal.limit
+        {
+            let step = self.run(instruction, operands);
+            self.offer(goal, Some(step));
+        }
+    }
+
+    pub fn attempt_listed(&mut self, goal: &mut Goal, list: &'static [Listed], operands: [Id; 2]) {
+        let [a, b] = operands.map(|step| self.holds(step));
+        let Some(first) = goal.want.0.iter().position(|&pick| pick != Pick::ANY) else {
+            return;
+        };
+        for listed in list {
+            let gives = |i: usize| Mask::select([&a, &b], listed.picks[i]).fits(goal.want[i]);
+            if (first..16).all(gives) && self.has(listed.needs) {
+                self.attempt(goal, Some(listed.instruction), operands);
+            }
+        }
+    }
+
+    /// Ends in `instruction`, whose operands `reach` brings into the shapes that it needs.
+    pub fn finish_with(
+        &mut self,
+        goal: &mut Goal,
+        instruction: Instruction,
+        needs: [Mask; 2],
+        mut reach: impl FnMut(&mut Self, Mask, i32) -> Option<Id>,
+    ) {
+        // The instruction may take over a load.
+        let limit = (goal.limit - instruction.cost()).saturating_add(cost::LOAD);
+        let [first, second] = match needs {
+            [Mask::ANY, only] => [only, Mask::ANY],
+            both => both,
+        };
+        let Some(a) = reach(self, first, limit) else {
+            return;
+        };
+        let b = match self.steps[a].holds.fits(&second) {
+            true => Some(a),
+            false => reach(self, second, limit - self.cost(a)),
+        };
+        if let Some(b) = b {
+            self.attempt(goal, Some(instruction), [a, b]);
+        }
+    }
+
+    /// Ends in a pack, whose operands have room for each lane.
+    pub fn finish_with_pack(
+        &mut self,
+        goal: &mut Goal,
+        pack: Instruction,
+        reach: impl FnMut(&mut Self, Mask, i32) -> Option<Id>,
+    ) {
+        let width = pack.ty.lane().bytes() as usize;
+        let needs = [0, 8].map(|half| {
+            Mask::from_fn(|i| {
+                let lane = &goal.want.0[half + i / (2 * width) * width..][..width];
+                match i % (2 * width) {
+                    at if at < width => lane[at],
+                    _ if lane.iter().all(|&pick| pick == Pick::ANY) => Pick::ANY,
+                    _ if pack.op == Op::Snarrow => lane[width - 1].sign(),
+                    _ => Pick::ZERO,
+                }
+            })
+        });
+        if needs.iter().all(|need| need.sources().count_ones() <= 1) {
+            self.finish_with(goal, pack, needs, reach);
+        }
+    }
+}
