@@ -30,7 +30,8 @@ impl Search<'_> {
             return;
         }
         self.move_and_clear(goal, from);
-        let reach = |search: &mut Self, need, limit| search.reach(from, need, limit, Self::move_and_clear);
+        let reach =
+            |search: &mut Self, need, limit| search.reach(from, need, limit, Self::move_and_clear);
         if self.has_room(goal, from, 2) {
             self.finish_with_pack(goal, Instruction::new(Op::Unarrow, I8X16, 0), reach);
             for listed in CATALOG.unpacks.iter().filter(|l| l.instruction.ty == I8X16) {

@@ -28,7 +28,7 @@ pub struct Catalog {
 }
 
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let broadcasts = [I8X16, I16X8, I32X4, F32X4].map(|ty| listed(Broadcast, ty, 0, AVX2));
+    let broadcasts = [I8X16, I16X8, I32X4].map(|ty| listed(Broadcast, ty, 0, AVX2));
     let unpacks = [I64X2, F64X2, I32X4, F32X4, I16X8, I8X16]
         .into_iter()
         .flat_map(|ty| [UnpackLow, UnpackHigh].map(|op| listed(op, ty, 0, SSE2)));

@@ -87,7 +87,9 @@ impl Instruction {
                 0xff => byte(i),
                 _ => Pick::ANY,
             }),
-            Pblendv => Mask::from_fn(|i| byte(i + 16 * usize::from(controls[i | (width - 1)] >> 7))),
+            Pblendv => {
+                Mask::from_fn(|i| byte(i + 16 * usize::from(controls[i | (width - 1)] >> 7)))
+            }
             InVector => low_then(width, Pick::ANY),
             ScalarToVector => low_then(width, zero),
             KeepLow => low_then(8, zero),
@@ -138,7 +140,10 @@ impl Instruction {
         use Op::*;
         let (wide, narrow) = (self.width(), self.width() / times);
         let start = 8 * usize::from(matches!(self.op, UwidenHigh | SwidenHigh));
-        let signed = matches!(self.op, SwidenLow | SwidenHigh | SwidenQuarter | SwidenEighth);
+        let signed = matches!(
+            self.op,
+            SwidenLow | SwidenHigh | SwidenQuarter | SwidenEighth
+        );
         Mask::from_fn(|i| match (start + i / wide * narrow, i % wide) {
             (base, at) if at < narrow => Pick::byte(base + at),
             (base, _) if signed => Pick::byte(base + narrow - 1).sign(),

@@ -126,18 +126,24 @@ impl Search<'_> {
 
     /// A step that has dword `first` and the next, in any of its lanes.
     fn gather_half(&mut self, want: &Mask, first: usize) -> Option<Id> {
-        let holds = |source: &Id, lane| self.holds(*source).find_lane(0..4, want, lane, 4).is_some();
+        let holds =
+            |source: &Id, lane| self.holds(*source).find_lane(0..4, want, lane, 4).is_some();
         let mut sources = 0..self.request.sources.len();
         let [a, b] = [first, first + 1].map(|lane| sources.clone().find(|s| holds(s, lane)));
         if let Some(both) = sources.find(|s| holds(s, first) && holds(s, first + 1)) {
             return Some(both);
         }
         let mut best = None;
-        for (operands, lanes) in [([a?, b?], [first, first + 1]), ([b?, a?], [first + 1, first])] {
+        for (operands, lanes) in [
+            ([a?, b?], [first, first + 1]),
+            ([b?, a?], [first + 1, first]),
+        ] {
             let spread = Mask::from_fn(|i| want[4 * lanes[i / 8] + i % 4]);
             let [a, b] = operands.map(|source| self.holds(source));
             let step = self.run(four_lanes(Op::Shufps, [&a, &b], &spread)?, operands);
-            best = best.filter(|&best| self.cost(best) <= self.cost(step)).or(Some(step));
+            best = best
+                .filter(|&best| self.cost(best) <= self.cost(step))
+                .or(Some(step));
         }
         best
     }

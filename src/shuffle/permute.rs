@@ -35,7 +35,11 @@ impl Search<'_> {
         }
         self.attempt_listed(goal, &CATALOG.zero_filling, operands);
         self.attempt_listed(goal, &CATALOG.broadcasts, operands);
-        if want.0.iter().any(|pick| matches!(pick.kind(), Kind::Sign(_))) {
+        if want
+            .0
+            .iter()
+            .any(|pick| matches!(pick.kind(), Kind::Sign(_)))
+        {
             self.attempt_listed(goal, &CATALOG.sign_filling, operands);
         }
         let has_zeros = want.contains(Pick::ZERO);
@@ -125,7 +129,10 @@ pub fn insertps([a, b]: [&Mask; 2], want: &Mask) -> Option<Instruction> {
     for lane in (0..4).filter(|&lane| !a.lane_fits(lane, want, lane, 4)) {
         if Mask::ZERO.lane_fits(lane, want, lane, 4) {
             cleared |= 1 << lane;
-        } else if moved.replace((b.find_lane(0..4, want, lane, 4)?, lane)).is_some() {
+        } else if moved
+            .replace((b.find_lane(0..4, want, lane, 4)?, lane))
+            .is_some()
+        {
             return None;
         }
     }

@@ -86,7 +86,11 @@ impl Plan {
         let action = match search.action(step) {
             Action::Run(instruction, [a, b]) => {
                 let first = self.collect(search, a);
-                let second = if a == b { first } else { self.collect(search, b) };
+                let second = if a == b {
+                    first
+                } else {
+                    self.collect(search, b)
+                };
                 Action::Run(instruction, [first, second])
             }
             leaf => leaf,

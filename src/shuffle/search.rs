@@ -100,7 +100,9 @@ impl<'a> Search<'a> {
     }
 
     fn is_held(&self, pick: Pick) -> bool {
-        let source = pick.source().and_then(|index| self.request.sources.get(index));
+        let source = pick
+            .source()
+            .and_then(|index| self.request.sources.get(index));
         source.is_none_or(|source| source.holds.contains(pick))
     }
 
@@ -148,7 +150,11 @@ impl<'a> Search<'a> {
 
     fn cost_of(&self, instruction: &Instruction, [a, b]: [Id; 2]) -> i32 {
         let operand = |slot: usize, step: Id| match self.steps[step].action {
-            Action::Source(index) if absorbs(instruction, slot, self.request.sources[index].load) => 0,
+            Action::Source(index)
+                if absorbs(instruction, slot, self.request.sources[index].load) =>
+            {
+                0
+            }
             Action::Constant(1..) if absorbs(instruction, slot, Some(16)) => cost::POOL,
             _ => self.cost(step),
         };
@@ -158,8 +164,8 @@ impl<'a> Search<'a> {
             false => operand(0, a) + operand(1, b),
         };
         // Some CPUs take a cycle to pass a value between their float and integer units.
-        let has_twin = instruction.arity() == 2 || instruction.op == Op::Broadcast;
-        let crossing = has_twin && instruction.ty.lane_bits() >= 32 && instruction.ty.is_float() != self.request.float;
+        let has_twin = instruction.arity() == 2 && instruction.ty.lane_bits() >= 32;
+        let crossing = has_twin && instruction.ty.is_float() != self.request.float;
         instruction.cost() + operands + i32::from(crossing)
     }
 
@@ -169,7 +175,10 @@ impl<'a> Search<'a> {
         let mut holds = instruction.simulate([a, b]);
         if instruction.op == Op::Bor {
             for i in 0..16 {
-                holds[i] = [a[i], b[i]].into_iter().find(|&p| self.is_ones(p)).unwrap_or(holds[i]);
+                holds[i] = [a[i], b[i]]
+                    .into_iter()
+                    .find(|&p| self.is_ones(p))
+                    .unwrap_or(holds[i]);
             }
         }
         self.push(Step {
@@ -195,7 +204,12 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn attempt(&mut self, goal: &mut Goal, instruction: Option<Instruction>, operands: [Id; 2]) {
+    pub fn attempt(
+        &mut self,
+        goal: &mut Goal,
+        instruction: Option<Instruction>,
+        operands: [Id; 2],
+    ) {
         if let Some(instruction) = instruction
             && self.cost_of(&instruction, operands) < goal.limit
         {

@@ -20,7 +20,8 @@ pub fn transfer(node: &Node, &[a, b, c]: &[KnownBits; 3]) -> Option<KnownBits> {
 }
 
 fn moved(mask: &Mask, operands: [KnownBits; 2]) -> KnownBits {
-    let sets = operands.map(|known| [known.zeros, known.ones, known.repeats].map(u128::to_le_bytes));
+    let sets =
+        operands.map(|known| [known.zeros, known.ones, known.repeats].map(u128::to_le_bytes));
     let [mut zeros, mut ones, mut repeats] = [[0u8; 16]; 3];
     for at in 0..16 {
         let (pick, next) = (mask[at], mask.0.get(at + 1).copied().unwrap_or(Pick::ANY));

@@ -181,7 +181,12 @@ fn logic(graph: &Graph, node: &Node, [a, b]: [KnownBits; 2]) -> [Origin; 16] {
     let a = if node.op == Op::Andn { !a } else { a };
     // The bits that are zero, that are one, and in which the result is each operand.
     let sets = match node.op {
-        Op::Bor => [a.zeros & b.zeros, a.ones | b.ones, b.zeros | a.ones, a.zeros | b.ones],
+        Op::Bor => [
+            a.zeros & b.zeros,
+            a.ones | b.ones,
+            b.zeros | a.ones,
+            a.zeros | b.ones,
+        ],
         Op::Bxor => [a.zeros & b.zeros, 0, b.zeros, a.zeros],
         Op::Andn => [a.zeros | b.zeros, 0, 0, a.ones | b.zeros],
         _ => [a.zeros | b.zeros, 0, b.ones | a.zeros, a.ones | b.zeros],

@@ -40,7 +40,11 @@ impl Rewriter<'_, '_> {
             let ty = self.graph.ty(value);
             request.float |= ty.is_float();
             request.sources.push(Source {
-                holds: self.holds(value, values.len(), origins.0.contains(&Origin::Constant(0))),
+                holds: self.holds(
+                    value,
+                    values.len(),
+                    origins.0.contains(&Origin::Constant(0)),
+                ),
                 gpr: ty.in_gpr().then_some(ty),
                 load: self.foldable_size(value).filter(|_| is_spent(self, value)),
             });
@@ -129,7 +133,12 @@ impl Rewriter<'_, '_> {
         self.add(Node::new(op, ty, &[lane]))
     }
 
-    fn build_instruction(&mut self, instruction: Instruction, [a, b]: [Value; 2], float: bool) -> Value {
+    fn build_instruction(
+        &mut self,
+        instruction: Instruction,
+        [a, b]: [Value; 2],
+        float: bool,
+    ) -> Value {
         let Instruction { op, ty, control } = instruction;
         let mut constant = |ty: Type| self.graph.add_constant(ty, control);
         let node = match op {
@@ -139,8 +148,13 @@ impl Rewriter<'_, '_> {
             Op::Vpermi2b => Node::new(op, ty, &[constant(ty), a, b]),
             _ => {
                 // These serve both kinds of lane, and their type tells later shuffles which it is.
-                let serves_both = matches!(op, Op::Pshufd | Op::Shufps | Op::Insertps);
-                let ty = if serves_both { [I32X4, F32X4][usize::from(float)] } else { ty };
+                let serves_both = matches!(op, Op::Pshufd | Op::Shufps | Op::Insertps)
+                    || (op, ty) == (Op::Broadcast, I32X4);
+                let ty = if serves_both {
+                    [I32X4, F32X4][usize::from(float)]
+                } else {
+                    ty
+                };
                 Node::new(op, ty, &[a, b][..instruction.arity()]).with(control)
             }
         };
@@ -150,7 +164,11 @@ impl Rewriter<'_, '_> {
     /// A generic node with the bytes of a plan, if one is enough.
     pub(super) fn build_shuffle(&mut self, problem: &Problem, plan: &Plan) -> Option<Value> {
         let Problem { request, values } = problem;
-        if values.len() > 2 || values.iter().any(|&value| !self.graph.ty(value).is_vector()) {
+        if values.len() > 2
+            || values
+                .iter()
+                .any(|&value| !self.graph.ty(value).is_vector())
+        {
             return None;
         }
         if plan.actions.len() == 1 {
@@ -162,7 +180,9 @@ impl Rewriter<'_, '_> {
                 continue;
             };
             *index = match request.sources.get(number / 16) {
-                Some(source) => number / 16 * 16 + source.holds.find_lane(0..16, &plan.holds, i, 1)?,
+                Some(source) => {
+                    number / 16 * 16 + source.holds.find_lane(0..16, &plan.holds, i, 1)?
+                }
                 None if values.len() == 1 => {
                     constant[i] = request.constant[number % 16];
                     16 + i

@@ -112,7 +112,8 @@ impl Rewriter<'_, '_> {
                 priced = chain.spent.len();
                 self.weigh(&chain, &chain.origins, price, &mut best);
                 if !self.before_lowering()
-                    && let Some((origins, saving)) = self.tighter_loads(&chain.origins, |graph, v| chain.is_spent(graph, v))
+                    && let Some((origins, saving)) =
+                        self.tighter_loads(&chain.origins, |graph, v| chain.is_spent(graph, v))
                 {
                     self.weigh(&chain, &origins, price + saving, &mut best);
                 }
@@ -196,19 +197,25 @@ impl Rewriter<'_, '_> {
             Op::Ireduce => return 0,
             Op::Uextend | Op::Sextend => return if reads_load { 0 } else { cost::LOGIC },
             Op::Extractlane if node.imm == 0 && node.ty.is_float() => return 0,
-            Op::Extractlane if node.imm != 0 && node.ty.is_int() => return cost::TRANSFER + cost::BLEND,
+            Op::Extractlane if node.imm != 0 && node.ty.is_int() => {
+                return cost::TRANSFER + cost::BLEND;
+            }
             Op::Extractlane | Op::LowLane | Op::Bitcast => return cost::TRANSFER,
             Op::InVector if from.is_float() => return 0,
             Op::ScalarToVector if from.is_float() && reads_load => return 0,
             Op::InVector | Op::ScalarToVector if from.in_gpr() => {
-                let becomes_load = self.graph.uses(operand) == 1 && self.foldable_size(operand) >= Some(4);
+                let becomes_load =
+                    self.graph.uses(operand) == 1 && self.foldable_size(operand) >= Some(4);
                 let extends = node.op == Op::ScalarToVector && from.bytes() < 4 && !reads_load;
-                return cost::TRANSFER * i32::from(!becomes_load) + cost::LOGIC * i32::from(extends);
+                return cost::TRANSFER * i32::from(!becomes_load)
+                    + cost::LOGIC * i32::from(extends);
             }
             _ => {}
         }
         if Form::for_op(self.job.target, node.op, node.ty, from).is_none() {
-            return self.plan_alone(value).map_or(EMULATION, |(_, plan)| plan.cost);
+            return self
+                .plan_alone(value)
+                .map_or(EMULATION, |(_, plan)| plan.cost);
         }
         let Some((instruction, operands)) = instruction_of(self.graph, &node) else {
             return cost::LOGIC;
@@ -218,7 +225,9 @@ impl Rewriter<'_, '_> {
         }
         let mut price = instruction.cost();
         for (slot, &operand) in operands[..instruction.arity()].iter().enumerate() {
-            let memory = instruction.memory().filter(|&(at, _)| at == slot || node.op == Op::Bor);
+            let memory = instruction
+                .memory()
+                .filter(|&(at, _)| at == slot || node.op == Op::Bor);
             price += match (self.graph.constant(operand), memory) {
                 (Some(0), _) => cost::ZERO,
                 (Some(_), Some((_, 16))) => cost::POOL,

@@ -58,15 +58,22 @@ impl Rewriter<'_, '_> {
     fn load_once(&mut self, origins: &mut Origins, group: &[Member]) -> Option<()> {
         // One bit for each byte, from 32 before the first load.
         let spread = |bytes: &dyn Fn(Value) -> u16| {
-            let sets = group.iter().map(|&(load, at)| u128::from(bytes(load)) << (at + 32));
+            let sets = group
+                .iter()
+                .map(|&(load, at)| u128::from(bytes(load)) << (at + 32));
             sets.fold(0, |all, set| all | set)
         };
         let used = spread(&|load| origins.used(load));
         let covered = spread(&|load| u16::MAX >> (16 - self.graph.ty(load).bytes()));
-        let float = group.iter().any(|&(load, _)| self.graph.ty(load).is_float());
+        let float = group
+            .iter()
+            .any(|&(load, _)| self.graph.ty(load).is_float());
         let types = [I8, I16, F32, F64, if float { F32X4 } else { I32X4 }];
         let (ty, start) = types.into_iter().find_map(|ty| {
-            let starts = [used.trailing_zeros(), used.ilog2() + 1 - ty.bytes().min(used.ilog2())];
+            let starts = [
+                used.trailing_zeros(),
+                used.ilog2() + 1 - ty.bytes().min(used.ilog2()),
+            ];
             let fits = |&start: &u32| {
                 let window = ((1u128 << ty.bytes()) - 1) << start;
                 used & !window == 0 && window & !covered == 0
@@ -98,8 +105,12 @@ impl Rewriter<'_, '_> {
         let old = self.graph.node(last);
         let mut access = old.imm::<Access>();
         access.offset = access.offset.checked_add((start - offset) as i32)?;
-        access.aligned &= ty.bits() <= old.ty.bits() && (start - offset) % i64::from(ty.bytes()) == 0;
-        let node = Node { ty, ..old.with(access) };
+        access.aligned &=
+            ty.bits() <= old.ty.bits() && (start - offset) % i64::from(ty.bytes()) == 0;
+        let node = Node {
+            ty,
+            ..old.with(access)
+        };
         Some(self.graph.add(node, self.graph.place(last)))
     }
 

@@ -49,8 +49,7 @@ forms! {
 
     Broadcast: I8X16 => VEX_Vpbroadcastb_xmm_xmmm8;
     Broadcast: I16X8 => VEX_Vpbroadcastw_xmm_xmmm16;
-    Broadcast: I32X4 => VEX_Vpbroadcastd_xmm_xmmm32;
-    Broadcast: F32X4 => VEX_Vbroadcastss_xmm_xmmm32;
+    Broadcast: I32X4 | F32X4 => VEX_Vpbroadcastd_xmm_xmmm32;
     Broadcast: F64X2 => VEX_Vmovddup_xmm_xmmm64 Movddup_xmm_xmmm64;
 
     UwidenLow: I16X8 => VEX_Vpmovzxbw_xmm_xmmm64 Pmovzxbw_xmm_xmmm64;
