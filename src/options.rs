@@ -18,4 +18,7 @@ pub struct Options {
     pub reassociate_floats: bool,
     /// Allocates registers with regalloc2, as Cranelift does, instead of Gantry's own allocator.
     pub use_regalloc2: bool,
+    /// Switches off scheduling by register pressure, to measure what it is worth.
+    #[doc(hidden)]
+    pub keep_order: bool,
 }

@@ -113,7 +113,7 @@ impl Generator {
             index: Some(b),
             ..Address::new(Base::Reg(a), 8)
         };
-        let inst = match self.random.u8(..14) {
+        let inst = match self.random.u8(..15) {
             0 => Inst::real(Code::Sub_r64_rm64, [tied(a, x), Use(b)]),
             1 | 2 => Inst {
                 commutative: true,
@@ -136,6 +136,11 @@ impl Generator {
             ),
             7 => Inst::new(Kind::Copy, [Def(x), Use(a)]),
             8 => return self.call(),
+            11 => {
+                let argument = Mem(Address::new(Base::IncomingArgs, 8 * self.random.i32(0..4)));
+                let kind = [Kind::Load(Type::I64), Kind::Real(Code::Lea_r64_m)];
+                Inst::new(kind[self.random.usize(..2)].clone(), [Def(x), argument])
+            }
             9 | 10 => {
                 let (left, right) = (self.pick(Type::I32X4), self.pick(Type::I32X4));
                 let sum = tied(left, self.function.new_reg(Type::I32X4));

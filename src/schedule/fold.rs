@@ -1,9 +1,10 @@
 //! Folds loads, stores and constants into the instructions that use them.
 
-use super::memory_operand::{Memory, fold_destination, fold_operand};
-use super::{Usage, defs, is_barrier, is_pure, uses};
-use crate::machine::{Address, Effect, Function, Inst, Kind, Operand, Reg};
+use super::memory_operand::{Memory, fold_destination, fold_operand, fold_result};
+use super::{Usage, defs, is_barrier, is_pure, mnemonic, uses};
+use crate::machine::{Address, Class, Effect, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
+use iced_x86::Mnemonic;
 use smallvec::SmallVec;
 
 /// How many instructions an access may move across.
@@ -63,6 +64,7 @@ impl Folder<'_> {
             (&Kind::Store(ty), &[Operand::Mem(address), Operand::Use(value)]) => {
                 self.store_immediate(position, ty, value);
                 self.update_in_place(position, ty, address, value);
+                self.store_lane(position, ty, address, value);
             }
             (Kind::Real(_), _) if inst.effect == Effect::None && inst.trap.is_none() => {
                 self.fold_source(position);
@@ -132,6 +134,19 @@ impl Folder<'_> {
             }
         }
         for &(position, reg) in &sources {
+            // A load too narrow for a vector register gets there by way of a general one.
+            if let (Some(Mnemonic::Movd | Mnemonic::Vmovd), &[_, Operand::Use(scalar)]) = (
+                mnemonic(&self.insts[position]),
+                &self.insts[position].operands[..],
+            ) && (self.usage.of(reg), self.usage.of(scalar)) == (1, 1)
+                && self.function.class(reg) == Class::Xmm
+                && let Some((load, memory)) = self.sinkable_load(scalar, user)
+                && memory.bytes <= 4
+                && fold_operand(&mut self.insts[user], reg, memory)
+            {
+                self.removed[position] = true;
+                return self.absorb(user, load);
+            }
             if let Some(memory) = self.pooled_constant(position, reg)
                 && fold_operand(&mut self.insts[user], reg, memory)
             {
@@ -177,6 +192,21 @@ impl Folder<'_> {
             self.insts[store].kind = Kind::Store(ty);
             self.insts[store].operands[1] = Operand::Imm(immediate);
             self.usage.forget(value);
+        }
+    }
+
+    /// Has the instruction that extracts a lane store it too.
+    fn store_lane(&mut self, store: usize, ty: Type, address: Address, value: Reg) {
+        let Some(extract) = self
+            .definition(value)
+            .filter(|&at| is_pure(&self.insts[at]))
+        else {
+            return;
+        };
+        if self.usage.of(value) == 1 && fold_result(&mut self.insts[extract], address, ty.bytes()) {
+            self.absorb(extract, store);
+            self.insts.swap(extract, store);
+            self.removed.swap(extract, store);
         }
     }
 

@@ -5,7 +5,7 @@ use super::uses;
 use crate::machine::{
     Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot,
 };
-use iced_x86::Mnemonic;
+use iced_x86::{Code, Mnemonic};
 
 /// A place in memory that holds the value of a register.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
     let Some(form) = inst.form() else {
         return false;
     };
-    if means_something_else_in_memory(form) || inst.operands.iter().any(is_memory) {
+    if picks_source_lane(inst, form) || inst.operands.iter().any(is_memory) {
         return false;
     }
     if let (Some(_), Some(width)) = (tested_reg(inst).filter(|&r| r == reg), width(inst)) {
@@ -63,16 +63,22 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
         return false;
     }
     let takes = |form: &Form, position: usize| {
-        matches!(form.slots.get(position), Some(Slot::RegOrMem(..)))
-            && matches!(inst.operands[position], Operand::Use(_))
+        matches!(
+            form.slots.get(position),
+            Some(Slot::RegOrMem(..) | Slot::Mem)
+        ) && matches!(inst.operands[position], Operand::Use(_))
             && memory.suits(form)
     };
     let reversed = form.reversed.map(Form::of).filter(|_| is_symmetric(form));
     let form_for = |position| {
-        [Some(form), reversed]
-            .into_iter()
-            .flatten()
-            .find(|form| takes(form, position))
+        [
+            Some(form),
+            reversed,
+            half_from_memory(form.code).map(Form::of),
+        ]
+        .into_iter()
+        .flatten()
+        .find(|form| takes(form, position))
     };
     let mut chosen = form_for(position);
     if chosen.is_none()
@@ -121,15 +127,48 @@ fn is_symmetric(form: &Form) -> bool {
     )
 }
 
-fn means_something_else_in_memory(form: &Form) -> bool {
-    use Mnemonic::*;
-    match form.code.mnemonic() {
-        // A bit number in a register reaches beyond the operand.
-        Bt | Bts | Btr | Btc => !matches!(form.slots[1], Slot::Imm(_)),
-        // These clear the other lanes, or ignore the choice of source lane.
-        Movss | Movsd | Insertps | Vinsertps => true,
-        _ => false,
+/// From memory, `insertps` ignores which source lane its immediate names.
+fn picks_source_lane(inst: &Inst, form: &Form) -> bool {
+    matches!(
+        form.code.mnemonic(),
+        Mnemonic::Insertps | Mnemonic::Vinsertps
+    ) && !matches!(inst.operands.last(), Some(Operand::Imm(0..64)))
+}
+
+/// The instruction that does with eight bytes of memory what `code` does with the low half
+/// of its last register.
+fn half_from_memory(code: Code) -> Option<Code> {
+    Some(match code {
+        Code::Movlhps_xmm_xmm | Code::Punpcklqdq_xmm_xmmm128 | Code::Unpcklpd_xmm_xmmm128 => {
+            Code::Movhps_xmm_m64
+        }
+        Code::VEX_Vmovlhps_xmm_xmm_xmm
+        | Code::VEX_Vpunpcklqdq_xmm_xmm_xmmm128
+        | Code::VEX_Vunpcklpd_xmm_xmm_xmmm128 => Code::VEX_Vmovhps_xmm_xmm_m64,
+        Code::Movsd_xmm_xmmm64 => Code::Movlps_xmm_m64,
+        Code::VEX_Vmovsd_xmm_xmm_xmm => Code::VEX_Vmovlps_xmm_xmm_m64,
+        _ => return None,
+    })
+}
+
+/// Makes `inst`, which only writes its first operand, write `bytes` at `address` instead.
+pub fn fold_result(inst: &mut Inst, address: Address, bytes: u32) -> bool {
+    let code = match inst.kind {
+        Kind::Real(Code::VEX_Vpextrw_r32_xmm_imm8) => Code::VEX_Vpextrw_r32m16_xmm_imm8,
+        Kind::Real(code) => code,
+        _ => return false,
+    };
+    let form = Form::of(code);
+    let fits = matches!(
+        form.slots[..],
+        [Slot::RegOrMem(Class::Gpr, _), Slot::Reg(Class::Xmm, _), ..]
+    ) && matches!(inst.operands[0], Operand::Def(_))
+        && form.memory_bytes == bytes;
+    if fits {
+        inst.kind = Kind::Real(code);
+        inst.operands[0] = Operand::Mem(address);
     }
+    fits
 }
 
 /// Makes `inst`, which modifies `reg`, modify `memory` instead and define no register.

@@ -16,11 +16,12 @@ use iced_x86::Mnemonic;
 pub fn run(function: &mut Function, job: Job) {
     extensions::drop_redundant(function);
     let mut usage = Usage::count(function);
+    let by_pressure = job.optimizes() && !job.options.keep_order;
     let mut numbering = graph::Numbering::default();
     for block in function.cfg.blocks() {
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
         let tangled = flags::are_tangled(&insts);
-        if tangled || job.optimizes() && insts.len() >= order::SHORTEST_CROWDED_BLOCK {
+        if tangled || by_pressure && insts.len() >= order::SHORTEST_CROWDED_BLOCK {
             let graph = graph::Graph::new(function, &insts, &usage, &mut numbering);
             order::improve(&mut insts, &graph, tangled);
         }

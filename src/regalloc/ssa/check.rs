@@ -5,11 +5,12 @@
 //! Every operand must find its value, with all the bytes of its type. This shares nothing
 //! with the allocator but the two functions and which instruction became which.
 
-use super::program::lazy_constant;
+use super::program::{is_deferred, lazy_constant, repeatable};
 use super::rewrite::Provenance;
 use crate::cfg::Block;
 use crate::machine::{Address, Base, ConstantId, Function, Inst, Kind, Operand, Reg};
 use crate::schedule::commuting_partner;
+use crate::types::Type;
 use iced_x86::Code;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +38,8 @@ struct State(BTreeMap<Place, Contents>);
 struct Checker<'a> {
     before: &'a Function,
     constants: Vec<Option<ConstantId>>,
+    /// The values that each repeatable instruction makes.
+    recipes: BTreeMap<String, Contents>,
     state: State,
 }
 
@@ -44,8 +47,18 @@ pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Resu
     let mut checker = Checker {
         before,
         constants: vec![None; before.reg_count()],
+        recipes: BTreeMap::new(),
         state: State::default(),
     };
+    for inst in before.blocks.values().flat_map(|code| &code.insts) {
+        if let Some(value) = repeatable(inst) {
+            checker
+                .recipes
+                .entry(recipe(&inst.kind, inst.operands[1]))
+                .or_default()
+                .insert(Symbol::Value(value), WHOLE);
+        }
+    }
     for (value, id) in before
         .blocks
         .values()
@@ -82,6 +95,10 @@ pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Resu
         }
     }
     Ok(())
+}
+
+fn recipe(kind: &Kind, memory: Operand) -> String {
+    format!("{kind:?} {memory}")
 }
 
 impl State {
@@ -236,6 +253,13 @@ impl Checker<'_> {
                 self.state.set(Place::Real(b), self.state.get(a));
                 (Place::Real(a), old)
             }
+            (kind, &[Def(to), memory @ Mem(_)]) => (
+                Place::Real(to),
+                self.recipes
+                    .get(&recipe(kind, memory))
+                    .cloned()
+                    .unwrap_or_default(),
+            ),
             _ => return Err("the allocator has no reason to insert it".into()),
         };
         self.state.set(place, contents);
@@ -244,7 +268,7 @@ impl Checker<'_> {
 
     fn dropped(&mut self, original: &Inst) -> Result<(), String> {
         match (&original.kind, &original.operands[..]) {
-            _ if lazy_constant(original).is_some() => {}
+            _ if is_deferred(original) => {}
             (Kind::Copy, [to, from]) => {
                 self.rename(&Vec::from_iter(to.def().into_iter().zip(from.uses())))
             }
@@ -332,6 +356,16 @@ impl Checker<'_> {
                 (Base::Constant(id), _) => self.constants[value.index()] == Some(id),
                 (Base::Spills, Some(form)) => {
                     self.holds(&self.state.load(address.disp, form.memory_bytes), value)
+                }
+                (_, Some(form)) => {
+                    let ty = self.before.reg_type(value);
+                    let loads = [Type::I8, Type::I16, Type::I32, ty].into_iter();
+                    loads
+                        .filter(|ty| ty.bytes() >= form.memory_bytes)
+                        .any(|ty| {
+                            let loaded = self.recipes.get(&recipe(&Kind::Load(ty), *given));
+                            loaded.is_some_and(|contents| self.holds(contents, value))
+                        })
                 }
                 _ => false,
             },

@@ -96,7 +96,7 @@ impl Assigner<'_> {
             match was {
                 _ if touch.keep => {}
                 None if super::read_from_home(function, self.program, inst, touch.value) => {
-                    if self.program.constant(touch.value).is_none() {
+                    if !self.program.is_recomputed(touch.value) {
                         self.edits.push(site.now, Action::ReadSlot(touch.value));
                     }
                     continue;

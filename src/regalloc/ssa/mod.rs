@@ -19,9 +19,10 @@ mod slots;
 mod wishes;
 
 use crate::job::Job;
-use crate::machine::{Address, Base, Function, Inst, Reg};
+use crate::machine::{Address, Base, Function, Inst, Kind, Operand, Reg};
 use crate::pipeline::internal_error;
 use crate::schedule::{Memory, fold_operand};
+use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use program::Program;
 
@@ -45,20 +46,25 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     })
 }
 
-/// Makes `inst` read `value` from its slot or from the constant pool, if it can. The
+/// Makes `inst` read `value` from its home in memory, if it can. A
 /// slot's offset is filled in later.
 fn read_from_home(function: &Function, program: &Program, inst: &mut Inst, value: Reg) -> bool {
-    let memory = match program.constant(value) {
-        Some(id) => Memory::of_constant(function, value, id),
-        None => {
-            let bytes = program.value(value).spill_type.bytes();
-            Some(Memory {
-                address: Address::new(Base::Spills, 0),
-                bytes,
-                may_narrow: true,
-                aligned: bytes == 16,
-            })
-        }
+    let memory = |address, ty: Type| Memory {
+        address,
+        bytes: ty.bytes(),
+        may_narrow: true,
+        aligned: address.base == Base::Spills && ty.bytes() == 16,
+    };
+    let memory = match (program.constant(value), program.recipe(value)) {
+        (Some(id), _) => Memory::of_constant(function, value, id),
+        (_, Some(recipe)) => match (&recipe.kind, recipe.operands[1]) {
+            (&Kind::Load(ty), Operand::Mem(address)) => Some(memory(address, ty)),
+            _ => None,
+        },
+        _ => Some(memory(
+            Address::new(Base::Spills, 0),
+            program.value(value).spill_type,
+        )),
     };
     memory.is_some_and(|memory| fold_operand(inst, value, memory))
 }

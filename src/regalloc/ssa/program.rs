@@ -6,9 +6,10 @@ use crate::abi;
 use crate::cfg::{Block, Cfg};
 use crate::job::Job;
 use crate::machine::reg::REAL_COUNT;
-use crate::machine::{Class, ConstantId, Function, Inst, Kind, Operand, Reg};
+use crate::machine::{Class, ConstantId, Effect, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
 use cranelift_codegen::entity::PrimaryMap;
+use iced_x86::Code;
 use std::ops::Range;
 
 /// A set of real registers, one bit for each.
@@ -46,6 +47,8 @@ pub enum Origin {
     Param(u32),
     /// Never computed where it is defined, but reloaded like a value that was spilled.
     Constant(ConstantId),
+    /// Likewise, by running this one of [`Program::recipes`].
+    Recipe(u32),
 }
 
 /// When a value is next read. Sooner is less.
@@ -112,6 +115,7 @@ pub struct Program {
     /// By [`Reg::index`].
     pub values: Vec<Value>,
     arguments: Vec<Reg>,
+    recipes: Vec<Inst>,
 }
 
 impl Program {
@@ -140,6 +144,7 @@ impl Program {
             steps: Vec::with_capacity(inst_count),
             touches: Vec::with_capacity(inst_count * 5 / 2),
             arguments: Vec::new(),
+            recipes: Vec::new(),
         };
         for (block, code) in &function.blocks {
             for (position, &param) in (0..).zip(&code.params) {
@@ -167,6 +172,10 @@ impl Program {
         let mut operands = &inst.operands[..];
         if let Some((value, id)) = lazy_constant(inst) {
             self.define(value, block, Origin::Constant(id));
+            operands = &[];
+        } else if let Some(value) = repeatable(inst) {
+            self.define(value, block, Origin::Recipe(self.recipes.len() as u32));
+            self.recipes.push(inst.clone());
             operands = &[];
         } else if let Kind::Jump = inst.kind {
             self.arguments
@@ -233,6 +242,21 @@ impl Program {
         }
     }
 
+    pub fn recipe(&self, value: Reg) -> Option<&Inst> {
+        match self.value(value).origin {
+            Origin::Recipe(index) => Some(&self.recipes[index as usize]),
+            _ => None,
+        }
+    }
+
+    /// Whether the value is made again, rather than stored, when it leaves its register.
+    pub fn is_recomputed(&self, value: Reg) -> bool {
+        matches!(
+            self.value(value).origin,
+            Origin::Constant(_) | Origin::Recipe(_)
+        )
+    }
+
     pub fn registers(&self, class: Class) -> Mask {
         self.allocatable & class_mask(class)
     }
@@ -269,6 +293,23 @@ pub fn lazy_constant(inst: &Inst) -> Option<(Reg, ConstantId)> {
         (&Kind::Constant(id), &[Operand::Def(value)]) if !value.is_real() => Some((value, id)),
         _ => None,
     }
+}
+
+/// The result of an instruction that gives the same wherever it stands: the address of a
+/// stack slot or a symbol, or a stack argument that nothing overwrites.
+pub fn repeatable(inst: &Inst) -> Option<Reg> {
+    let &[Operand::Def(value), memory @ Operand::Mem(_)] = &inst.operands[..] else {
+        return None;
+    };
+    let repeats = matches!(inst.kind, Kind::Load(_) | Kind::Real(Code::Lea_r64_m))
+        && (inst.effect, inst.trap) == (Effect::None, None)
+        && memory.uses().next().is_none();
+    (repeats && !value.is_real()).then_some(value)
+}
+
+/// Whether the allocator drops the instruction, and makes its result where that is needed.
+pub fn is_deferred(inst: &Inst) -> bool {
+    lazy_constant(inst).is_some() || repeatable(inst).is_some()
 }
 
 /// Nothing is gained by storing less than four bytes.

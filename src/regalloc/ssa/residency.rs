@@ -388,8 +388,7 @@ impl<'a> Planner<'a> {
                 room = room.saturating_sub(dying[class as usize]);
             }
             if is_call(&step) {
-                residents
-                    .retain(|r| self.keeps_across_calls && program.constant(r.value).is_none());
+                residents.retain(|r| self.keeps_across_calls && !program.is_recomputed(r.value));
             }
             while residents.len() > room as usize {
                 residents.swap_remove(furthest(residents, now).0);

@@ -1,7 +1,7 @@
 //! Merges the edits into the function.
 
 use super::edits::{Action, Edits};
-use super::program::{Program, lazy_constant};
+use super::program::{Program, is_deferred};
 use super::shuffle::Shuffler;
 use super::slots::Slots;
 use crate::machine::{Function, Kind, Operand};
@@ -21,7 +21,6 @@ pub fn run(
     let mut pending = edits.list.iter().peekable();
     let mut shuffler = Shuffler::new(program, slots);
     let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
-    let offset = |value| slots.offset(value).unwrap_or(0);
     let mut old = Vec::new();
     for (block, code) in &program.blocks {
         let mut out = std::mem::take(&mut function.blocks[block].insts);
@@ -31,7 +30,11 @@ pub fn run(
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
                 match edit.action {
                     Action::Store { value, from } => {
-                        out.push(spill(program.value(value).spill_type, offset(value), from));
+                        out.push(spill(
+                            program.value(value).spill_type,
+                            slots.offset(value),
+                            from,
+                        ));
                     }
                     Action::Shuffle {
                         ref moves,
@@ -45,7 +48,7 @@ pub fn run(
                             .operands
                             .iter_mut()
                             .filter(|o| matches!(o, Operand::Mem(_)));
-                        memory.for_each(|operand| *operand = spill_slot(offset(value)));
+                        memory.for_each(|operand| *operand = spill_slot(slots.offset(value)));
                     }
                 }
             }
@@ -53,7 +56,7 @@ pub fn run(
             if let Kind::Jump = inst.kind {
                 inst.operands.clear();
             }
-            if lazy_constant(&inst).is_none() && !is_idle_copy(&inst) {
+            if !is_deferred(&inst) && !is_idle_copy(&inst) {
                 provenance.push(Some((step - code.steps.start) as u32));
                 out.push(inst);
             }

@@ -3,8 +3,8 @@
 use super::edits::Move;
 use super::program::{Mask, Program, bit, class_mask, members};
 use super::slots::Slots;
-use crate::machine::reg::REAL_COUNT;
-use crate::machine::{Class, ConstantId, Function, Inst, Kind, Operand, Reg};
+use crate::machine::reg::{RAX, REAL_COUNT, XMM0};
+use crate::machine::{Class, Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::{copy, reload, spill, spill_slot};
 use crate::types::Type;
 use iced_x86::Code;
@@ -13,7 +13,8 @@ use iced_x86::Code;
 enum Place {
     Real(Reg),
     Slot(u32),
-    Constant(ConstantId),
+    /// A value that is recomputed.
+    Nowhere(Reg),
 }
 
 #[derive(Clone, Copy)]
@@ -96,11 +97,12 @@ impl<'a> Shuffler<'a> {
     }
 
     fn place(&self, end: Reg) -> Place {
-        match self.program.constant(end) {
-            _ if end.is_real() => Place::Real(end),
-            Some(id) => Place::Constant(id),
-            // The checker reports a value that is read without having been stored.
-            None => Place::Slot(self.slots.offset(end).unwrap_or(0)),
+        if end.is_real() {
+            Place::Real(end)
+        } else if self.program.is_recomputed(end) {
+            Place::Nowhere(end)
+        } else {
+            Place::Slot(self.slots.offset(end))
         }
     }
 
@@ -116,16 +118,16 @@ impl<'a> Shuffler<'a> {
             _ => self.program.value(moved.to).spill_type,
         };
         // A constant is as cheap to make again as to copy, and then waits for nothing.
-        if let (Some(id), Place::Real(real)) = (self.program.constant(moved.value), to)
+        if let (Some(_), Place::Real(real)) = (self.program.constant(moved.value), to)
             && real.real_class() == Class::Gpr
         {
-            from = Place::Constant(id);
+            from = Place::Nowhere(moved.value);
         }
         if let Place::Real(real) = to {
             self.settled &= !bit(real);
         }
         self.traffic_at(to).writer = Some(self.transfers.len() as u32);
-        if !matches!(from, Place::Constant(_)) {
+        if !matches!(from, Place::Nowhere(_)) {
             self.traffic_at(from).readers += 1;
         }
         self.transfers.push(Transfer {
@@ -141,7 +143,7 @@ impl<'a> Shuffler<'a> {
         &mut self.traffic[match place {
             Place::Real(real) => real.index(),
             Place::Slot(offset) => REAL_COUNT + offset as usize / 4,
-            Place::Constant(_) => unreachable!("nothing waits for a constant"),
+            Place::Nowhere(_) => unreachable!("nothing waits for a value that is recomputed"),
         }]
     }
 
@@ -162,7 +164,7 @@ impl<'a> Shuffler<'a> {
 
     /// Notes that one reader is done with `place`.
     fn release(&mut self, place: Place) {
-        if !matches!(place, Place::Constant(_)) {
+        if !matches!(place, Place::Nowhere(_)) {
             let traffic = self.traffic_at(place);
             traffic.readers -= 1;
             let writer = traffic.writer.filter(|_| traffic.readers == 0);
@@ -242,13 +244,19 @@ impl<'a> Shuffler<'a> {
             }
             (Place::Real(to), Place::Real(from)) => out.push(copy(to, from)),
             (Place::Real(to), Place::Slot(from)) => out.push(reload(fit(from_type, to), to, from)),
-            (Place::Real(to), Place::Constant(id)) => {
-                out.push(Inst::new(Kind::Constant(id), [Operand::Def(to)]));
+            (Place::Real(to), Place::Nowhere(value)) => {
+                let constant = self.program.constant(value);
+                out.extend(constant.map(|id| Inst::new(Kind::Constant(id), [Operand::Def(to)])));
+                out.extend(self.program.recipe(value).cloned().map(|mut inst| {
+                    inst.operands[0] = Operand::Def(to);
+                    inst
+                }));
             }
             (Place::Slot(to), Place::Real(from)) => out.push(spill(fit(to_type, from), to, from)),
             (Place::Slot(to), _) => {
                 let ty = to_type.as_int();
-                if let (Place::Constant(id), true) = (from, ty.in_gpr())
+                if let (Place::Nowhere(value), true) = (from, ty.in_gpr())
+                    && let Some(id) = self.program.constant(value)
                     && let Ok(immediate) = i32::try_from(ty.signed(function.constants[id]))
                 {
                     return out.push(Inst::new(
@@ -258,7 +266,7 @@ impl<'a> Shuffler<'a> {
                 }
                 self.write_through_register(function, transfer, out);
             }
-            (Place::Constant(_), _) => unreachable!("nothing is moved to a constant"),
+            (Place::Nowhere(_), _) => unreachable!("a move has a place to go"),
         }
     }
 
@@ -268,15 +276,20 @@ impl<'a> Shuffler<'a> {
         transfer: Transfer,
         out: &mut Vec<Inst>,
     ) {
-        let narrow = transfer.from_type.bytes().max(transfer.to_type.bytes()) <= 8;
-        let free = self.free(if narrow {
-            Mask::MAX
-        } else {
-            class_mask(Class::Xmm)
-        });
-        let via = free.unwrap_or(crate::machine::reg::XMM0);
+        let class = Class::of(transfer.from_type);
+        // A vector register can carry a general value from slot to slot.
+        let carrier = matches!(transfer.from, Place::Slot(_)).then_some(Class::Xmm);
+        let free = [class]
+            .into_iter()
+            .chain(carrier)
+            .find_map(|class| self.free(class_mask(class)));
+        let (any, whole) = match class {
+            Class::Gpr => (RAX, Type::I64),
+            Class::Xmm => (XMM0, Type::F32X4),
+        };
+        let via = free.unwrap_or(any);
         let borrowed = free.is_none().then(|| self.spare(Spare::Borrow));
-        out.extend(borrowed.map(|offset| spill(Type::F32X4, offset, via)));
+        out.extend(borrowed.map(|offset| spill(whole, offset, via)));
         self.write(
             function,
             Transfer {
@@ -293,7 +306,7 @@ impl<'a> Shuffler<'a> {
             },
             out,
         );
-        out.extend(borrowed.map(|offset| reload(Type::F32X4, via, offset)));
+        out.extend(borrowed.map(|offset| reload(whole, via, offset)));
     }
 }
 

@@ -76,7 +76,12 @@ impl Slots {
         slots
     }
 
-    pub fn offset(&self, value: Reg) -> Option<u32> {
+    /// The checker reports a value that is read without having been given a slot.
+    pub fn offset(&self, value: Reg) -> u32 {
+        self.place(value).unwrap_or(0)
+    }
+
+    fn place(&self, value: Reg) -> Option<u32> {
         self.homes.get(value.index())?.place
     }
 
@@ -122,7 +127,7 @@ impl Slots {
         for (block, code) in &program.blocks {
             let (start, end) = (2 * code.steps.start as u32, 2 * code.steps.end as u32);
             for live in liveness.of(block) {
-                if let Some(web) = self.offset(live.value) {
+                if let Some(web) = self.place(live.value) {
                     match webs[web as usize].ranges.last_mut() {
                         Some(last) if last.1 == start => last.1 = end,
                         _ => webs[web as usize].ranges.push((start, end)),
@@ -133,7 +138,7 @@ impl Slots {
                 let (step, written) = (program.steps[now], 2 * now as u32 + 1);
                 for index in step.touches() {
                     let touch = &program.touches[index];
-                    let Some(web) = self.offset(touch.value) else {
+                    let Some(web) = self.place(touch.value) else {
                         continue;
                     };
                     let ranges = &mut webs[web as usize].ranges;
@@ -155,7 +160,7 @@ impl Slots {
             for &param in params {
                 for &pred in &program.cfg[join].preds {
                     let argument = program.source(pred, join, param);
-                    if let (Some(a), Some(b)) = (self.offset(param), self.offset(argument)) {
+                    if let (Some(a), Some(b)) = (self.place(param), self.place(argument)) {
                         pairs.push((program.weight(pred), a as usize, b as usize));
                     }
                 }
