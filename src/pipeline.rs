@@ -4,8 +4,9 @@ use crate::analysis::Facts;
 use crate::dag::{self, Graph};
 use crate::emit::code::Code;
 use crate::job::Job;
-use crate::machine;
+use crate::machine::{self, verify};
 use crate::rules::{Firing, Phase, Rewriter, RuleId};
+use crate::{regalloc, schedule, select};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::verifier::VerifierErrors;
 use cranelift_codegen::{CodegenError, CodegenResult, ir};
@@ -52,7 +53,16 @@ pub fn compile(
         driver.rewrite(&mut graph, &mut facts, phase, sweeps)?;
         driver.after_graph(name, &graph)?;
     }
-    Err(CodegenError::Unsupported("instruction selection".into()))
+
+    let mut function = select::run(&graph, &mut facts, job)?;
+    drop((graph, facts));
+    driver.after_machine("select", &function, verify::selected)?;
+    schedule::run(&mut function, job);
+    driver.after_machine("schedule", &function, verify::scheduled)?;
+    regalloc::run(&mut function, job)?;
+    driver.after_machine("allocate", &function, verify::allocated)?;
+
+    Err(CodegenError::Unsupported("emission".into()))
 }
 
 /// Each with the most sweeps that it makes when optimising. A second one sees the use
@@ -93,6 +103,16 @@ impl Driver<'_, '_> {
 
     fn after_graph(&mut self, name: &'static str, graph: &Graph) -> CodegenResult<()> {
         self.after(name, Stage::Graph(graph), || dag::verify(graph))
+    }
+
+    fn after_machine(
+        &mut self,
+        name: &'static str,
+        function: &machine::Function,
+        verify: fn(&machine::Function, Job) -> Result<(), String>,
+    ) -> CodegenResult<()> {
+        let job = self.job;
+        self.after(name, Stage::Machine(function), || verify(function, job))
     }
 
     fn after(

@@ -1,3 +1,242 @@
-//! Instruction selection.
+//! Turns the lowered graph into machine instructions, in source order.
+//!
+//! Rules have already chosen the operations, so most nodes map to one row of the form
+//! table. Loads stay separate and flags may be clobbered: scheduling settles both.
 
+mod control;
+mod flags;
 mod intrinsic;
+mod memory;
+mod multiply;
+mod tabled;
+
+use crate::analysis::Facts;
+use crate::cfg::Block;
+use crate::dag::{Graph, NOTHING, Op, Value};
+use crate::job::Job;
+use crate::machine::{Builder, Class, FlagsId, Function, Inst, Reg};
+use crate::pipeline::internal_error;
+use crate::types::Type;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::{CodegenError, CodegenResult};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function> {
+    let mut function = Function::new(graph.cfg.clone());
+    function.symbols = graph.symbols.clone();
+    let mut selector = Selector {
+        graph,
+        facts,
+        job,
+        out: Builder {
+            function,
+            block: Block::ENTRY,
+            source: None,
+        },
+        selected: SecondaryMap::with_capacity(graph.len()),
+        constants: FxHashMap::default(),
+        divisions: FxHashMap::default(),
+        results: FxHashMap::default(),
+        pending: Vec::new(),
+    };
+    selector.parameters()?;
+
+    let mut order: Vec<_> = graph
+        .values()
+        .filter(|&v| selector.stands_alone(v))
+        .collect();
+    order.sort_by_key(|&value| graph.place(value).position);
+    for values in order.chunk_by(|&a, &b| graph.place(a).block == graph.place(b).block) {
+        selector.block(values)?;
+    }
+    selector.value_labels();
+    Ok(selector.out.function)
+}
+
+/// What has been made of a node.
+#[derive(Clone, Copy, Default)]
+struct Selected {
+    /// The block that it was last selected in.
+    block: Option<Block>,
+    reg: Option<Reg>,
+    flags: Option<FlagsId>,
+    /// The position in its block of the instruction that computes it.
+    inst: u32,
+}
+
+struct Selector<'a> {
+    graph: &'a Graph,
+    facts: &'a mut Facts,
+    job: Job<'a>,
+    out: Builder,
+    selected: SecondaryMap<Value, Selected>,
+    /// The last register made for each constant, and its block.
+    constants: FxHashMap<(u128, Type), (Block, Reg)>,
+    divisions: FxHashMap<multiply::DivisionKey, multiply::Division>,
+    /// The registers that each intrinsic defines.
+    results: FxHashMap<Value, SmallVec<[Reg; 2]>>,
+    pending: Vec<Value>,
+}
+
+impl Selector<'_> {
+    /// Whether a node is selected in its own place, and not just where it is used.
+    fn stands_alone(&self, value: Value) -> bool {
+        self.graph.is_live(value)
+            && self.graph.op(value) != Op::Param
+            && !self.is_made_by_user(value)
+            && !self.is_made_in_each_block(value)
+    }
+
+    fn is_made_by_user(&self, value: Value) -> bool {
+        match self.graph.op(value) {
+            Op::Nop | Op::Const | Op::StackAddr => true,
+            Op::Symbol => self.near_symbol(value).is_some(),
+            _ => false,
+        }
+    }
+
+    fn is_made_in_each_block(&self, value: Value) -> bool {
+        self.graph.ty(value) == Type::Flags || self.graph.op(value) == Op::Address
+    }
+
+    fn is_ready(&self, value: Value) -> bool {
+        match self.selected[value].block {
+            Some(block) => block == self.out.block || !self.is_made_in_each_block(value),
+            None => self.is_made_by_user(value),
+        }
+    }
+
+    fn block(&mut self, values: &[Value]) -> CodegenResult<()> {
+        self.out.block = self.graph.place(values[0]).block;
+        let terminator = values.iter().rfind(|&&v| self.graph.op(v).info().effect);
+        let body = values.iter().filter(|&value| Some(value) != terminator);
+        body.chain(terminator)
+            .try_for_each(|&value| self.select_after_operands(value))
+    }
+
+    fn select_after_operands(&mut self, root: Value) -> CodegenResult<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.push(root);
+        while let Some(&value) = pending.last() {
+            if !self.is_ready(value) {
+                let depth = pending.len();
+                pending.extend(
+                    self.graph
+                        .operands(value)
+                        .rev()
+                        .filter(|&v| !self.is_ready(v)),
+                );
+                if pending.len() > depth {
+                    continue;
+                }
+                self.select(value)?;
+            }
+            pending.pop();
+        }
+        self.pending = pending;
+        Ok(())
+    }
+
+    fn select(&mut self, value: Value) -> CodegenResult<()> {
+        let node = self.graph.node(value);
+        let [a, ..] = node.args;
+        self.out.source = self.graph.place(value).source.expand();
+        self.selected[value].block = Some(self.out.block);
+        let from = self.graph.ty(a);
+        match node.op {
+            Op::Address => Ok(()),
+            Op::Ireduce if from.in_gpr() => self.alias(value, a),
+            Op::Bitcast if from.in_xmm() && node.ty.in_xmm() => self.alias(value, a),
+            Op::Extractlane if node.ty.is_float() && node.imm == 0 => self.alias(value, a),
+            Op::InVector if from.in_xmm() => self.alias(value, a),
+            Op::Bitcast | Op::InVector | Op::ScalarToVector if self.load_in_place(value, &node) => {
+                Ok(())
+            }
+            Op::Load | Op::Store | Op::Lea | Op::Symbol => self.memory(value, &node),
+            Op::Setcc | Op::Cmov | Op::GuardedCmov | Op::TrapIf | Op::Jcc => {
+                self.flags_user(value, &node)
+            }
+            Op::Jump | Op::BrTable | Op::Trap | Op::Intrinsic | Op::Result => {
+                self.control(value, &node)
+            }
+            Op::DivQuotient | Op::DivRemainder | Op::IdivQuotient | Op::IdivRemainder => {
+                self.division(value, &node)
+            }
+            Op::WideQuotient | Op::WideRemainder => self.wide_division(value, &node),
+            Op::Imul | Op::Umulhi | Op::Smulhi | Op::UmulFlags | Op::SmulFlags
+                if from.in_gpr() && self.wide_multiply(value, &node)? =>
+            {
+                Ok(())
+            }
+            _ if node.ty == Type::Flags => self.flags_producer(value, &node),
+            _ => self.tabled(value, &node),
+        }
+    }
+
+    /// The register that holds an operand.
+    fn reg(&mut self, value: Value) -> CodegenResult<Reg> {
+        if let Some(bits) = self.graph.constant(value) {
+            return Ok(self.constant(self.graph.ty(value), bits));
+        }
+        if self.is_made_by_user(value) && self.selected[value].block != Some(self.out.block) {
+            self.selected[value].block = Some(self.out.block);
+            self.memory(value, &self.graph.node(value))?;
+        }
+        (self.selected[value].reg).ok_or_else(|| self.fault(value, "has no register"))
+    }
+
+    fn constant(&mut self, ty: Type, bits: u128) -> Reg {
+        let key = match Class::of(ty) {
+            Class::Xmm if ty.bits() == 128 => (bits, Type::I8X16),
+            _ => (bits, ty),
+        };
+        match self.constants.get(&key) {
+            Some(&(block, reg)) if block == self.out.block => reg,
+            _ => {
+                let reg = self.out.constant(ty, bits);
+                self.constants.insert(key, (self.out.block, reg));
+                reg
+            }
+        }
+    }
+
+    /// A new register for the node's value, or a spare one for [`NOTHING`].
+    fn define(&mut self, value: Value, ty: Type) -> Reg {
+        let reg = self.out.new_reg(ty);
+        if value != NOTHING {
+            self.selected[value].reg = Some(reg);
+            self.selected[value].block = Some(self.out.block);
+        }
+        reg
+    }
+
+    fn alias(&mut self, value: Value, same: Value) -> CodegenResult<()> {
+        self.selected[value].reg = Some(self.reg(same)?);
+        Ok(())
+    }
+
+    fn push(&mut self, value: Value, inst: Inst) {
+        self.selected[value].inst = self.out.function.blocks[self.out.block].insts.len() as u32;
+        self.out.push(inst);
+    }
+
+    /// The live node in this block that differs from `node` only in operation and type.
+    fn partner(&self, node: &crate::dag::Node, op: Op, ty: Type) -> Option<Value> {
+        let mut equal = self.graph.find(crate::dag::Node { op, ty, ..*node });
+        equal.find(|&value| self.graph.place(value).block == self.out.block)
+    }
+
+    fn value_labels(&mut self) {
+        for &(label, value) in &self.graph.value_labels {
+            let value = self.graph.resolve(value);
+            if let Some(reg) = self.selected[value].reg {
+                self.out.function.value_labels.push((label, reg));
+            }
+        }
+    }
+
+    fn fault(&self, value: Value, what: &str) -> CodegenError {
+        internal_error(format_args!("{} {what}", self.graph.describe(value)))
+    }
+}

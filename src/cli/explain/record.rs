@@ -155,7 +155,8 @@ fn trace(listing: Listing, ranges: &[SourceRange]) -> Vec<Line> {
     let source = |offset: u32| {
         let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
         let location = range.location.expand(SourceLoc::new(0));
-        (range.start <= offset && !location.is_default()).then(|| ir::Inst::from_u32(location.bits()))
+        (range.start <= offset && !location.is_default())
+            .then(|| ir::Inst::from_u32(location.bits()))
     };
     let lines = listing.lines.into_iter().map(|line| Line {
         source: line

@@ -1,0 +1,104 @@
+//! Parameters, jumps, traps, and the hand-over of intrinsics.
+
+use super::{Selector, intrinsic};
+use crate::cfg::Block;
+use crate::dag::{NOTHING, Node, Op, Value};
+use crate::machine::{Inst, Kind, Operand, Reg};
+use crate::types::Type;
+use cranelift_codegen::{CodegenResult, ir};
+use smallvec::SmallVec;
+
+impl Selector<'_> {
+    /// Gives registers to the parameters that are in use, and to all of the function's own.
+    pub(super) fn parameters(&mut self) -> CodegenResult<()> {
+        let graph = self.graph;
+        let mut arguments = Vec::new();
+        for block in graph.cfg.blocks() {
+            for &param in &graph.params[block] {
+                if block == Block::ENTRY {
+                    arguments.push(self.define(param, graph.ty(param)));
+                } else if graph.is_live(param) {
+                    let reg = self.define(param, graph.ty(param));
+                    self.out.function.blocks[block].params.push(reg);
+                }
+            }
+        }
+        intrinsic::entry(&mut self.out, self.job, &arguments)
+    }
+
+    pub(super) fn control(&mut self, value: Value, node: &Node) -> CodegenResult<()> {
+        let graph = self.graph;
+        let inst = match node.op {
+            Op::Intrinsic => return self.intrinsic(value),
+            Op::Result => {
+                let regs = self.results.get(&node.args[0]);
+                self.selected[value].reg = regs.and_then(|r| r.get(node.imm as usize)).copied();
+                return Ok(());
+            }
+            Op::Jump => {
+                let params = &graph.params[graph.cfg[self.out.block].succs[0]];
+                let mut jump = Inst::new(Kind::Jump, []);
+                for (argument, &param) in graph.operands(value).zip(params) {
+                    if graph.is_live(param) {
+                        jump.operands.push(Operand::Use(self.reg(argument)?));
+                    }
+                }
+                jump
+            }
+            Op::BrTable => {
+                let index = Operand::Use(self.reg(node.args[0])?);
+                let temporaries =
+                    [(); 2].map(|()| Operand::EarlyDef(self.define(NOTHING, Type::I64)));
+                let targets = graph.jump_tables[node.imm as usize].clone();
+                Inst::new(
+                    Kind::JumpTable(targets),
+                    [index].into_iter().chain(temporaries),
+                )
+            }
+            _ => Inst {
+                trap: node.imm(),
+                ..Inst::new(Kind::Trap, [])
+            },
+        };
+        self.push(value, inst);
+        Ok(())
+    }
+
+    fn intrinsic(&mut self, value: Value) -> CodegenResult<()> {
+        let graph = self.graph;
+        let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
+        let args = graph.operands(value).map(|operand| self.reg(operand));
+        let args: SmallVec<[Reg; 8]> = args.collect::<CodegenResult<_>>()?;
+        let mut results = SmallVec::<[Reg; 2]>::new();
+        // Without a result, an atomic operation can be a single locked instruction.
+        let is_rmw = self.job.func.dfg.insts[inst].opcode() == ir::Opcode::AtomicRmw;
+        let wanted = !is_rmw || graph.uses(value) > 0;
+        for ty in result_types(self.job.func, inst)
+            .into_iter()
+            .filter(|_| wanted)
+        {
+            match Type::from_clif(ty) {
+                Some(Type::I128) => results.extend([(); 2].map(|()| self.out.new_reg(Type::I64))),
+                Some(ty) => results.push(self.out.new_reg(ty)),
+                None => return Err(self.fault(value, "has a result of an unknown type")),
+            }
+        }
+        intrinsic::lower(&mut self.out, self.job, inst, &args, &results)?;
+        if graph.uses(value) > 0 {
+            self.results.insert(value, results);
+        }
+        Ok(())
+    }
+}
+
+/// For a `try_call`, the callee's results and then the exception payloads.
+fn result_types(func: &ir::Function, inst: ir::Inst) -> SmallVec<[ir::Type; 4]> {
+    let dfg = &func.dfg;
+    let Some(table) = dfg.insts[inst].exception_table() else {
+        return (dfg.inst_results(inst).iter().map(|&v| dfg.value_type(v))).collect();
+    };
+    let signature = &dfg.signatures[dfg.exception_tables[table].signature()];
+    let payloads = signature.call_conv.exception_payload_types(ir::types::I64);
+    let returns = signature.returns.iter().map(|param| param.value_type);
+    returns.chain(payloads.iter().copied()).collect()
+}
