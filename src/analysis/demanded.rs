@@ -14,7 +14,9 @@ pub fn bits_read(graph: &Graph, node: &Node, index: usize, demanded: u128) -> Op
         (Band, 0) => demanded & second.unwrap_or(u128::MAX),
         (Bor, 0) => demanded & !second.unwrap_or(0),
         (Band | Bor | Bxor | Bnot | Andn | Bitselect | Bitcast | Fneg, _) => demanded,
-        (Select | Cmov | Blendv, 1 | 2) | (Ireduce | Uextend | ScalarToVector, _) => demanded,
+        (Select | Cmov | Blendv, 1 | 2) | (Ireduce | Uextend | AnyExtend | ScalarToVector, _) => {
+            demanded
+        }
         (Iadd | Isub | Imul | Ineg, _) => carried_into(ty, demanded),
         (Ishl | Ushr | Sshr | Rotl | Rotr, 1) => (width - 1).into(),
         (Ishl | Ushr | Sshr | Rotl, 0) => match second {

@@ -59,6 +59,9 @@ pub fn apply(node: &Node, operands: &[KnownBits; 3]) -> KnownBits {
         Bxor => a ^ b,
         Bnot => !a,
         Andn => !a & b,
+        Blsi => (a & KnownBits::unknown(width)).nonzero_if(a.nonzero),
+        Blsr | Bzhi | Btr => a & KnownBits::unknown(width),
+        Bts => (a | KnownBits::unknown(width)).nonzero_if(true),
         Bitselect => {
             let agreed = KnownBits::new(width, b.zeros & c.zeros, b.ones & c.ones, 0);
             (a & b | !a & c).also(agreed)
@@ -105,6 +108,7 @@ pub fn apply(node: &Node, operands: &[KnownBits; 3]) -> KnownBits {
         Ireduce => a.field(0, width),
         Ihigh => a.field(64, 64),
         Uextend => a.zero_extend(width),
+        AnyExtend => a.concat(KnownBits::unknown(width - a.width)),
         Sextend => a.sign_extend(width),
         Iconcat => a.concat(b),
         Bitcast => a,

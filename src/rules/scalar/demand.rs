@@ -37,6 +37,14 @@ impl Rewriter<'_, '_> {
             .then(|| self.graph.add_constant(ty, best))
     }
 
+    pub fn is_cheaper_mask(&self, ty: Type, new: u64, old: u64) -> bool {
+        immediate_cost(Op::Band, ty, new.into()) < immediate_cost(Op::Band, ty, old.into())
+    }
+
+    pub fn no_common_bits(&self, a: u128, b: u128) -> bool {
+        a & b == 0
+    }
+
     fn simplified(&mut self, value: Value, demanded: u128, depth: u32) -> Option<Value> {
         let (op, ty) = (self.graph.op(value), self.graph.ty(value));
         let demanded = demanded & ty.mask();
@@ -57,7 +65,7 @@ impl Rewriter<'_, '_> {
         {
             return Some(operand);
         }
-        if !dies || depth == 0 {
+        if !dies || depth == 0 || self.shares_instruction(value) {
             return None;
         }
         (self.weakened(&node, demanded)).or_else(|| self.rebuilt(node, demanded, depth))
@@ -90,7 +98,7 @@ impl Rewriter<'_, '_> {
                 (count == self.graph.constant(b)? && within(shifted_in_from(node, count)))
                     .then_some(source)
             }
-            Uextend | Sextend => {
+            Uextend | Sextend | AnyExtend => {
                 let narrow = self.graph.node(a);
                 let source = narrow.args[0];
                 (narrow.op == Ireduce && self.graph.ty(source) == ty && within(narrow.ty.mask()))
@@ -139,12 +147,37 @@ impl Rewriter<'_, '_> {
                     None => return None,
                 }
             }
-            Sextend if within(self.graph.ty(a).mask()) => {
-                return Some(self.add(Node::new(Uextend, ty, &[a])));
+            Isub => {
+                let read = carried_into(ty, demanded);
+                let op = match self.graph.constant(a).filter(|_| ty.in_gpr())? & read {
+                    0 => Ineg,
+                    bits if bits == read => Bnot,
+                    _ => return None,
+                };
+                return Some(self.add(Node::new(op, ty, &[b])));
+            }
+            Uextend | Sextend if within(self.graph.ty(a).mask()) => {
+                let op = self.cheapest_extension(a);
+                return (op != node.op).then(|| self.add(Node::new(op, ty, &[a])));
+            }
+            // The sign alone is flipped more cheaply after the move.
+            Bitcast if ty.in_gpr() && within(signs(ty)) && self.graph.op(a) == Fneg => {
+                let moved = self.add(Node::new(Bitcast, ty, &[self.graph.node(a).args[0]]));
+                return Some(self.add(Node::new(Bnot, ty, &[moved])));
             }
             _ => return None,
         };
         Some(self.add(Node::new(op, ty, &operands)))
+    }
+
+    /// The extension for a user that reads none of the new bits. It stays a real one while
+    /// rules may want to see it, and where it is free or saves a partial write.
+    fn cheapest_extension(&self, value: Value) -> Op {
+        match self.graph.op(value) {
+            Op::Load | Op::Setcc => Op::Uextend,
+            _ if self.before_lowering() => Op::Uextend,
+            _ => Op::AnyExtend,
+        }
     }
 
     /// The same operation on a simpler operand.
