@@ -68,6 +68,12 @@ pub struct Settings {
     /// Run Gantry's verifier after every pass
     #[arg(long)]
     verify: bool,
+    /// Have Gantry allocate registers with regalloc2
+    #[arg(long)]
+    regalloc2: bool,
+    /// Have Gantry keep the order of instructions, to measure what scheduling is worth
+    #[arg(long)]
+    keep_order: bool,
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -99,6 +105,8 @@ impl Settings {
     pub fn engine(&self, backend: Backend, adjust: impl FnOnce(&mut Config)) -> Result<Engine> {
         let mut options = gantry_x64::Options::default();
         options.verify = self.verify;
+        options.use_regalloc2 = self.regalloc2;
+        options.keep_order = self.keep_order;
         let is_default = options == gantry_x64::Options::default();
         OPTIONS.set(options);
         wasmtime_internal_cranelift::LOOKUP.set(match backend {
