@@ -100,6 +100,12 @@ impl<'a, 'o> Rewriter<'a, 'o> {
                 work.extend((first_new..self.graph.len()).map(Value::new));
             }
         }
+        // Operands changed after their users were seen, and partners are found by operands.
+        for value in self.graph.values() {
+            if self.graph.is_live(value) {
+                self.merge_with_equal(value);
+            }
+        }
         Ok(())
     }
 
@@ -110,8 +116,8 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             return Ok(false);
         }
         self.new_effects.clear();
-        if let Some(equal) = self.graph.refresh(value) {
-            return Ok(self.graph.replace(value, equal));
+        if self.merge_with_equal(value) {
+            return Ok(true);
         }
         self.root = value;
         let found = match self.phase {
@@ -124,6 +130,10 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         found.map_or(Ok(false), |replacement| {
             self.commit(replacement).map(|()| true)
         })
+    }
+
+    fn merge_with_equal(&mut self, value: Value) -> bool {
+        (self.graph.refresh(value)).is_some_and(|equal| self.graph.replace(value, equal))
     }
 
     fn attempt(&mut self, rules: fn(&mut Self, Op, Value) -> Option<Value>) -> Option<Value> {
