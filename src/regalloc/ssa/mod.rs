@@ -24,14 +24,27 @@ use crate::pipeline::internal_error;
 use crate::schedule::{Memory, fold_operand};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
+use frequency::Frequencies;
 use program::Program;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
-    let frequencies = frequency::Frequencies::estimate(function);
+    let frequencies = Frequencies::estimate(function);
     if job.optimizes() {
         hoist::constants(function, &frequencies);
     }
     let before = super::is_checked(job).then(|| function.clone());
+    let provenance = allocate(function, frequencies, job)?;
+    before.map_or(Ok(()), |before| {
+        check::run(&before, function, &provenance)
+            .map_err(|fault| internal_error(format_args!("after allocate, {fault}")))
+    })
+}
+
+fn allocate(
+    function: &mut Function,
+    frequencies: Frequencies,
+    job: Job,
+) -> CodegenResult<rewrite::Provenance> {
     let mut program = Program::new(function, frequencies, job);
     let liveness = liveness::Liveness::compute(&mut program);
     let mut residency = residency::Residency::plan(function, &mut program, &liveness);
@@ -40,10 +53,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     let slots = slots::Slots::assign(&program, &liveness, &mut edits);
     let provenance = rewrite::run(function, &program, edits, &slots);
     function.cfg = program.cfg;
-    before.map_or(Ok(()), |before| {
-        check::run(&before, function, &provenance)
-            .map_err(|fault| internal_error(format_args!("after allocate, {fault}")))
-    })
+    Ok(provenance)
 }
 
 /// Makes `inst` read `value` from its home in memory, if it can. A
@@ -67,4 +77,46 @@ fn read_from_home(function: &Function, program: &Program, inst: &mut Inst, value
         )),
     };
     memory.is_some_and(|memory| fold_operand(inst, value, memory))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Options;
+    use crate::machine::reg::RBP;
+    use crate::regalloc::tests::{random_function, with_job};
+
+    /// Nothing is ever put in `rbp`, so any instruction that reads it instead is wrong.
+    #[test]
+    fn checker_notices_a_wrong_source() {
+        with_job(&Options::default(), |job| {
+            let mut noticed = 0;
+            for before in (0..40).map(random_function).filter(|f| f.reg_count() < 200) {
+                let mut after = before.clone();
+                let provenance = allocate(&mut after, Frequencies::estimate(&before), job).unwrap();
+                check::run(&before, &after, &provenance).unwrap();
+                let places = after
+                    .blocks
+                    .iter()
+                    .flat_map(|(block, code)| (0..code.insts.len()).map(move |at| (block, at)));
+                for (block, at) in places {
+                    let mut broken = after.clone();
+                    let inst = &mut broken.blocks[block].insts[at];
+                    let is_spill = matches!(inst.operands.first(), Some(Operand::Mem(address)) if address.base == Base::Spills);
+                    // A value may be stored on a path that never reads it back.
+                    if let Some(Operand::Use(source)) =
+                        inst.operands.get_mut(1).filter(|_| !is_spill)
+                    {
+                        *source = RBP;
+                        assert!(
+                            check::run(&before, &broken, &provenance).is_err(),
+                            "{block}, {at}:\n{broken}"
+                        );
+                        noticed += 1;
+                    }
+                }
+            }
+            assert!(noticed > 50);
+        });
+    }
 }
