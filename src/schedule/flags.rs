@@ -238,6 +238,8 @@ fn flags_like_test(inst: &Inst) -> u32 {
     match mnemonic(inst) {
         Some(And | Or | Xor | Andn) => BY_RESULT | RflagsBits::CF | RflagsBits::OF,
         Some(Add | Sub | Adc | Sbb | Neg | Inc | Dec | Blsr | Blsi | Bzhi) => BY_RESULT,
+        Some(Popcnt | Bextr) => RflagsBits::ZF,
+        Some(Blsmsk) => RflagsBits::SF,
         Some(Shl | Shr | Sar) if shifts() => BY_RESULT,
         _ => 0,
     }

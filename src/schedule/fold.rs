@@ -1,7 +1,7 @@
 //! Folds loads, stores and constants into the instructions that use them.
 
 use super::memory_operand::{Memory, fold_destination, fold_operand, fold_result};
-use super::{Usage, defs, is_barrier, is_pure, mnemonic, uses};
+use super::{Usage, defs, fma, is_barrier, is_pure, mnemonic, uses};
 use crate::machine::{Address, Class, Effect, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
 use iced_x86::Mnemonic;
@@ -126,6 +126,11 @@ impl Folder<'_> {
             .filter_map(|reg| Some((self.definition(reg)?, reg)))
             .collect();
         sources.sort_unstable();
+        if fma::operands(&self.insts[user]).is_some() {
+            let mut regs = sources.iter().rev().map(|&(_, reg)| reg);
+            let loaded = regs.find(|&reg| self.sinkable_load(reg, user).is_some());
+            fma::choose_form(&mut self.insts[user], loaded, |reg| self.usage.of(reg) == 1);
+        }
         for &(_, reg) in sources.iter().rev() {
             if let Some((load, memory)) = self.sinkable_load(reg, user)
                 && fold_operand(&mut self.insts[user], reg, memory)

@@ -2,6 +2,7 @@
 
 mod extensions;
 mod flags;
+mod fma;
 mod fold;
 mod graph;
 mod memory_operand;
