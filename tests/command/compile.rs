@@ -1,0 +1,143 @@
+//! `gantry compile`.
+
+use super::{ADD, INDEX, assert_has};
+use crate::support::{Run, Scratch, gantry};
+use std::fs::File;
+use std::process::Command;
+
+tests![
+    as_editors_save_it,
+    standard_input,
+    same_bytes_on_any_number_of_threads,
+    files_share_symbols,
+    cpu_levels,
+    command_line_overrides_the_file,
+    other_architectures,
+    listing_names_everything,
+];
+
+fn object(scratch: &Scratch, command: &mut Command) -> Vec<u8> {
+    command.arg("-o").arg(scratch.path("out.o")).succeeds();
+    std::fs::read(scratch.path("out.o")).unwrap()
+}
+
+fn listing(text: &str, options: &[&str]) -> String {
+    let scratch = Scratch::new();
+    gantry().args(["compile", "--asm"]).arg(scratch.write("in.clif", text)).args(options).succeeds()
+}
+
+fn as_editors_save_it() {
+    let scratch = Scratch::new();
+    let compile = |text: &[u8]| object(&scratch, gantry().arg("compile").arg(scratch.write("in.clif", text)));
+    let clean = format!("set opt_level=none\ntarget x86_64 has_avx\n\n{ADD}");
+    let variants = [
+        clean.replace('\n', "\r\n").into_bytes(),
+        format!("\u{feff}{clean}").into_bytes(),
+        clean.trim_end().replace("    ", "\t").into_bytes(),
+        [b"; caf\xe9\n", clean.as_bytes()].concat(),
+    ];
+    let expected = compile(clean.as_bytes());
+    for variant in variants {
+        assert_eq!(compile(&variant), expected);
+    }
+}
+
+fn standard_input() {
+    let scratch = Scratch::new();
+    let input = scratch.write("in.clif", ADD);
+    let piped = object(&scratch, gantry().args(["compile", "-"]).stdin(File::open(&input).unwrap()));
+    assert_eq!(piped, object(&scratch, gantry().arg("compile").arg(input)));
+}
+
+fn same_bytes_on_any_number_of_threads() {
+    let scratch = Scratch::new();
+    let functions = (0..100).map(|n| [ADD, INDEX][n % 2].replace('%', &format!("%f{n}")));
+    let input = scratch.write("in.clif", functions.collect::<String>());
+    let [one, many] = ["-j1", "-j7"].map(|jobs| object(&scratch, gantry().args(["compile", jobs]).arg(&input)));
+    assert_eq!(one, many);
+}
+
+fn files_share_symbols() {
+    let scratch = Scratch::new();
+    scratch.write("callee.clif", ADD.replace("%add", "u0:7"));
+    let caller = "
+        function %plus_bias(i32) -> i32 {
+            gv0 = symbol %bias
+            fn0 = colocated u0:7(i32, i32) -> i32
+        block0(v0: i32):
+            v1 = symbol_value.i64 gv0
+            v2 = load.i32 v1
+            v3 = call fn0(v0, v2)
+            return v3
+        }";
+    scratch.write("caller.clif", caller);
+    let main = "#include <stdio.h>
+        int bias = 40, plus_bias(int);
+        int main(void) { printf(\"%d\", plus_bias(2)); }";
+    let main = scratch.write("main.c", main);
+    object(&scratch, gantry().arg("compile").arg(scratch.path("")));
+    assert_eq!(scratch.link_and_run([main, scratch.path("out.o")]), "42");
+}
+
+fn cpu_levels() {
+    let text = ADD.replace("i32", "f32").replace("iadd", "fadd");
+    for backend in ["--backend=gantry", "--backend=stock"] {
+        assert_has(&listing(&text, &[backend]), &["  addss "]);
+        assert_has(&listing(&text, &[backend, "--cpu=x86-64-v3"]), &["  vaddss "]);
+    }
+}
+
+fn command_line_overrides_the_file() {
+    let text = ADD.replace("i32", "f32").replace("iadd", "fadd");
+    let text = format!("set preserve_frame_pointers\ntarget aarch64\ntarget x86_64 sse42 has_avx\n{text}");
+    assert_has(&listing(&text, &[]), &["push rbp", "  vaddss "]);
+    let overridden = listing(&text, &["--cpu=x86-64", "--set=preserve_frame_pointers=false"]);
+    assert_eq!(overridden, "add:\n  addss xmm0, xmm1\n  ret\n\n");
+}
+
+fn other_architectures() {
+    const AARCH64: u8 = 183;
+    let scratch = Scratch::new();
+    let input = scratch.write("in.clif", ADD);
+    let elf = object(&scratch, gantry().args(["compile", "--target=aarch64-unknown-linux-gnu"]).arg(input));
+    assert_eq!((&elf[..4], elf[18]), (&b"\x7fELF"[..], AARCH64));
+}
+
+/// Stock puts its jump table between instructions, and Gantry after them.
+fn listing_names_everything() {
+    let text = "
+        function %f(i32, i64x2) -> i64x2 {
+            fn0 = %far()
+            fn1 = colocated %near()
+        block0(v0: i32, v1: i64x2):
+            br_table v0, block1, [block2, block3, block4, block2, block4, block3]
+        block1:
+            trap user3
+        block2:
+            v2 = vconst.i64x2 [0x0123456789abcdef 0x0f0b0f0b0f0b0f0b]
+            v3 = iadd v1, v2
+            return v3
+        block3:
+            call fn0()
+            return v1
+        block4:
+            call fn1()
+            return v1
+        }";
+    let parts = [
+        "[.T0]",
+        ".T0:\n  .long .L",
+        "[.C0]",
+        ".C0:\n  .quad 0x0123456789abcdef, 0x0f0b0f0b0f0b0f0b\n",
+        "ud2  # trap: user3",
+        "[far@GOTPCREL]",
+        "call near\n",
+    ];
+    let scratch = Scratch::new();
+    let output = scratch.path("out.o").display().to_string();
+    for options in [&[][..], &["--backend=stock"], &["-o", &output]] {
+        let listing = listing(text, options);
+        assert_has(&listing, &parts);
+        assert_eq!((listing.matches(".long").count(), listing.matches("ud2").count()), (7, 1), "{listing}");
+    }
+}
