@@ -32,6 +32,9 @@ pub struct GantryArgs {
     /// Let float operations be regrouped, which changes rounding and overflow
     #[arg(long)]
     reassociate_floats: bool,
+    /// Allocate registers with regalloc2, as stock does
+    #[arg(long)]
+    regalloc2: bool,
     /// Check the function after every pass (`test` always does)
     #[arg(long)]
     verify: bool,
@@ -64,7 +67,7 @@ impl GantryArgs {
             verify: self.verify,
             contract_fma: self.contract_fma,
             reassociate_floats: self.reassociate_floats,
-            ..Options::default()
+            use_regalloc2: self.regalloc2,
         }
     }
 

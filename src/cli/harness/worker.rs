@@ -46,6 +46,7 @@ fn test(args: &Args, path: &Path) -> Result<()> {
             match (name, flag) {
                 (_, "contract-fma") => options.contract_fma = true,
                 (_, "reassociate-floats") => options.reassociate_floats = true,
+                (_, "regalloc2") => options.use_regalloc2 = true,
                 ("compile", "precise-output") => expect = test_compile::Expect::Listing,
                 ("compile", "expect-fail") => expect = test_compile::Expect::Failure,
                 _ => bail!("{}: `test {name}` has no option `{flag}`", source.name),
