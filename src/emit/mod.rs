@@ -1,3 +1,161 @@
 //! Bytes and metadata.
 
+mod assembler;
+mod atomic;
+mod call;
 pub mod code;
+mod control;
+mod data;
+mod encode;
+mod metadata;
+mod pool;
+mod prologue;
+
+use crate::cfg::Block;
+use crate::finish::Layout;
+use crate::job::Job;
+use crate::machine::{Inst, Kind, Reg};
+use crate::pipeline::internal_error;
+use assembler::{Assembler, Label};
+use code::Code;
+use cranelift_codegen::{CodegenError, CodegenResult};
+use encode::Arg;
+use smallvec::SmallVec;
+use std::fmt::Display;
+
+const LOOP_ALIGNMENT: u32 = 16;
+
+/// A loop that starts further from a boundary than this loses little by staying there.
+const MAX_LOOP_PADDING: u8 = 10;
+
+/// What an instruction takes on average, for sizing the buffer.
+const TYPICAL_INST_BYTES: usize = 5;
+
+struct Emitter<'a> {
+    layout: &'a Layout,
+    job: Job<'a>,
+    asm: Assembler,
+    pool: pool::Pool,
+    /// Until the end, each offset in it is the number of a [`Label`].
+    code: Code,
+    open: metadata::Open,
+    stubs: Vec<control::TrapStub>,
+    /// The first failure. Emission carries on after it, so that no step has to check.
+    error: Option<CodegenError>,
+}
+
+/// Each block is the label with its own number.
+impl From<Block> for Label {
+    fn from(block: Block) -> Label {
+        Label(block.as_u32())
+    }
+}
+
+pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
+    let insts = layout.order.iter().map(|&block| layout.insts(block).len());
+    let expected_bytes = insts.sum::<usize>() * TYPICAL_INST_BYTES;
+    let mut emitter = Emitter {
+        layout,
+        job,
+        asm: Assembler::new(layout.function.blocks.len(), expected_bytes),
+        pool: pool::Pool::default(),
+        code: Code::default(),
+        open: metadata::Open::default(),
+        stubs: Vec::new(),
+        error: None,
+    };
+    emitter.code.alignment = 1 << job.target.flags.log2_min_function_alignment().min(31);
+    for (position, &block) in layout.order.iter().enumerate() {
+        if layout.aligned.contains(block) {
+            emitter.asm.align(LOOP_ALIGNMENT, MAX_LOOP_PADDING);
+            emitter.code.alignment = emitter.code.alignment.max(LOOP_ALIGNMENT);
+        }
+        emitter.asm.bind(block.into());
+        if block == Block::ENTRY {
+            emitter.prologue();
+        }
+        emitter.block(block, layout.order.get(position + 1).copied());
+    }
+    emitter.finish()
+}
+
+impl Emitter<'_> {
+    /// Emits a block, or a copy of it, ahead of `next`.
+    fn block(&mut self, block: Block, next: Option<Block>) {
+        let Some((terminator, body)) = self.layout.insts(block).split_last() else {
+            return self.fail(format_args!("{block} is empty"));
+        };
+        for inst in body {
+            self.locate(inst.source);
+            self.inst(inst);
+        }
+        self.locate(terminator.source);
+        self.terminator(terminator, block, next);
+    }
+
+    fn inst(&mut self, inst: &Inst) {
+        let args = args(inst);
+        match inst.kind {
+            Kind::Real(code) => {
+                self.may_trap(inst.trap);
+                self.op(code, &args);
+            }
+            Kind::Copy => self.copy(reg(inst, 0), args[1]),
+            Kind::Constant(id) => self.constant(reg(inst, 0), id),
+            Kind::Load(ty) => self.load(ty, reg(inst, 0), args[1], inst.trap),
+            Kind::Store(ty) => self.store(ty, args[0], args[1], inst.trap),
+            Kind::SymbolAddress(id) => self.symbol_address(reg(inst, 0), id),
+            Kind::HighByte => self.high_byte(reg(inst, 0)),
+            Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args),
+            Kind::Call(ref call) => self.call(inst, call, &[]),
+            Kind::Locked(code) => self.locked(code, &args, inst.trap),
+            Kind::AtomicLoop(op, ty) => self.atomic_loop(inst, op, ty),
+            Kind::CopyBytes => self.copy_bytes(),
+            Kind::TlsAddress(id) => self.tls_address(id),
+            Kind::HandlerAddress(block, index) => self.handler_address(args[0], block, index),
+            Kind::StackSwitch => self.stack_switch(inst),
+            Kind::SetPinned => self.copy(crate::abi::PINNED, args[0]),
+            Kind::SequencePoint => self.debug_tags(inst, cranelift_codegen::MachDebugTagPos::Pre),
+            Kind::ValueLabel(label) => self.value_label(label, args.first().copied()),
+            Kind::Entry => {}
+            _ => self.fail(format_args!("`{inst}` is not at the end of its block")),
+        }
+    }
+
+    fn fail(&mut self, fault: impl Display) {
+        self.error.get_or_insert_with(|| internal_error(fault));
+    }
+
+    fn unsupported(&mut self, what: String) {
+        self.error.get_or_insert(CodegenError::Unsupported(what));
+    }
+
+    fn finish(mut self) -> CodegenResult<Code> {
+        self.code.data_start = self.asm.here().0;
+        let alignment = self.pool.write(&mut self.asm, self.layout);
+        self.code.alignment = self.code.alignment.max(alignment);
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        let assembled = self.asm.finish().map_err(internal_error)?;
+        if i32::try_from(assembled.bytes.len()).is_err() {
+            return Err(CodegenError::CodeTooLarge);
+        }
+        let mut code = self.code;
+        code.bytes = assembled.bytes;
+        metadata::settle(&mut code, &assembled.offsets, self.layout, self.job);
+        Ok(code)
+    }
+}
+
+fn args(inst: &Inst) -> SmallVec<[Arg; 4]> {
+    inst.operands.iter().copied().filter_map(Arg::of).collect()
+}
+
+/// An operand that the instruction's kind says is a register.
+fn reg(inst: &Inst, position: usize) -> Reg {
+    match Arg::of(inst.operands[position]) {
+        Some(Arg::Reg(reg)) => reg,
+        _ => unreachable!("operand {position} of `{inst}` is not a register"),
+    }
+}

@@ -1,1 +1,91 @@
-//! Peepholes, the frame and block layout.
+//! What is decided once registers are known: peepholes, the frame and the order of blocks.
+
+mod flow;
+mod frame;
+mod order;
+mod peephole;
+
+pub use frame::Frame;
+
+use crate::cfg::Block;
+use crate::job::Job;
+use crate::machine::{self, Inst};
+use cranelift_codegen::CodegenResult;
+use cranelift_codegen::entity::EntitySet;
+use flow::Flow;
+use std::fmt;
+
+/// A function that is ready to be encoded.
+pub struct Layout {
+    /// Its `cfg` no longer says where blocks lead: [`Layout::successors`] does.
+    pub function: machine::Function,
+    pub frame: Frame,
+    /// The blocks that can be reached, the entry first.
+    pub order: Vec<Block>,
+    /// The blocks that begin a loop which is worth aligning.
+    pub aligned: EntitySet<Block>,
+    flow: Flow,
+}
+
+pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
+    for block in function.blocks.values_mut() {
+        peephole::run(&mut block.insts, &function.constants);
+    }
+    let frame = Frame::new(&function, job)?;
+    let flow = Flow::new(&mut function, &frame);
+    let mut order = order::place(&function, &flow, job);
+    let mut aligned = EntitySet::new();
+    if job.optimizes() {
+        order::shape_loops(&function, &flow, &mut order, &mut aligned);
+    }
+    Ok(Layout {
+        function,
+        frame,
+        order,
+        aligned,
+        flow,
+    })
+}
+
+impl Layout {
+    pub fn insts(&self, block: Block) -> &[Inst] {
+        &self.function.blocks[block].insts
+    }
+
+    /// In the order that the block's terminator gives them.
+    pub fn successors(&self, block: Block) -> &[Block] {
+        &self.flow.successors[block]
+    }
+
+    /// Whether a copy of `target` is better than a jump to it from `from`, which `next` follows.
+    pub fn duplicates(&self, from: Block, target: Block, next: Option<Block>) -> bool {
+        self.flow.duplicates(&self.function, from, target, next)
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{}", self.frame)?;
+        for &block in &self.order {
+            let cold = if self.flow.cold.contains(block) {
+                " cold"
+            } else {
+                ""
+            };
+            let aligned = if self.aligned.contains(block) {
+                " aligned"
+            } else {
+                ""
+            };
+            write!(f, "{block}{cold}{aligned}:")?;
+            for inst in self.insts(block) {
+                write!(f, "\n    {inst}")?;
+            }
+            match self.successors(block) {
+                [] => writeln!(f)?,
+                successors => writeln!(f, " -> {successors:?}")?,
+            }
+        }
+        Ok(())
+    }
+}

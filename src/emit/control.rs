@@ -1,0 +1,166 @@
+//! Terminators, and the instructions that read a condition.
+
+use super::assembler::{Label, conditional};
+use super::encode::Arg;
+use super::{Emitter, reg};
+use crate::cfg::Block;
+use crate::cond::Cond;
+use crate::machine::{Address, Base, Class, Inst, Kind, Reg};
+use crate::types::Type;
+use cranelift_codegen::ir::{RelSourceLoc, TrapCode};
+use iced_x86::Code::*;
+
+/// The `ud2` of a conditional trap, which waits for a place where no code falls through.
+pub struct TrapStub {
+    label: Label,
+    code: TrapCode,
+    location: RelSourceLoc,
+}
+
+impl Emitter<'_> {
+    pub(super) fn terminator(&mut self, inst: &Inst, block: Block, next: Option<Block>) {
+        let successors = self.layout.successors(block);
+        let onward = match (&inst.kind, successors, inst.flags_in) {
+            (Kind::Jump, &[target], _) => Some(target),
+            (Kind::Branch, &[taken, other], Some(read)) => {
+                // With a jump either way, the one that is taken every iteration should be first.
+                let backward = |target: Block| target <= block;
+                let prefers_other = read.cond == Cond::FloatEq || backward(other);
+                if Some(taken) == next || Some(other) != next && prefers_other {
+                    self.jump_if(read.cond.opposite(), other.into());
+                    Some(taken)
+                } else {
+                    self.jump_if(read.cond, taken.into());
+                    Some(other)
+                }
+            }
+            (Kind::Call(call), [handlers @ .., normal], _) => {
+                self.call(inst, call, handlers);
+                Some(*normal)
+            }
+            _ => {
+                self.exit(inst, block);
+                None
+            }
+        };
+        match onward {
+            Some(target) if Some(target) == next => return self.close_value_labels(),
+            // A copied branch falls into `next`, so this recurses only once.
+            Some(target) if self.layout.duplicates(block, target, next) => {
+                self.close_value_labels();
+                return self.block(target, next);
+            }
+            Some(target) => self.asm.jump(None, target.into()),
+            None => {}
+        }
+        self.close_value_labels();
+        self.write_stubs();
+    }
+
+    /// A terminator that never falls through.
+    fn exit(&mut self, inst: &Inst, block: Block) {
+        match inst.kind {
+            Kind::JumpTable(_) => self.jump_table(block, [0, 1, 2].map(|n| reg(inst, n))),
+            Kind::Trap => {
+                self.may_trap(inst.trap);
+                self.op(Ud2, &[]);
+            }
+            Kind::Return => self.leave(),
+            Kind::TailCall(callee, bytes) => self.tail_call(inst, callee, bytes),
+            _ => self.fail(format_args!("{block} ends in `{inst}`")),
+        }
+    }
+
+    fn jump_table(&mut self, block: Block, [index, table, target]: [Reg; 3]) {
+        let label = self.pool.table(&mut self.asm, block);
+        let entry = Address {
+            index: Some(index),
+            shift: 2,
+            ..Address::new(Base::Reg(table), 0)
+        };
+        let (table, target) = (Arg::Reg(table), Arg::Reg(target));
+        self.op(Lea_r64_m, &[table, Arg::At(label)]);
+        self.op(Movsxd_r64_rm32, &[target, Arg::Mem(entry)]);
+        self.op(Add_r64_rm64, &[target, table]);
+        self.op(Jmp_rm64, &[target]);
+    }
+
+    pub(super) fn jump_if(&mut self, cond: Cond, target: Label) {
+        match cond {
+            Cond::FloatNe => {
+                self.asm.jump(Some(Cond::Ne), target);
+                self.asm.jump(Some(Cond::P), target);
+            }
+            Cond::FloatEq => self.unless(Cond::Ne, |this| this.jump_if(Cond::Np, target)),
+            _ => self.asm.jump(Some(cond), target),
+        }
+    }
+
+    /// Emits code that is skipped if `cond` holds.
+    fn unless(&mut self, cond: Cond, body: impl FnOnce(&mut Self)) {
+        let after = self.asm.here();
+        self.jump_if(cond, after);
+        body(self);
+        self.asm.bind(after);
+    }
+
+    pub(super) fn conditional(&mut self, inst: &Inst, args: &[Arg]) {
+        match (&inst.kind, inst.flags_in.map(|read| read.cond), inst.trap) {
+            (Kind::SetIf, Some(cond), _) => self.op(conditional(Seto_rm8, Setno_rm8, cond), args),
+            (Kind::TrapIf, Some(cond), Some(code)) => self.trap_if(cond, code),
+            (Kind::MoveIf(_), Some(cond), None) if reg(inst, 0).real_class() == Class::Xmm => {
+                self.unless(cond.opposite(), |this| this.copy(reg(inst, 0), args[1]));
+            }
+            (&Kind::MoveIf(ty), Some(cond), None) => self.move_if(cond, ty, args),
+            _ => self.fail(format_args!("`{inst}` is malformed")),
+        }
+    }
+
+    pub(super) fn move_if(&mut self, cond: Cond, ty: Type, args: &[Arg]) {
+        match (cond, ty) {
+            (Cond::FloatNe, _) => {
+                self.move_if(Cond::Ne, ty, args);
+                self.move_if(Cond::P, ty, args);
+            }
+            (Cond::FloatEq, _) => {
+                self.unless(Cond::P, |this| this.move_if(Cond::E, ty, args));
+                if ty != Type::I64 {
+                    self.op(Mov_r32_rm32, &[args[0], args[0]]);
+                }
+            }
+            (_, Type::I64) => self.op(conditional(Cmovo_r64_rm64, Cmovno_r64_rm64, cond), args),
+            _ => self.op(conditional(Cmovo_r32_rm32, Cmovno_r32_rm32, cond), args),
+        }
+    }
+
+    pub(super) fn trap_if(&mut self, cond: Cond, code: TrapCode) {
+        let location = self.open.location;
+        let same = |stub: &&TrapStub| stub.code == code && stub.location == location;
+        let label = match self.stubs.last().filter(same) {
+            Some(stub) => stub.label,
+            None => {
+                let label = self.asm.here();
+                self.stubs.push(TrapStub {
+                    label,
+                    code,
+                    location,
+                });
+                label
+            }
+        };
+        self.jump_if(cond, label);
+    }
+
+    /// Placed at the first chance, a stub is often within reach of a short jump.
+    fn write_stubs(&mut self) {
+        let mut stubs = std::mem::take(&mut self.stubs);
+        for stub in stubs.drain(..) {
+            self.set_location(stub.location);
+            self.asm.bind(stub.label);
+            self.may_trap(Some(stub.code));
+            self.op(Ud2, &[]);
+        }
+        self.stubs = stubs;
+        self.set_location(RelSourceLoc::default());
+    }
+}

@@ -1,0 +1,247 @@
+//! Prologues, epilogues and their unwind information.
+
+use super::Emitter;
+use super::code::CallSite;
+use super::encode::Arg::{self, Imm};
+use super::metadata::real_reg;
+use crate::abi::{self, Location, Signature};
+use crate::cond::Cond;
+use crate::machine::Reg;
+use crate::machine::reg::{R10, R11, RAX, RBP, RSP, RegSet};
+use crate::types::Type;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, ExternalName, GlobalValue, GlobalValueData, LibCall, TrapCode, types,
+};
+use cranelift_codegen::isa::unwind::UnwindInst;
+use cranelift_codegen::settings::ProbestackStrategy;
+use iced_x86::Code::*;
+
+/// The return address and the saved `rbp`.
+const LINK_BYTES: u32 = 16;
+
+/// No stack lies this close to address 0, so a smaller frame cannot wrap around.
+const MAY_WRAP_BYTES: u32 = 32 << 10;
+
+/// A loop is shorter than more probes than this.
+const MAX_UNROLLED_PROBES: u32 = 3;
+
+/// What the stack checks overwrite. Only `preserve_all` has to keep them.
+const SCRATCH: RegSet = RegSet::of(&[RAX, R10, R11]);
+
+const SP: Arg = Arg::Reg(RSP);
+const BP: Arg = Arg::Reg(RBP);
+
+impl Emitter<'_> {
+    pub(super) fn prologue(&mut self) {
+        let frame = &self.layout.frame;
+        if !frame.present {
+            return;
+        }
+        self.op(Push_r64, &[BP]);
+        self.unwind(UnwindInst::PushFrameRegs {
+            offset_upward_to_caller_sp: LINK_BYTES,
+        });
+        self.copy(RBP, SP);
+        self.unwind(UnwindInst::DefineNewFrame {
+            offset_upward_to_caller_sp: LINK_BYTES,
+            offset_downward_to_clobbers: frame.save_area_bytes(),
+        });
+        self.guard_stack(frame.growth + frame.size + if frame.calls { LINK_BYTES } else { 0 });
+        if frame.growth > 0 {
+            self.op(Pop_r64, &[BP]);
+            self.op(Pop_r64, &[Arg::Reg(R11)]);
+            self.allocate(frame.growth);
+            self.op(Push_r64, &[Arg::Reg(R11)]);
+            self.op(Push_r64, &[BP]);
+            self.copy(RBP, SP);
+        }
+        for (reg, count) in frame.pushed().iter().zip(1..) {
+            self.op(Push_r64, &[Arg::Reg(reg)]);
+            self.unwind_save(reg, frame.save_area_bytes() - 8 * count);
+        }
+        self.allocate(frame.size - 8 * frame.pushed().len());
+        for (reg, offset, memory) in self.saved_vectors() {
+            self.store(Type::I64X2, memory, Arg::Reg(reg), None);
+            self.unwind_save(reg, offset);
+        }
+    }
+
+    /// Leaves `rsp` at the return address.
+    pub(super) fn epilogue(&mut self) {
+        let frame = &self.layout.frame;
+        if !frame.present {
+            return;
+        }
+        for (reg, _, memory) in self.saved_vectors() {
+            self.load(Type::I64X2, reg, memory, None);
+        }
+        if frame.pushed().is_empty() && frame.size > 0 {
+            return self.op(Leaveq, &[]);
+        }
+        self.release(frame.size - 8 * frame.pushed().len());
+        for reg in frame.pushed().iter().rev().chain([RBP]) {
+            self.op(Pop_r64, &[Arg::Reg(reg)]);
+        }
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.epilogue();
+        let pops = abi::callee_pops(self.job.func.signature.call_conv);
+        match if pops {
+            self.layout.frame.argument_bytes
+        } else {
+            0
+        } {
+            bytes @ 1..=0xffff => self.op(Retnq_imm16, &[Imm(bytes.into())]),
+            bytes => {
+                self.drop_arguments(bytes);
+                self.op(Retnq, &[]);
+            }
+        }
+    }
+
+    /// Each with its offset in the save area, and its address.
+    fn saved_vectors(&self) -> impl Iterator<Item = (Reg, u32, Arg)> + use<> {
+        let frame = &self.layout.frame;
+        let bottom = -(frame.save_area_bytes() as i32);
+        let offsets = (frame.saved & RegSet::XMMS).iter().zip((0..).step_by(16));
+        offsets.map(move |(reg, offset)| (reg, offset, Arg::at(RBP, bottom + offset as i32)))
+    }
+
+    pub(super) fn allocate(&mut self, bytes: u32) {
+        if bytes > 0 {
+            self.op(Sub_rm64_imm32, &[SP, Imm(bytes.into())]);
+        }
+    }
+
+    pub(super) fn release(&mut self, bytes: u32) {
+        if bytes > 0 {
+            self.op(Add_rm64_imm32, &[SP, Imm(bytes.into())]);
+        }
+    }
+
+    fn unwind(&mut self, step: UnwindInst) {
+        if self.job.target.flags.unwind_info() {
+            self.code.unwind.push((self.asm.here().0, step));
+        }
+    }
+
+    fn unwind_save(&mut self, reg: Reg, clobber_offset: u32) {
+        let reg = real_reg(reg);
+        self.unwind(UnwindInst::SaveReg {
+            clobber_offset,
+            reg,
+        });
+    }
+
+    /// Checks the limit and probes, for `bytes` below `rbp`.
+    fn guard_stack(&mut self, bytes: u32) {
+        let flags = &self.job.target.flags;
+        let limit = self.job.func.stack_limit.filter(|_| bytes > 0);
+        let page = 1 << flags.probestack_size_log2().min(31);
+        let probes = flags.enable_probestack() && bytes >= page;
+        if limit.is_none() && !probes {
+            return;
+        }
+        let kept = SCRATCH & abi::callee_saved(self.job);
+        kept.iter()
+            .for_each(|reg| self.op(Push_r64, &[Arg::Reg(reg)]));
+        if let Some(limit) = limit {
+            self.check_limit(limit, bytes);
+        }
+        match flags.probestack_strategy() {
+            _ if !probes => {}
+            ProbestackStrategy::Inline => self.probe(bytes / page, page),
+            ProbestackStrategy::Outline => {
+                self.integer(RAX, bytes.into());
+                let name = ExternalName::LibCall(LibCall::Probestack);
+                self.branch_to(Call_rel32_64, Reloc::X86CallPCRel4, &name);
+                self.code.call_sites.push(CallSite {
+                    return_address: self.asm.here().0,
+                    frame_offset: None,
+                    handlers: Vec::new(),
+                });
+            }
+        }
+        kept.iter()
+            .rev()
+            .for_each(|reg| self.op(Pop_r64, &[Arg::Reg(reg)]));
+    }
+
+    fn check_limit(&mut self, limit: GlobalValue, bytes: u32) {
+        let Some(limit) = self.limit_operand(limit) else {
+            let reason = "a stack limit that is not `vmctx` or loaded by way of it";
+            return self.unsupported(reason.into());
+        };
+        let lowest = Arg::Reg(R11);
+        if bytes < MAY_WRAP_BYTES {
+            self.op(Lea_r64_m, &[lowest, Arg::at(RBP, -(bytes as i32))]);
+        } else {
+            self.copy(R11, BP);
+            self.op(Sub_rm64_imm32, &[lowest, Imm(bytes.into())]);
+            self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
+        }
+        self.op(Cmp_r64_rm64, &[lowest, limit]);
+        self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
+    }
+
+    /// Follows the limit's chain of loads in `r10`, but for the last one.
+    fn limit_operand(&mut self, mut global: GlobalValue) -> Option<Arg> {
+        let func = self.job.func;
+        let mut offsets = Vec::new();
+        while let GlobalValueData::Load { base, offset, .. } = func.global_values[global] {
+            if offsets.len() == func.global_values.len() {
+                return None;
+            }
+            offsets.push(i32::from(offset));
+            global = base;
+        }
+        if !matches!(func.global_values[global], GlobalValueData::VMContext) {
+            return None;
+        }
+        let index = func
+            .signature
+            .special_param_index(ArgumentPurpose::VMContext)?;
+        let before = func.signature.params[..index].iter();
+        let pairs = before
+            .filter(|param| param.value_type == types::I128)
+            .count();
+        let signature = Signature::new(&func.signature, &self.job.target.flags).ok()?;
+        let mut value = match signature.args[index + pairs].location {
+            Location::Reg(reg) => Arg::Reg(reg),
+            Location::Stack(offset) => Arg::at(RBP, (LINK_BYTES + offset) as i32),
+        };
+        for &offset in offsets.iter().rev() {
+            let base = match value {
+                Arg::Reg(reg) => reg,
+                memory => {
+                    self.copy(R10, memory);
+                    R10
+                }
+            };
+            value = Arg::at(base, offset);
+        }
+        Some(value)
+    }
+
+    /// Touches each page from the top down. `rsp` moves along, as Valgrind and some kernels
+    /// refuse an access far below it.
+    fn probe(&mut self, pages: u32, page: u32) {
+        let touch = |this: &mut Self| {
+            this.allocate(page);
+            this.op(Mov_rm32_r32, &[Arg::at(RSP, 0), SP]);
+        };
+        if pages <= MAX_UNROLLED_PROBES {
+            (0..pages).for_each(|_| touch(self));
+        } else {
+            let end = Arg::Reg(R11);
+            self.op(Lea_r64_m, &[end, Arg::at(RSP, -((pages * page) as i32))]);
+            let again = self.asm.here();
+            touch(self);
+            self.op(Cmp_r64_rm64, &[SP, end]);
+            self.jump_if(Cond::Ne, again);
+        }
+        self.release(pages * page);
+    }
+}

@@ -1,0 +1,159 @@
+//! The stack frame. From the top down:
+//!
+//! ```text
+//! stack arguments, and room for the larger ones of a tail call
+//! return address
+//! caller's rbp             <- rbp
+//! saved general registers
+//! saved vector registers
+//! spills
+//! stack slots
+//! outgoing arguments       <- rsp
+//! ```
+
+use crate::abi;
+use crate::job::Job;
+use crate::machine::reg::{RBP, RSP, RegSet};
+use crate::machine::{Address, Base, Function, Kind, Operand};
+use cranelift_codegen::settings::TlsModel;
+use cranelift_codegen::{CodegenError, CodegenResult};
+use std::fmt;
+
+/// Cranelift's limit.
+const MAX_FRAME_BYTES: u64 = 1 << 30;
+
+pub struct Frame {
+    /// Whether `rbp` is pushed. If not, `rsp` never moves.
+    pub present: bool,
+    /// Whether the function makes any call, tail calls included.
+    pub calls: bool,
+    pub saved: RegSet,
+    /// `rbp - rsp` in the body.
+    pub size: u32,
+    /// The stack arguments and the room for those of tail calls.
+    pub argument_bytes: u32,
+    /// How far the prologue moves the return address down to make that room.
+    pub growth: u32,
+    /// Above `rsp`, by the slots' numbers.
+    pub slot_offsets: Vec<u32>,
+    spill_offset: u32,
+}
+
+impl Frame {
+    pub(super) fn new(function: &Function, job: Job) -> CodegenResult<Frame> {
+        let needs = &function.frame;
+        let flags = &job.target.flags;
+        let (mut written, mut calls, mut tail_calls) = (RegSet::EMPTY, false, false);
+        let mut uses_slots = false;
+        for inst in function.blocks.values().flat_map(|block| &block.insts) {
+            match inst.kind {
+                Kind::Entry => continue,
+                Kind::Call(_) | Kind::StackSwitch => calls = true,
+                Kind::TlsAddress(_) => calls |= flags.tls_model() != TlsModel::Coff,
+                Kind::TailCall(..) => tail_calls = true,
+                Kind::SequencePoint => uses_slots = true,
+                _ => {}
+            }
+            written = written | inst.written();
+            uses_slots |= inst.operands.iter().any(is_slot);
+        }
+        let saved = written & abi::callee_saved(job);
+
+        let slot_base = u64::from(needs.outgoing_bytes).next_multiple_of(16);
+        let mut slot_bytes = 0u64;
+        let mut slot_offsets = Vec::with_capacity(job.func.sized_stack_slots.len());
+        for slot in job.func.sized_stack_slots.values() {
+            let offset = slot_bytes.next_multiple_of(1 << slot.align_shift.clamp(3, 32));
+            slot_offsets.push((slot_base + offset) as u32);
+            slot_bytes = offset + u64::from(slot.size);
+        }
+        let spill_offset = slot_base + slot_bytes.next_multiple_of(16);
+        let locals = spill_offset + u64::from(function.spill_bytes).next_multiple_of(16);
+        let argument_bytes = needs.incoming_bytes.max(needs.tail_call_bytes);
+        let growth = argument_bytes - needs.incoming_bytes;
+        if locals + u64::from(growth + save_area_bytes(saved)) > MAX_FRAME_BYTES {
+            return Err(CodegenError::ImplLimitExceeded);
+        }
+
+        let needs_alignment = calls || needs.observed;
+        let present = needs_alignment
+            || flags.preserve_frame_pointers()
+            || uses_slots
+            || !saved.is_empty()
+            || function.spill_bytes + needs.outgoing_bytes + growth > 0
+            || tail_calls && job.func.stack_limit.is_some();
+        let only_pushes = locals == 0 && (saved & RegSet::XMMS).is_empty();
+        Ok(Frame {
+            present,
+            calls: calls || tail_calls,
+            saved,
+            size: match present {
+                false => 0,
+                true if only_pushes && !needs_alignment => 8 * saved.len(),
+                true => locals as u32 + save_area_bytes(saved),
+            },
+            argument_bytes,
+            growth,
+            slot_offsets,
+            spill_offset: spill_offset as u32,
+        })
+    }
+
+    pub fn pushed(&self) -> RegSet {
+        self.saved & RegSet::GPRS
+    }
+
+    /// How far below `rbp` the saved registers reach, as a multiple of 16.
+    pub fn save_area_bytes(&self) -> u32 {
+        save_area_bytes(self.saved)
+    }
+
+    /// The distance of a spill from the caller's `rsp`, which is DWARF's CFA.
+    pub fn spill_from_cfa(&self, disp: i32) -> i64 {
+        i64::from(self.spill_offset) + i64::from(disp) - i64::from(self.size) - 16
+    }
+
+    /// Rewrites an address in one of the frame's areas in terms of `rsp` or `rbp`.
+    pub fn resolve(&self, address: Address) -> Address {
+        let above_rsp = match address.base {
+            Base::OutgoingArgs => 0,
+            Base::Slot(slot) => self.slot_offsets[slot.as_u32() as usize],
+            Base::Spills => self.spill_offset,
+            Base::IncomingArgs if self.present => self.size + 16 + self.growth,
+            Base::IncomingArgs => 8,
+            _ => return address,
+        };
+        let from_rsp = address.disp.wrapping_add(above_rsp as i32);
+        let from_rbp = from_rsp.wrapping_sub(self.size as i32);
+        // `rsp` costs an index byte, which only a shorter displacement makes up for.
+        let short = |disp: i32| i8::try_from(disp).is_ok();
+        let (base, disp) = if self.present && (short(from_rbp) || !short(from_rsp)) {
+            (RBP, from_rbp)
+        } else {
+            (RSP, from_rsp)
+        };
+        Address {
+            base: Base::Reg(base),
+            disp,
+            ..address
+        }
+    }
+}
+
+fn is_slot(operand: &Operand) -> bool {
+    matches!(operand, Operand::Mem(address) if matches!(address.base, Base::Slot(_)))
+}
+
+fn save_area_bytes(saved: RegSet) -> u32 {
+    (8 * (saved & RegSet::GPRS).len()).next_multiple_of(16) + 16 * (saved & RegSet::XMMS).len()
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if !self.present {
+            return f.write_str("no frame");
+        }
+        let saved: Vec<_> = self.saved.iter().collect();
+        write!(f, "frame of {} bytes, saving {saved:?}", self.size)
+    }
+}

@@ -1,0 +1,156 @@
+//! Chooses the forms that depend on which registers were allocated, or on the flags being dead.
+
+use crate::machine::Operand::{Def, Imm, Mem, Modify, Use};
+use crate::machine::{Address, Base, Class, ConstantId, Form, Inst, Kind, Reg, Slot};
+use cranelift_codegen::entity::PrimaryMap;
+use iced_x86::Code::{self, *};
+use iced_x86::{EncodingKind, Mnemonic};
+
+pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
+    let mut flags_live = false;
+    for index in (0..insts.len()).rev() {
+        let (before, rest) = insts.split_at_mut(index);
+        let inst = &mut rest[0];
+        match inst.kind {
+            Kind::Constant(id) if !flags_live && constants[id] == 0 => zero_by_xor(inst),
+            Kind::Real(_) if inst.flags_out.is_none() => {
+                widen(inst);
+                if let Some(copy) = before.last_mut() {
+                    absorb_copy(copy, inst);
+                }
+                shorten_step(inst);
+                prefer_short_vex(inst);
+            }
+            _ => {}
+        }
+        flags_live = inst.flags_in.is_some() || flags_live && inst.flags_out.is_none();
+    }
+    let mut previous = None;
+    insts.retain(|inst| {
+        let copy = matches!(inst.kind, Kind::Copy)
+            .then(|| moved(inst))
+            .flatten();
+        let needless = copy.is_some_and(|(to, from)| to == from || previous == Some((from, to)));
+        if !needless {
+            previous = copy;
+        }
+        !needless
+    });
+}
+
+/// The target and the source of a move between registers.
+fn moved(inst: &Inst) -> Option<(Reg, Reg)> {
+    match inst.operands[..] {
+        [Def(to), Use(from)] => Some((to, from)),
+        _ => None,
+    }
+}
+
+fn zero_by_xor(inst: &mut Inst) {
+    if let [Def(reg)] = inst.operands[..]
+        && reg.real_class() == Class::Gpr
+    {
+        inst.kind = Kind::Real(Xor_r32_rm32);
+        inst.operands.push(Use(reg));
+    }
+}
+
+/// The bytes of a general register that the form's first operand is.
+fn width(form: &Form) -> Option<u8> {
+    match form.slots.first()? {
+        Slot::Reg(Class::Gpr, bytes) | Slot::RegOrMem(Class::Gpr, bytes) => Some(*bytes),
+        _ => None,
+    }
+}
+
+/// Writing 8 or 16 bits merges with the rest of the register, and 16 costs a prefix.
+fn widen(inst: &mut Inst) {
+    use Mnemonic::*;
+    let Some(form) = inst.form() else { return };
+    let low_bits_suffice = matches!(
+        form.code.mnemonic(),
+        Add | Sub | Adc | Sbb | And | Or | Xor | Neg | Not | Shl | Imul
+    );
+    let registers_only = (inst.operands.iter()).all(|operand| !matches!(operand, Mem(_)));
+    if let Some(wide) = form.widened
+        && low_bits_suffice
+        && registers_only
+        && matches!(inst.operands[0], Def(_) | Modify { .. })
+    {
+        inst.kind = Kind::Real(wide);
+    }
+}
+
+/// `mov a, b` and then `add a, c` is `lea a, [b + c]`. The copy is left with nothing to do.
+fn absorb_copy(copy: &mut Inst, inst: &mut Inst) {
+    let (Some(form), Some((to, from))) = (inst.form(), moved(copy)) else {
+        return;
+    };
+    let code = match (width(form), &copy.kind) {
+        (Some(4), Kind::Copy | Kind::Real(Mov_r32_rm32)) => Lea_r32_m,
+        (Some(8), Kind::Copy) => Lea_r64_m,
+        _ => return,
+    };
+    let [Modify { output, .. }, other] = inst.operands[..] else {
+        return;
+    };
+    if output != to || from == to {
+        return;
+    }
+    let offset = |disp| Address::new(Base::Reg(from), disp);
+    let indexed = |base, index, shift| Address {
+        index: Some(index),
+        shift,
+        ..Address::new(base, 0)
+    };
+    let address = match (form.code.mnemonic(), other) {
+        (Mnemonic::Add, Imm(value)) => offset(value),
+        (Mnemonic::Sub, Imm(value)) if value != i32::MIN => offset(-value),
+        (Mnemonic::Add, Use(reg)) if reg == to => indexed(Base::Reg(from), from, 0),
+        (Mnemonic::Add, Use(reg)) => indexed(Base::Reg(from), reg, 0),
+        (Mnemonic::Shl, Imm(count @ 1..=3)) => indexed(Base::None, from, count as u8),
+        _ => return,
+    };
+    inst.kind = Kind::Real(code);
+    inst.operands[0] = Def(to);
+    inst.operands[1] = Mem(address);
+    copy.kind = Kind::Copy;
+    copy.operands[1] = Use(to);
+}
+
+/// Steps of one need no immediate, and 128 fits in a byte only when it is negated.
+fn shorten_step(inst: &mut Inst) {
+    let (Some(form), &[_, Imm(value)]) = (inst.form(), &inst.operands[..]) else {
+        return;
+    };
+    let step = match form.code.mnemonic() {
+        Mnemonic::Add => value,
+        Mnemonic::Sub => value.wrapping_neg(),
+        _ => return,
+    };
+    let (code, imm): (Code, Option<i32>) = match (step, width(form)) {
+        (1, Some(4)) => (Inc_rm32, None),
+        (1, Some(8)) => (Inc_rm64, None),
+        (-1, Some(4)) => (Dec_rm32, None),
+        (-1, Some(8)) => (Dec_rm64, None),
+        (128, Some(4)) => (Sub_rm32_imm8, Some(-128)),
+        (128, Some(8)) => (Sub_rm64_imm8, Some(-128)),
+        (-128, Some(4)) => (Add_rm32_imm8, Some(-128)),
+        (-128, Some(8)) => (Add_rm64_imm8, Some(-128)),
+        _ => return,
+    };
+    inst.kind = Kind::Real(code);
+    inst.operands.truncate(1);
+    inst.operands.extend(imm.map(Imm));
+}
+
+/// The two-byte VEX prefix cannot name a high register as the last source.
+fn prefer_short_vex(inst: &mut Inst) {
+    if let (true, Kind::Real(code), [Def(_), Use(a), Use(b)]) =
+        (inst.commutative, &inst.kind, &mut inst.operands[..])
+        && code.encoding() == EncodingKind::VEX
+        && b.encoding() >= 8
+    {
+        std::mem::swap(a, b);
+    }
+}
