@@ -6,6 +6,7 @@ use crate::emit::code::Code;
 use crate::job::Job;
 use crate::machine::{self, verify};
 use crate::rules::{Firing, Phase, Rewriter, RuleId};
+use crate::{emit, finish};
 use crate::{regalloc, schedule, select};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::verifier::VerifierErrors;
@@ -62,7 +63,11 @@ pub fn compile(
     regalloc::run(&mut function, job)?;
     driver.after_machine("allocate", &function, verify::allocated)?;
 
-    Err(CodegenError::Unsupported("emission".into()))
+    let layout = finish::run(function, job)?;
+    driver.after("finish", Stage::Laid(&layout), || Ok(()))?;
+    let code = emit::run(&layout, job)?;
+    driver.after("emit", Stage::Code(&code), || Ok(()))?;
+    Ok(code)
 }
 
 /// Each with the most sweeps that it makes when optimising. A second one sees the use

@@ -150,23 +150,9 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn high_byte(&mut self, to: Reg) {
-        // An instruction with a REX prefix cannot name `ah`, so exchange the two bytes instead.
-        if to.encoding() >= 8 {
-            let swap = Instruction::with2(Xchg_rm8_r8, Register::AL, Register::AH);
-            let swap = swap.unwrap_or_default();
-            self.encode(&swap);
-            self.op(Movzx_r32_rm8, &[Arg::Reg(to), Arg::Reg(RAX)]);
-            self.encode(&swap);
-            return;
-        }
-        self.op_with(
-            Movzx_r32_rm8,
-            &[Arg::Reg(to), Arg::Reg(RAX)],
-            |instruction| {
-                instruction.set_op1_register(Register::AH);
-            },
-        );
+    pub(super) fn high_byte(&mut self) {
+        let instruction = Instruction::with2(Movzx_r32_rm8, Register::EAX, Register::AH);
+        self.encode(&instruction.unwrap_or_default());
     }
 
     pub(super) fn copy_bytes(&mut self) {

@@ -50,7 +50,7 @@ pub enum Kind {
     /// `Modify`, `Use`: takes the second value if `flags_in` holds. It is a `cmov` of
     /// this type (`I32` or `I64`), or a branch around a copy for vector registers.
     MoveIf(Type),
-    /// `Def`, `FixedUse` of `rax`: zero-extends `ah`. The `Def` must be encodable without REX.
+    /// `FixedDef` and `FixedUse` of `rax`: zero-extends `ah`.
     HighByte,
     /// Traps with `trap` if `flags_in` holds.
     TrapIf,
