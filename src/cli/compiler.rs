@@ -68,6 +68,7 @@ impl GantryArgs {
             contract_fma: self.contract_fma,
             reassociate_floats: self.reassociate_floats,
             use_regalloc2: self.regalloc2,
+            ..Options::default()
         }
     }
 
