@@ -33,7 +33,7 @@ pub trait Observer {
 pub enum Stage<'a> {
     Graph(&'a Graph),
     Machine(&'a machine::Function),
-    Laid(&'a dyn Display),
+    Laid(&'a finish::Layout),
     Code(&'a Code),
 }
 

@@ -32,7 +32,7 @@ fn syntax_error() {
 }
 
 fn verifier_error() {
-    assert_refused(ADD.replace("v1: i32", "v1: i64"), &["in.clif:3: %add: `v2 = iadd.i32 v0, v1`", "i64"]);
+    assert_refused(ADD.replace("i32) ->", "i64) ->").replace("v1: i32", "v1: i64"), &["in.clif:3: %add: `v2 = iadd.i32 v0, v1`", "i64"]);
 }
 
 fn unsupported_operation() {

@@ -237,7 +237,15 @@ impl Observer for Recorder {
                     insts.map(|inst| inst.source),
                 )
             }
-            Stage::Laid(laid) => Pass::printed(name, Family::Machine, &laid.to_string(), []),
+            Stage::Laid(layout) => {
+                let insts = layout.order.iter().flat_map(|&block| layout.insts(block));
+                Pass::printed(
+                    name,
+                    Family::Machine,
+                    &layout.to_string(),
+                    insts.map(|inst| inst.source),
+                )
+            }
             Stage::Code(code) => {
                 self.source_ranges.clone_from(&code.source_ranges);
                 Pass::new(
