@@ -146,7 +146,7 @@ impl Selector<'_> {
         let from = self.graph.ty(a);
         match node.op {
             Op::Address => Ok(()),
-            Op::Ireduce if from.in_gpr() => self.alias(value, a),
+            Op::Ireduce | Op::AnyExtend if from.in_gpr() => self.alias(value, a),
             Op::Bitcast if from.in_xmm() && node.ty.in_xmm() => self.alias(value, a),
             Op::Extractlane if node.ty.is_float() && node.imm == 0 => self.alias(value, a),
             Op::InVector if from.in_xmm() => self.alias(value, a),
