@@ -282,3 +282,6 @@ impl Observer for Watcher<'_> {
         }));
     }
 }
+
+#[cfg(test)]
+mod tests;
