@@ -1,7 +1,7 @@
 //! States that one rewrite changes nothing that a program can observe.
 
 use super::formula::{Formula, Origins};
-use super::region::{Region, Scope};
+use super::region::Region;
 use super::term::{self, Filler, Id, Term, Terms, id};
 use super::translate::{Translator, Unstated};
 use crate::dag::{Access, Graph, Immediate, Op, Trap, Value};
@@ -45,9 +45,14 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn new(graph: &Graph, firing: &Firing, scope: Scope) -> Result<Claim, Unstated> {
-        let (region, terms) = (Region::new(graph, firing, scope.depth), Terms::default());
-        let mut translator = Translator::new(graph, firing, &region, &terms, scope.trusts_facts);
+    pub fn new(
+        graph: &Graph,
+        firing: &Firing,
+        region: &Region,
+        trusts_facts: bool,
+    ) -> Result<Claim, Unstated> {
+        let terms = Terms::default();
+        let mut translator = Translator::new(graph, firing, region, &terms, trusts_facts);
         let before = translator.old_side()?;
         let free = translator.free_bits(&before)?;
         let after = translator.side(firing.effects, firing.replacement)?;

@@ -2,7 +2,7 @@
 
 use super::claim::Claim;
 use super::formula::Formula;
-use super::region::Scope;
+use super::region::{Region, Scope, Shape};
 use super::sample;
 use super::solver::{Answer, Solver};
 use crate::cli::compiler::catch_panic;
@@ -11,6 +11,7 @@ use crate::pipeline::Observer;
 use crate::rules::{Firing, RULES};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard};
 
 /// Inputs tried before the solver is asked, or where there is none.
@@ -54,38 +55,29 @@ pub enum Verdict {
 /// The answers so far, which threads share.
 #[derive(Default)]
 pub struct Memory {
-    /// For whole claims.
-    sampled: Mutex<FxHashMap<Formula, Answer>>,
-    /// For their parts.
-    solved: Mutex<FxHashMap<Formula, Answer>>,
+    verdicts: Mutex<FxHashMap<Shape, Verdict>>,
+    answers: Mutex<FxHashMap<Formula, Answer>>,
 }
 
 pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("nothing panics under a lock")
 }
 
-fn remembered(
-    answers: &Mutex<FxHashMap<Formula, Answer>>,
-    formula: Formula,
-    find: impl FnOnce(&Formula) -> Result<Answer>,
-) -> Result<Answer> {
-    if formula.is_plainly_true() {
-        return Ok(Answer::Holds);
+fn remembered<K: Eq + Hash, V: Clone>(
+    known: &Mutex<FxHashMap<K, V>>,
+    key: K,
+    find: impl FnOnce(&K) -> Result<V>,
+) -> Result<V> {
+    if let Some(value) = lock(known).get(&key) {
+        return Ok(value.clone());
     }
-    if let Some(answer) = lock(answers).get(&formula) {
-        return Ok(answer.clone());
+    let value = find(&key)?;
+    let mut known = lock(known);
+    if known.len() == MOST_REMEMBERED {
+        known.clear();
     }
-    let answer = find(&formula)?;
-    let mut answers = lock(answers);
-    if answers.len() == MOST_REMEMBERED {
-        answers.clear();
-    }
-    answers.insert(formula, answer.clone());
-    Ok(answer)
-}
-
-fn sample(formula: &Formula, tries: usize) -> Answer {
-    sample::refute(formula, tries).map_or(Answer::Undecided, Answer::Fails)
+    known.insert(key, value.clone());
+    Ok(value)
 }
 
 pub struct Judge<'a> {
@@ -121,35 +113,52 @@ impl Judge<'_> {
     }
 
     fn within(&mut self, graph: &Graph, firing: &Firing, scope: Scope) -> Result<Verdict> {
-        // A meaning panics on operands of the wrong width.
-        let claim = catch_panic(|| Claim::new(graph, firing, scope));
-        let claim = match claim.unwrap_or_else(|panic| Err(panic.to_string())) {
-            Ok(claim) => claim,
-            Err(reason) => return Ok(Verdict::Refuted(reason + "\n")),
-        };
-        let proved = if scope.trusts_facts {
-            Verdict::ProvedFromFacts
-        } else {
-            Verdict::Proved
-        };
-        let (whole, origins) = claim.whole();
-        let quick = remembered(&self.memory.sampled, whole, |whole| {
-            Ok(sample(whole, QUICK_TRIES))
-        })?;
-        let solver = match (quick, &mut self.solver) {
-            (Answer::Holds, _) => return Ok(proved),
-            (Answer::Fails(inputs), _) => {
-                return Ok(Verdict::Refuted(claim.explain(graph, &origins, &inputs)));
+        let (region, verdicts) = (
+            Region::new(graph, firing, scope.depth),
+            &self.memory.verdicts,
+        );
+        let mut decide = || {
+            // A meaning panics on operands of the wrong width.
+            let claim = catch_panic(|| Claim::new(graph, firing, &region, scope.trusts_facts));
+            match claim.unwrap_or_else(|panic| Err(panic.to_string())) {
+                Ok(claim) => self.decide(graph, &claim),
+                Err(reason) => Ok(Verdict::Refuted(reason + "\n")),
             }
-            (Answer::Undecided, None) => return Ok(Verdict::Tested),
-            (Answer::Undecided, Some(solver)) => solver,
         };
-        let mut verdict = proved;
-        for (part, origins) in claim.parts() {
-            let answer = remembered(&self.memory.solved, part, |part| {
-                Ok(match solver.decide(part)? {
-                    Answer::Undecided => sample(part, THOROUGH_TRIES),
-                    answer => answer,
+        if scope.trusts_facts {
+            return Ok(decide()?.max(Verdict::ProvedFromFacts));
+        }
+        match region.shape(graph, firing) {
+            Some(shape) => remembered(verdicts, shape, |_| decide()),
+            None => decide(),
+        }
+    }
+
+    fn decide(&mut self, graph: &Graph, claim: &Claim) -> Result<Verdict> {
+        let (whole, origins) = claim.whole();
+        if whole.is_plainly_true() {
+            return Ok(Verdict::Proved);
+        }
+        if let Some(inputs) = sample::refute(&whole, QUICK_TRIES) {
+            return Ok(Verdict::Refuted(claim.explain(graph, &origins, &inputs)));
+        }
+        let Some(solver) = &mut self.solver else {
+            return Ok(Verdict::Tested);
+        };
+        let mut verdict = Verdict::Proved;
+        for (part, origins) in claim.parts().filter(|(part, _)| !part.is_plainly_true()) {
+            let answer = remembered(&self.memory.answers, part, |part| {
+                // One time-out settles the verdict, unless something is refuted.
+                let answer = if verdict == Verdict::Proved {
+                    solver.decide(part)?
+                } else {
+                    Answer::Undecided
+                };
+                Ok(match answer {
+                    Answer::Undecided => {
+                        sample::refute(part, THOROUGH_TRIES).map_or(answer, Answer::Fails)
+                    }
+                    decided => decided,
                 })
             });
             match answer? {

@@ -1,8 +1,9 @@
 //! The part of the graph that a claim looks at.
 
-use crate::dag::{Graph, NOTHING, Op, Value};
+use crate::dag::{Graph, NOTHING, Node, Op, Value};
 use crate::meaning;
 use crate::rules::Firing;
+use cranelift_codegen::entity::EntityRef;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeSet, VecDeque};
 
@@ -26,6 +27,14 @@ pub struct Region {
     /// The loads that only the new side has.
     pub new_loads: Vec<Value>,
     pub old_loads: Vec<Value>,
+}
+
+/// A rewrite with its nodes numbered afresh. Those of one shape make the same claim.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Shape {
+    tops: Vec<Value>,
+    nodes: Vec<Node>,
+    is_used: bool,
 }
 
 impl Region {
@@ -78,6 +87,44 @@ impl Region {
             new_loads,
             open,
         }
+    }
+
+    /// `None` if the claim also depends on where the nodes stand.
+    pub fn shape(&self, graph: &Graph, firing: &Firing) -> Option<Shape> {
+        let tops = [&[firing.root, firing.replacement], firing.effects].concat();
+        let is_earlier_effect = |value| {
+            graph.op(value).info().effect
+                && value != firing.root
+                && !firing.effects.contains(&value)
+        };
+        if !self.new_loads.is_empty() || self.open.iter().any(|&value| is_earlier_effect(value)) {
+            return None;
+        }
+        let mut met = Vec::new();
+        let number = |met: &mut Vec<Value>, value: Value| {
+            let index = met.iter().position(|&other| other == value);
+            Value::new(index.unwrap_or_else(|| {
+                met.push(value);
+                met.len() - 1
+            }))
+        };
+        let tops = tops.into_iter().map(|top| number(&mut met, top)).collect();
+        let mut nodes = Vec::new();
+        while let Some(&value) = met.get(nodes.len()) {
+            let mut node = graph.node(value);
+            if self.open.contains(&value) || node.op == Op::Const {
+                node.args = node.args.map(|arg| number(&mut met, arg));
+            } else {
+                node = Node::new(Op::Param, node.ty, &[]);
+            }
+            nodes.push(node);
+        }
+        let is_used = graph.uses(firing.root) > 0;
+        Some(Shape {
+            tops,
+            nodes,
+            is_used,
+        })
     }
 }
 

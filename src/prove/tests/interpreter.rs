@@ -15,7 +15,13 @@ use std::collections::BTreeSet;
 const TRIES: u64 = 64;
 
 /// The interpreter has none of these. They are tested as compiled code, on the CPU.
-const NOT_INTERPRETED: [Op; 4] = [Op::Blendv, Op::X86Pshufb, Op::X86Pmulhrsw, Op::X86Pmaddubsw];
+const NOT_INTERPRETED: [Op; 5] = [
+    Op::Blendv,
+    Op::AvgRound,
+    Op::X86Pshufb,
+    Op::X86Pmulhrsw,
+    Op::X86Pmaddubsw,
+];
 
 /// `None` where the interpreter has no answer.
 fn interpret(func: &Function, args: &[DataValue]) -> Option<Ending> {
@@ -33,14 +39,21 @@ fn interpret(func: &Function, args: &[DataValue]) -> Option<Ending> {
 /// The interpreter's own mistakes.
 fn is_mistaken(operation: &Operation, ending: &Ending) -> bool {
     use Opcode::*;
-    let returns = operation.func.signature.returns.iter().map(|result| result.value_type);
+    let returns = operation
+        .func
+        .signature
+        .returns
+        .iter()
+        .map(|result| result.value_type);
     let mut results = ending.iter().flatten().zip(returns.clone());
     match operation.opcode() {
         // It reports an overflow of the first step even if the carry undoes it.
         SaddOverflowCin | SsubOverflowBin => true,
         // It converts by way of an i128, which saturates.
         FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat => returns.eq([types::I128]),
-        Fmin | Fmax | Ceil | Floor | Trunc | Nearest => results.any(|(x, ty)| has_signalling_nan(x, ty)),
+        Fmin | Fmax | Ceil | Floor | Trunc | Nearest => {
+            results.any(|(x, ty)| has_signalling_nan(x, ty))
+        }
         _ => results.any(|(result, ty)| result.ty().bits() != ty.bits()),
     }
 }
@@ -60,7 +73,9 @@ fn generic_meanings_agree_with_the_interpreter() {
     for operation in OPERATIONS.iter() {
         let (func, graph) = (&operation.func, &operation.graph);
         for args in (0..TRIES).map(|seed| operation.arguments(seed)) {
-            let Some(ending) = interpret(func, &args).filter(|ending| !is_mistaken(operation, ending)) else {
+            let Some(ending) =
+                interpret(func, &args).filter(|ending| !is_mistaken(operation, ending))
+            else {
                 continue;
             };
             checked.extend(graph.postorder().into_iter().map(|value| graph.op(value)));
