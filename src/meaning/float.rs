@@ -65,7 +65,7 @@ impl Bits<'_> {
     }
 
     pub fn fsub(self, other: Self) -> Self {
-        Bits::arithmetic(Primitive::Fsub, self.width(), &[self, other])
+        self.fadd(other.fneg())
     }
 
     pub fn fmul(self, other: Self) -> Self {

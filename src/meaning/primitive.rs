@@ -38,7 +38,6 @@ pub enum Primitive {
     Concat,
     SignExtend,
     Fadd,
-    Fsub,
     Fmul,
     Fdiv,
     Fma,
@@ -55,7 +54,6 @@ macro_rules! float_result {
         let [a, b, c] = $args.map(|bits| <$float>::from_bits(bits as _));
         let result = match $primitive {
             Primitive::Fadd => a + b,
-            Primitive::Fsub => a - b,
             Primitive::Fmul => a * b,
             Primitive::Fdiv => a / b,
             Primitive::Fma => a.mul_add(b, c),

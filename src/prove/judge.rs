@@ -22,6 +22,9 @@ const THOROUGH_TRIES: usize = 4096;
 /// Bounds the memory of a long run.
 const MOST_REMEMBERED: usize = 1 << 15;
 
+/// How the names begin of the rules that change results, and fire only under an option.
+const INEXACT: [&str; 2] = ["contract_", "reassociate_"];
+
 const fn scope(depth: u32, trusts_facts: bool) -> Scope {
     Scope {
         depth,
@@ -184,6 +187,10 @@ pub struct Evaluator {
 
 impl Observer for Evaluator {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
+        let is_inexact = |name: &str| INEXACT.iter().any(|prefix| name.starts_with(prefix));
+        if firing.rules.iter().any(|&rule| is_inexact(RULES[rule].name)) {
+            return;
+        }
         let mut judge = Judge {
             memory: &self.memory,
             solver: None,

@@ -98,7 +98,7 @@ impl Solver {
 
 fn is_float(primitive: Primitive) -> bool {
     let converts = matches!(primitive, FromFloat | FromSigned | FromUnsigned);
-    converts || matches!(primitive, Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Round(_))
+    converts || matches!(primitive, Fadd | Fmul | Fdiv | Fma | Sqrt | Round(_))
 }
 
 fn is_costly(primitive: Primitive) -> bool {
@@ -189,7 +189,6 @@ fn float_operation(primitive: Primitive, width: u32, from: u32, names: &[String]
     let layout = |width| if width == 32 { "8 24" } else { "11 53" };
     let function = match primitive {
         Fadd => "fp.add RNE",
-        Fsub => "fp.sub RNE",
         Fmul => "fp.mul RNE",
         Fdiv => "fp.div RNE",
         Fma => "fp.fma RNE",
