@@ -20,6 +20,7 @@ modules! {
     command,
     examples,
     filetests,
+    prove,
 }
 
 fn main() -> std::process::ExitCode {

@@ -1,0 +1,97 @@
+//! `gantry prove`, with a stand-in for z3 that always gives one answer.
+
+use crate::support::{Ran, Run, Scratch, gantry};
+use std::os::unix::fs::PermissionsExt;
+
+tests![
+    a_time_out_is_no_proof,
+    a_proof_is_listed_by_rule,
+    a_solver_error_is_no_proof,
+    a_missing_solver_is_named,
+    an_unknown_rule_is_bad_usage,
+    every_run_gives_the_same_object,
+];
+
+/// Its lowering on baseline x86-64 is beyond the simplifier.
+const COUNT_ONES: &str = "
+function %count_ones(i32) -> i32 {
+block0(v0: i32):
+    v1 = popcnt v0
+    return v1
+}";
+
+fn prove(answer: Option<&str>, options: &[&str]) -> Ran {
+    let scratch = Scratch::new();
+    if let Some(answer) = answer {
+        let script = format!(
+            "#!/bin/sh\nwhile read -r line; do\n\
+             case $line in '(check-sat'*) echo '{answer}';; *) echo success;; esac\ndone\n"
+        );
+        let executable = std::fs::Permissions::from_mode(0o755);
+        std::fs::set_permissions(scratch.write("z3", script), executable).unwrap();
+    }
+    gantry()
+        .env("PATH", scratch.path(""))
+        .args(["prove", "--cpu", "x86-64"])
+        .args(options)
+        .arg(scratch.write("count_ones.clif", COUNT_ONES))
+        .run()
+}
+
+fn a_time_out_is_no_proof() {
+    let ran = prove(Some("unknown"), &[]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    let line = ran
+        .stdout
+        .lines()
+        .find(|line| line.starts_with("timed out"));
+    assert!(
+        line.is_some_and(|line| line.contains("count_ones.clif:2")),
+        "{ran:?}"
+    );
+
+    let ran = prove(Some("unknown"), &["--require", "100"]);
+    assert_eq!(ran.status, Some(1), "{ran:?}");
+    assert!(ran.stderr.contains("fewer than 100%"), "{ran:?}");
+}
+
+fn a_proof_is_listed_by_rule() {
+    let ran = prove(Some("unsat"), &["--require", "100"]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    let (rules, summary) = ran.stdout.trim_end().rsplit_once('\n').unwrap();
+    assert!(
+        rules.lines().all(|line| line.starts_with("proved")),
+        "{ran:?}"
+    );
+    let counts = format!("{} proved, 0 timed out, 0 refuted", rules.lines().count());
+    assert!(summary.starts_with(&counts), "{ran:?}");
+}
+
+fn a_solver_error_is_no_proof() {
+    let ran = prove(Some("(error \"out of memory\")"), &[]);
+    assert_eq!(ran.status, Some(1), "{ran:?}");
+    assert!(ran.stderr.contains("out of memory"), "{ran:?}");
+}
+
+fn a_missing_solver_is_named() {
+    let ran = prove(None, &[]);
+    assert_eq!(ran.status, Some(1), "{ran:?}");
+    assert!(ran.stderr.contains("cannot start z3"), "{ran:?}");
+}
+
+fn an_unknown_rule_is_bad_usage() {
+    let ran = prove(Some("unsat"), &["--rule", "no_such_rule"]);
+    assert_eq!(ran.status, Some(2), "{ran:?}");
+    assert!(ran.stderr.contains("no_such_rule"), "{ran:?}");
+}
+
+fn every_run_gives_the_same_object() {
+    let scratch = Scratch::new();
+    let objects = ["1", "2", "8"].map(|threads| {
+        let object = scratch.path(threads);
+        let args = ["compile", "filetests/faults", "--jobs", threads, "-o"];
+        gantry().args(args).arg(&object).succeeds();
+        std::fs::read(object).unwrap()
+    });
+    assert!(objects.iter().all(|object| *object == objects[0]));
+}
