@@ -2,16 +2,18 @@
 
 use super::oracles::{interpret, run_natively};
 use super::program::{Input, Observation, Program};
-use crate::Options;
-use crate::cli::compiler::Compiler;
+use crate::cli::compiler::{Compiler, catch_panic};
 use crate::cli::jit::{self, Jit, Outcome};
 use crate::cli::setup::Setup;
-use anyhow::Result;
+use crate::prove::Evaluator;
+use crate::{Backend, Options};
+use anyhow::{Result, anyhow, bail};
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{Function, InstBuilder, Opcode, TrapCode};
 use cranelift_codegen::isa::OwnedTargetIsa;
+use std::cell::Cell;
 
 /// What every program needs, whatever else is set.
 const SETTINGS: [&str; 3] = [
@@ -22,6 +24,11 @@ const SETTINGS: [&str; 3] = [
 
 /// A code that no generated program uses.
 const MADE_NAN: TrapCode = TrapCode::unwrap_user(100);
+
+thread_local! {
+    /// Remembers the rewrites that it has already tried.
+    static EVALUATOR: Cell<Evaluator> = Cell::default();
+}
 
 /// A CPU and settings to test under.
 pub struct Configuration {
@@ -70,11 +77,7 @@ impl Configuration {
     }
 
     pub fn judge(&self, program: &Program, inputs: &[Input]) -> Verdict {
-        let gantry = Compiler::gantry(Options {
-            verify: true,
-            ..Options::default()
-        });
-        let ours = match self.load(&gantry, program) {
+        let ours = match self.load_checked(program) {
             Ok(jit) => jit,
             // The mid-end is common to both backends, and has faults of its own.
             Err(_) if self.mid_end_fails(program) => return Verdict::NoOracle,
@@ -120,11 +123,42 @@ impl Configuration {
         Jit::new(compiler, &self.isa, program.functions.clone())
     }
 
+    /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
+    fn load_checked(&self, program: &Program) -> Result<Jit> {
+        let options = Options {
+            verify: true,
+            ..Options::default()
+        };
+        let (backend, compiler) = (Backend::new(options.clone()), Compiler::gantry(options));
+        let name = |index: usize| program.functions[index].name.to_string();
+        Jit::with(
+            &compiler,
+            &self.isa,
+            program.functions.clone(),
+            name,
+            |_, func| {
+                let mut context = Context::for_function(func);
+                let mut evaluator = EVALUATOR.take();
+                let (control, observer) = (&mut Default::default(), &mut evaluator);
+                let compile =
+                    || backend.compile_observed(&mut context, &*self.isa, control, Some(observer));
+                let compiled = catch_panic(compile);
+                let refutation = evaluator.refutations.drain(..).next();
+                EVALUATOR.set(evaluator);
+                if let Some(refutation) = refutation {
+                    bail!("a rewrite is wrong: {refutation}");
+                }
+                compiled?.map_err(|error| anyhow!("{error:?}"))?;
+                Ok(Some(context))
+            },
+        )
+    }
+
     fn mid_end_fails(&self, program: &Program) -> bool {
         program.functions.iter().any(|function| {
             let mut context = Context::for_function(function.clone());
             let optimize = || context.optimize(&*self.isa, &mut Default::default());
-            !matches!(crate::cli::compiler::catch_panic(optimize), Ok(Ok(())))
+            !matches!(catch_panic(optimize), Ok(Ok(())))
         })
     }
 

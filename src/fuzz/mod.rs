@@ -10,6 +10,7 @@ mod oracles;
 mod program;
 mod shrink;
 mod values;
+mod watchdog;
 mod writer;
 
 use crate::cli::parallel::{Jobs, Progress};
@@ -60,6 +61,9 @@ pub struct Args {
     /// Where the filetest for a mismatch is written
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     out: PathBuf,
+    /// Print the program of the seed as a filetest, and run nothing
+    #[arg(long)]
+    print: bool,
     #[command(flatten)]
     jobs: Jobs,
 }
@@ -68,6 +72,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let fuzzer = Fuzzer::new(args)?;
     // The oracles panic on what they lack, and a panic of Gantry's is reported as a mismatch.
     std::panic::set_hook(Box::new(|_| {}));
+    if args.print {
+        let case = fuzzer.case(args.seed);
+        let body = case.program.to_filetest(&case.inputs[0], None);
+        print!("test run\n{}\n{body}", case.configuration.header());
+        return Ok(ExitCode::SUCCESS);
+    }
     let deadline =
         (args.seconds).map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
     let in_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
@@ -211,7 +221,9 @@ impl Fuzzer {
 
 impl Case<'_> {
     fn judge(&self) -> Verdict {
-        self.configuration.judge(&self.program, &self.inputs)
+        watchdog::watch(self.seed, || {
+            self.configuration.judge(&self.program, &self.inputs)
+        })
     }
 
     /// Shrinks the program, writes it as a filetest, and returns what to print.
@@ -219,7 +231,8 @@ impl Case<'_> {
         let configuration = self.configuration;
         let inputs = [mismatch.input.clone()];
         let program = shrink::shrink(self.program, |smaller| {
-            let Verdict::Mismatch(still) = configuration.judge(smaller, &inputs) else {
+            let verdict = watchdog::watch(self.seed, || configuration.judge(smaller, &inputs));
+            let Verdict::Mismatch(still) = verdict else {
                 return false;
             };
             mismatch = *still;

@@ -2,12 +2,14 @@
 
 use super::operations::Operation;
 use super::program::{Input, MEMORY_BYTES, Memory, Observation, Program};
+use super::values::{bits_of, data_value};
 use super::writer::Writer;
 use crate::cli::compiler::{Compiler, catch_panic};
 use crate::cli::jit::{Jit, Outcome};
+use crate::types::low_bits;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, MemFlagsData, Signature, types,
+    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Opcode, Signature, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_interpreter::environment::FunctionStore;
@@ -60,7 +62,11 @@ fn call<'a>(
     state.push_frame(func);
     let mut inst = enter(state, func.layout.entry_block()?, args)?;
     for _ in 0..FUEL {
-        let results = match step(state, DfgInstructionContext::new(inst, &func.dfg)).ok()? {
+        let flow = match corrected(state, func, inst) {
+            Some(result) => ControlFlow::Assign(smallvec::smallvec![result]),
+            None => step(state, DfgInstructionContext::new(inst, &func.dfg)).ok()?,
+        };
+        let results = match flow {
             ControlFlow::Continue => Vec::new(),
             ControlFlow::Assign(results) => results.to_vec(),
             ControlFlow::ContinueAt(block, args) => {
@@ -82,6 +88,20 @@ fn call<'a>(
         inst = func.layout.next_inst(inst)?;
     }
     None
+}
+
+/// The result of an instruction that the interpreter gets wrong.
+fn corrected(state: &InterpreterState, func: &Function, inst: Inst) -> Option<DataValue> {
+    let ty = func.dfg.value_type(*func.dfg.inst_results(inst).first()?);
+    let last = *func.dfg.inst_args(inst).last()?;
+    let operand = || bits_of(state.current_frame().get(last));
+    match func.dfg.insts[inst].opcode() {
+        // It loses the bits of an i128 that becomes a vector.
+        Opcode::Bitcast => Some(data_value(ty, operand())),
+        // It traps on `MIN % -1`.
+        Opcode::Srem if operand() == low_bits(ty.bits()) => Some(data_value(ty, 0)),
+        _ => None,
+    }
 }
 
 /// Which oracles can run an operation.
