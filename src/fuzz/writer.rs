@@ -40,7 +40,8 @@ impl<'a> Writer<'a> {
             func: Function::with_name_signature(UserFuncName::testcase(name), signature),
             block: Block::from_u32(0),
             pool: Vec::new(),
-            location: SourceLoc::default(),
+            // Locations are relative to the first, so that must be a real one.
+            location: SourceLoc::new(0),
         };
         let entry = writer.new_block(&params);
         writer.enter(entry, 0);
