@@ -18,6 +18,7 @@ macro_rules! modules {
 
 modules! {
     command,
+    conventions,
     examples,
     filetests,
     prove,

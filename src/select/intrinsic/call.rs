@@ -13,7 +13,6 @@ use cranelift_codegen::ir::{self, ExceptionTableItem, ExternalName, InstructionD
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::{CodegenError, CodegenResult};
 use smallvec::SmallVec;
-use target_lexicon::BinaryFormat;
 
 /// A larger `sarg` is copied by `rep movsb`, whose start-up time then matters less.
 const MAX_UNROLLED_COPY: u32 = 256;
@@ -86,8 +85,7 @@ fn named(b: &mut Builder, job: Job, name: ExternalName, colocated: bool) -> Dest
     if colocated {
         return (Callee::Near(symbol), None);
     }
-    // Mach-O's relocation for the table is only valid in a `mov`.
-    if job.target.flags.is_pic() && job.target.triple.binary_format == BinaryFormat::Elf {
+    if job.target.flags.is_pic() {
         return (Callee::Got(symbol), None);
     }
     let address = b.new_reg(Type::I64);
