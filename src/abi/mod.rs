@@ -2,7 +2,7 @@
 
 mod signature;
 
-pub use signature::{Location, Passing, Place, Signature};
+pub use signature::{Location, Passing, Signature};
 
 use crate::job::Job;
 use crate::machine::reg::*;
