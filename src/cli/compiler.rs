@@ -4,7 +4,7 @@ use crate::dag::Graph;
 use crate::pipeline::{Observer, Stage};
 use crate::rules::{Firing, RULES, RuleId};
 use crate::{Backend, Options};
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -121,6 +121,10 @@ impl Compiler {
         observer: &mut dyn Observer,
         optimized: impl FnOnce(&mut Function),
     ) -> Result<Context> {
+        ensure!(
+            func.layout.entry_block().is_some(),
+            "the function has no blocks"
+        );
         let mut context = Context::for_function(func);
         let control = &mut ControlPlane::default();
         catch_panic(|| -> CodegenResult<()> {

@@ -4,7 +4,7 @@ use super::jit::Outcome;
 use super::source::Definition;
 use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Signature, TrapCode, Type, types};
+use cranelift_codegen::ir::{Function, Signature, TrapCode, Type, types};
 use cranelift_reader::{Comparison, RunCommand};
 
 /// One call of the enclosing function.
@@ -14,7 +14,7 @@ pub struct Directive<'a> {
     pub text: &'a str,
     pub args: Vec<DataValue>,
     expected: Expected,
-    signature: &'a Signature,
+    func: &'a Function,
 }
 
 enum Expected {
@@ -37,7 +37,7 @@ impl<'a> Directive<'a> {
                 text,
                 args,
                 expected,
-                signature,
+                func: &definition.func,
             }));
         }
         Ok(directives)
@@ -57,6 +57,11 @@ impl<'a> Directive<'a> {
                     .text
                     .trim_start_matches("print")
                     .trim_start_matches([':', ' ']);
+                let call = if call.starts_with('%') {
+                    call
+                } else {
+                    &format!("{}()", self.func.name)
+                };
                 Ok(Some(format!("{call} -> {}", self.show(got, false))))
             }
             _ => {
@@ -79,7 +84,7 @@ impl<'a> Directive<'a> {
 
     /// Writes results as a `; run:` line would, vectors lane by lane.
     fn show(&self, values: &[DataValue], with_hex: bool) -> String {
-        let results = values.iter().zip(&self.signature.returns);
+        let results = values.iter().zip(&self.func.signature.returns);
         let shown: Vec<_> = results
             .map(|(value, result)| show(value, result.value_type, with_hex))
             .collect();

@@ -5,7 +5,7 @@ use super::source::Source;
 use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, SetError, SettingKind};
-use target_lexicon::{Architecture, BinaryFormat, Triple};
+use target_lexicon::{Architecture, OperatingSystem, Triple};
 
 /// The x86-64 microarchitecture levels, lowest first.
 pub const LEVELS: [&str; 4] = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"];
@@ -60,8 +60,8 @@ impl TargetArgs {
         setup
             .settings
             .splice(..0, defaults.iter().map(|word| word.to_string()));
-        // `target x86_64` leaves the object format open.
-        if setup.triple.binary_format == BinaryFormat::Unknown {
+        // `target x86_64` leaves the system open.
+        if setup.triple.operating_system == OperatingSystem::Unknown {
             setup.triple = Triple {
                 architecture: setup.triple.architecture,
                 ..Triple::host()

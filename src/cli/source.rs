@@ -1,10 +1,11 @@
 //! Finds, reads and parses CLIF files.
 
 use super::compiler::catch_panic;
+use super::symbols::names_mut;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::CodegenError;
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, SourceMap};
 use std::fmt::{self, Display};
@@ -120,7 +121,7 @@ impl Source {
             .functions
             .into_iter()
             .map(|(func, details)| Definition {
-                func,
+                func: name_dangling_symbols(func),
                 line: details.location.line_number,
                 comments: comments(details.comments),
                 source: self,
@@ -151,6 +152,19 @@ impl Source {
             .map(|comment| locate(comment.text))
             .collect()
     }
+}
+
+/// Cranelift prints some symbols as `userextname3`, which then refers to nothing. That becomes
+/// the symbol's name.
+fn name_dangling_symbols(mut func: Function) -> Function {
+    for (name, ..) in names_mut(&mut func.stencil) {
+        if let ExternalName::User(reference) = *name
+            && !func.params.user_named_funcs().is_valid(reference)
+        {
+            *name = ExternalName::testcase(reference.to_string());
+        }
+    }
+    func
 }
 
 /// A line without its comment.

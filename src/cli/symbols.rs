@@ -1,7 +1,7 @@
 //! Turns the names in CLIF text into the numbered symbols that a `Module` wants.
 
 use anyhow::{Result, ensure};
-use cranelift_codegen::ir::function::FunctionParameters;
+use cranelift_codegen::ir::function::{FunctionParameters, FunctionStencil};
 use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Signature, UserExternalName};
 use cranelift_module::{Linkage, Module};
 use std::collections::HashMap;
@@ -68,23 +68,15 @@ impl Symbols {
         if !old.base_srcloc().is_default() {
             func.params.ensure_base_srcloc(old.base_srcloc());
         }
-        let mut renumber = |name: &mut ExternalName, tls: bool| {
+        for (name, _, tls) in names_mut(&mut func.stencil) {
             let Some(spelling) = spell(name, &old) else {
-                return;
+                continue;
             };
             let number = self.numbers.entry(spelling).or_insert_with_key(|name| {
                 self.data.push((name.clone(), tls));
                 UserExternalName::new(DATA, self.data.len() as u32 - 1)
             });
             *name = ExternalName::User(func.params.ensure_user_func_name(number.clone()));
-        };
-        for callee in func.stencil.dfg.ext_funcs.values_mut() {
-            renumber(&mut callee.name, false);
-        }
-        for global in func.stencil.global_values.values_mut() {
-            if let GlobalValueData::Symbol { name, tls, .. } = global {
-                renumber(name, *tls);
-            }
         }
     }
 
@@ -123,10 +115,31 @@ impl Symbols {
 fn spell(name: &ExternalName, params: &FunctionParameters) -> Option<String> {
     match name {
         ExternalName::TestCase(name) => Some(symbol(name)),
-        ExternalName::User(reference) => {
-            let number = params.user_named_funcs().get(*reference);
-            Some(number.map_or(reference.to_string(), ToString::to_string))
-        }
+        ExternalName::User(reference) => Some(params.user_named_funcs()[*reference].to_string()),
         ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
     }
+}
+
+/// Each name that a function refers to, whether it is colocated, and whether it is thread-local.
+pub fn names_mut(
+    func: &mut FunctionStencil,
+) -> impl Iterator<Item = (&mut ExternalName, &mut bool, bool)> {
+    let callees = func
+        .dfg
+        .ext_funcs
+        .values_mut()
+        .map(|callee| (&mut callee.name, &mut callee.colocated, false));
+    callees.chain(
+        func.global_values
+            .values_mut()
+            .filter_map(|global| match global {
+                GlobalValueData::Symbol {
+                    name,
+                    colocated,
+                    tls,
+                    ..
+                } => Some((name, colocated, *tls)),
+                _ => None,
+            }),
+    )
 }

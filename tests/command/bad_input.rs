@@ -45,6 +45,7 @@ fn symbol_defined_twice() {
 }
 
 fn not_clif() {
+    assert_refused("function %f() {}", &["in.clif:1: %f: the function has no blocks"]);
     assert_refused("", &["in.clif: no functions"]);
     assert_refused(b"\x7fELF\x02\x01\x01\0\0\0", &["in.clif: not UTF-8 text"]);
 }

@@ -59,7 +59,7 @@ fn same_bytes_on_any_number_of_threads() {
 
 fn files_share_symbols() {
     let scratch = Scratch::new();
-    scratch.write("callee.clif", ADD.replace("%add", "u0:7"));
+    scratch.write("callee.clif", format!("target x86_64\n{}", ADD.replace("%add", "u0:7")));
     let caller = "
         function %plus_bias(i32) -> i32 {
             gv0 = symbol %bias
@@ -107,7 +107,7 @@ fn other_architectures() {
 fn listing_names_everything() {
     let text = "
         function %f(i32, i64x2) -> i64x2 {
-            fn0 = %far()
+            fn0 = userextname9()
             fn1 = colocated %near()
         block0(v0: i32, v1: i64x2):
             br_table v0, block1, [block2, block3, block4, block2, block4, block3]
@@ -130,7 +130,7 @@ fn listing_names_everything() {
         "[.C0]",
         ".C0:\n  .quad 0x0123456789abcdef, 0x0f0b0f0b0f0b0f0b\n",
         "ud2  # trap: user3",
-        "[far@GOTPCREL]",
+        "[userextname9@GOTPCREL]",
         "call near\n",
     ];
     let scratch = Scratch::new();

@@ -11,7 +11,7 @@ mod trampoline;
 
 use super::compiler::Compiler;
 use super::setup::{self, Setup};
-use super::symbols::Symbols;
+use super::symbols::{self, Symbols};
 use crate::cranelift::release;
 use crate::emit::code::CallSite;
 use anyhow::{Context as _, Result, bail, ensure};
@@ -256,8 +256,8 @@ impl Drop for Jit {
 
 /// The C library lies more than 2 GiB away, whatever the function says.
 fn make_imports_far(func: &mut Function, symbols: &Symbols) {
-    for callee in func.stencil.dfg.ext_funcs.values_mut() {
-        callee.colocated &= match callee.name {
+    for (name, colocated, _) in symbols::names_mut(&mut func.stencil) {
+        *colocated &= match *name {
             ExternalName::User(name) => !symbols.is_import(&func.params.user_named_funcs()[name]),
             _ => false,
         };
