@@ -21,6 +21,7 @@ modules! {
     conventions,
     examples,
     filetests,
+    manual,
     metadata,
     prove,
 }
