@@ -56,6 +56,18 @@ impl Origins {
         }))
     }
 
+    /// These bytes of a value in terms of its operands, if it only moves them.
+    pub fn of_operands(graph: &Graph, facts: &mut Facts, value: Value, positions: u16) -> Option<Origins> {
+        let mut origins = read(graph, facts, value)?;
+        for (i, origin) in origins.iter_mut().enumerate() {
+            match positions >> i & 1 {
+                0 => *origin = Origin::Any,
+                _ => (*origin != Origin::Any).then_some(())?,
+            }
+        }
+        Some(Origins(origins))
+    }
+
     /// The same bytes, followed as far back as they go, whatever else uses the nodes between.
     pub fn trace(self, graph: &Graph, facts: &mut Facts) -> Origins {
         let next = |origins: &Origins| origins.step(graph, facts);
@@ -66,6 +78,15 @@ impl Origins {
     /// Looks through one of the sources, if any only moves bytes.
     pub fn step(&self, graph: &Graph, facts: &mut Facts) -> Option<Origins> {
         (self.sources().iter()).find_map(|&source| self.through(graph, facts, source))
+    }
+
+    /// The same bytes of other values.
+    pub fn renamed(&self, graph: &Graph, rename: impl Fn(Value) -> Value) -> Origins {
+        Origins(self.0.map(|origin| match origin {
+            Origin::Byte(value, i) => Origin::of(graph, rename(value), i.into()),
+            Origin::Sign(value, i) => Origin::of(graph, rename(value), i.into()).sign(),
+            other => other,
+        }))
     }
 
     /// The values that bytes come from, in order of appearance.

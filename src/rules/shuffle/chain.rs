@@ -1,7 +1,7 @@
 //! Merges any chain of nodes that only move bytes, when the shuffle search does it for less.
 
 use super::build::Problem;
-use crate::analysis::lanes::{Origins, instruction_of};
+use crate::analysis::lanes::{ALL_BYTES, Origins, instruction_of};
 use crate::dag::{Graph, Op, Value};
 use crate::machine::Form;
 use crate::rules::Rewriter;
@@ -12,21 +12,38 @@ use smallvec::{SmallVec, smallvec};
 const MAX_NODES: usize = 34;
 /// The most nodes that are looked through though they stay in use.
 const MAX_SHARED: usize = 4;
+/// The most that a shuffle may cost when it is put in front of an operation.
+const ALLOWANCE: i32 = 6 * cost::SHUFFLE;
 /// For a node that is not an instruction, and that the search cannot make either.
 const EMULATION: i32 = 3 * cost::SHUFFLE;
 
-pub const ALL_BYTES: u16 = u16::MAX;
-
 /// Some bytes of a value, in terms of values ever further back.
+#[derive(Clone)]
 pub struct Chain {
     pub origins: Origins,
     /// The nodes that were looked through, and that nothing needs once the chain is replaced.
-    spent: SmallVec<[Value; 8]>,
+    pub spent: SmallVec<[Value; 8]>,
     shared: usize,
 }
 
 impl Chain {
-    fn is_spent(&self, graph: &Graph, value: Value) -> bool {
+    /// Bytes of the operands of `root`, which is about to be replaced.
+    pub fn below(root: Value, origins: Origins) -> Chain {
+        Chain {
+            origins,
+            spent: smallvec![root],
+            shared: 0,
+        }
+    }
+
+    pub fn with_origins(&self, origins: Origins) -> Chain {
+        Chain {
+            origins,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_spent(&self, graph: &Graph, value: Value) -> bool {
         let uses = self.spent.iter().flat_map(|&node| graph.operands(node));
         uses.filter(|&operand| operand == value).count() >= graph.uses(value) as usize
     }
@@ -52,36 +69,36 @@ impl Rewriter<'_, '_> {
         Some((problem, plan))
     }
 
-    fn chain_of(&mut self, value: Value, bytes: u16) -> Option<Chain> {
-        let origins = Origins::of(self.graph, value, bytes);
-        Some(Chain {
-            origins: origins.through(self.graph, self.facts, value)?,
-            spent: smallvec![value],
-            shared: 0,
+    pub(super) fn chain_of(&mut self, value: Value, bytes: u16) -> Option<Chain> {
+        let origins = Origins::of_operands(self.graph, self.facts, value, bytes)?;
+        Some(Chain::below(value, origins))
+    }
+
+    pub(super) fn dies_with(&self, chain: &Chain, value: Value) -> bool {
+        chain.is_spent(self.graph, value) && !self.is_outside_loop(value)
+    }
+
+    /// Looks through one more node that then has no other use.
+    pub(super) fn grow_by_spent(&mut self, chain: &mut Chain) -> Option<()> {
+        (chain.spent.len() < MAX_NODES).then_some(())?;
+        let source = self.look_through(chain, true)?;
+        chain.spent.push(source);
+        Some(())
+    }
+
+    pub(super) fn grow(&mut self, chain: &mut Chain) -> Option<()> {
+        self.grow_by_spent(chain).or_else(|| {
+            (chain.shared < MAX_SHARED).then_some(())?;
+            self.look_through(chain, false).map(|_| chain.shared += 1)
         })
     }
 
-    /// Looks through one more node, and prefers one that then has no other use.
-    fn grow(&mut self, chain: &mut Chain) -> Option<()> {
-        let sources = chain.origins.sources();
-        for spent in [true, false] {
-            if chain.spent.len() == MAX_NODES || (!spent && chain.shared == MAX_SHARED) {
-                break;
-            }
-            for &source in &sources {
-                if spent == (chain.is_spent(self.graph, source) && !self.is_outside_loop(source))
-                    && let Some(origins) = chain.origins.through(self.graph, self.facts, source)
-                {
-                    chain.origins = origins;
-                    match spent {
-                        true => chain.spent.push(source),
-                        false => chain.shared += 1,
-                    }
-                    return Some(());
-                }
-            }
-        }
-        None
+    fn look_through(&mut self, chain: &mut Chain, dying: bool) -> Option<Value> {
+        chain.origins.sources().into_iter().find(|&source| {
+            let further = (self.dies_with(chain, source) == dying)
+                .then(|| chain.origins.through(self.graph, self.facts, source));
+            further.flatten().map(|origins| chain.origins = origins).is_some()
+        })
     }
 
     pub fn merged(&mut self, value: Value) -> Option<Value> {
@@ -91,51 +108,72 @@ impl Rewriter<'_, '_> {
     /// A cheaper value with these bytes of one that its only user, or the root, gives up.
     pub(super) fn merged_bytes(&mut self, value: Value, bytes: u16) -> Option<Value> {
         let mut chain = self.chain_of(value, bytes)?;
+        // A node alone is what the search would make of it, unless its operands have changed.
+        if bytes == ALL_BYTES && !self.is_loosely_made(value, &chain.origins) {
+            self.grow(&mut chain)?;
+        }
+        // Until lowering, other rules look for the masks, shifts and packs that are written.
+        if self.before_lowering() && self.graph.op(value) != Op::Shuffle {
+            loop {
+                match self.unmoved_source(&chain.origins) {
+                    Some(source) => return Some(source),
+                    None => self.grow(&mut chain)?,
+                }
+            }
+        }
+        let best = self.best_along(chain, 0, 0);
+        let (problem, plan) = best.found?;
+        let result = self.build(&problem, &plan).filter(|&result| result != value)?;
+        // The search may do worse once the bytes that nobody asked for are fixed.
+        let is_certain = bytes == ALL_BYTES || !self.before_lowering() || plan.actions.len() == 1;
+        (is_certain || self.price(result) < plan.cost + best.saving).then_some(result)
+    }
+
+    /// The bytes of a chain, and by how much they cost more than the further nodes that die.
+    pub(super) fn shuffle_of(&mut self, chain: Chain) -> Option<(Value, i32)> {
+        let paid = chain.spent.len();
+        let best = self.best_along(chain, paid, ALLOWANCE);
+        let (problem, plan) = best.found?;
+        Some((self.build(&problem, &plan)?, ALLOWANCE - best.saving))
+    }
+
+    /// A vector with these bytes, and its cost.
+    pub fn vector_from(&mut self, origins: &Origins) -> Option<(Value, i32)> {
+        let problem = self.problem(origins, |_, _| false)?;
+        let plan = problem.request.plan(self.job.target, None)?;
+        Some((self.build(&problem, &plan)?, plan.cost))
+    }
+
+    fn build(&mut self, problem: &Problem, plan: &Plan) -> Option<Value> {
+        match self.before_lowering() {
+            true => self.build_shuffle(problem, plan),
+            false => Some(self.build_plan(problem, plan)),
+        }
+    }
+
+    /// The plan that saves the most, at any length of the chain. The first `priced` of
+    /// its spent nodes count as `price` together.
+    fn best_along(&mut self, mut chain: Chain, mut priced: usize, mut price: i32) -> Best {
         let mut best = Best {
             found: None,
             saving: 0,
         };
-        // Until lowering, other rules look for the masks, shifts and packs that are written.
-        let may_shuffle = !self.before_lowering() || self.graph.op(value) == Op::Shuffle;
-        let (mut priced, mut price) = (0, 0);
-        // A node alone is what the search would make of it, unless its operands have changed.
-        let mut worth_trying = bytes != ALL_BYTES || self.is_loosely_made(value, &chain.origins);
+        let is_whole = priced == 0;
         loop {
-            if worth_trying && !may_shuffle {
-                if let Some(source) = self.unmoved_source(&chain.origins) {
-                    return Some(source);
-                }
-            } else if worth_trying {
-                for &node in &chain.spent[priced..] {
-                    price += self.price(node);
-                }
-                priced = chain.spent.len();
-                self.weigh(&chain, &chain.origins, price, &mut best);
-                if !self.before_lowering()
-                    && let Some((origins, saving)) =
-                        self.tighter_loads(&chain.origins, |graph, v| chain.is_spent(graph, v))
-                {
-                    self.weigh(&chain, &origins, price + saving, &mut best);
-                }
+            price += self.price_of(&chain.spent[priced..]);
+            priced = chain.spent.len();
+            let price = price + if is_whole { self.dropped_work(&chain) } else { 0 };
+            self.weigh(&chain, &chain.origins, price, &mut best);
+            let is_spent = |graph: &Graph, value| chain.is_spent(graph, value);
+            if !self.before_lowering()
+                && let Some((origins, saving)) = self.tighter_loads(&chain.origins, is_spent)
+            {
+                self.weigh(&chain, &origins, price + saving, &mut best);
             }
             if self.grow(&mut chain).is_none() {
-                break;
+                return best;
             }
-            worth_trying = true;
         }
-        let (problem, plan) = best.found?;
-        let result = match self.before_lowering() {
-            true => self.build_shuffle(&problem, &plan)?,
-            false => self.build_plan(&problem, &plan),
-        };
-        // The search may do worse once the bytes that nobody asked for are fixed.
-        let keeps_promise = |this: &mut Self| {
-            bytes == ALL_BYTES
-                || !this.before_lowering()
-                || plan.actions.len() == 1
-                || this.price(result) < plan.cost + best.saving
-        };
-        (result != value && keeps_promise(self)).then_some(result)
     }
 
     /// Whether a node leaves an operand unused, moves nothing, or takes a load that could shrink.
@@ -167,7 +205,6 @@ impl Rewriter<'_, '_> {
         if self.before_lowering() && !is_generic {
             return;
         }
-        let price = price + self.dropped_work(chain);
         if let Some(plan) = request.plan(self.job.target, Some(price - best.saving)) {
             best.saving = price - plan.cost;
             best.found = Some((problem, plan));
@@ -188,8 +225,12 @@ impl Rewriter<'_, '_> {
         operands.map(saving).max().unwrap_or(0)
     }
 
+    pub(super) fn price_of(&mut self, values: &[Value]) -> i32 {
+        values.iter().map(|&value| self.price(value)).sum()
+    }
+
     /// What a node that moves bytes will cost, on the scale of the search.
-    pub(super) fn price(&mut self, value: Value) -> i32 {
+    fn price(&mut self, value: Value) -> i32 {
         let node = self.graph.node(value);
         let (operand, from) = (node.args[0], self.graph.ty(node.args[0]));
         let reads_load = self.graph.op(operand) == Op::Load;

@@ -1,7 +1,6 @@
 //! The small terms of the shuffle rules.
 
-use super::chain::ALL_BYTES;
-use crate::analysis::lanes::Origins;
+use crate::analysis::lanes::{ALL_BYTES, Origins, is_horizontal};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::types::Type::I8X16;
@@ -15,6 +14,14 @@ impl Rewriter<'_, '_> {
     pub fn widening(&self, op: Op) -> Option<Op> {
         use Op::*;
         matches!(op, UwidenLow | UwidenHigh | SwidenLow | SwidenHigh).then_some(op)
+    }
+
+    pub fn narrowing(&self, op: Op) -> Option<Op> {
+        matches!(op, Op::Snarrow | Op::Unarrow | Op::Uunarrow).then_some(op)
+    }
+
+    pub fn horizontal(&self, op: Op) -> Option<Op> {
+        is_horizontal(op).then_some(op)
     }
 
     pub fn looked_up(&mut self, table: Value, indices: Value) -> Value {

@@ -1,0 +1,127 @@
+//! Which bytes of its vector operands a node reads, given the bytes of it that are read.
+//!
+//! This relies on constants alone, so it holds however the other operands are simplified.
+
+use super::{ALL_BYTES, instruction_of};
+use crate::dag::{Graph, Node, Op, Value};
+use crate::shuffle::{lane_positions, lanes_of};
+use cranelift_codegen::entity::SecondaryMap;
+
+/// How the bytes of an operation's result depend on those of its operands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Each bit on that bit alone.
+    Bit,
+    /// Each byte on those at or below it in its lane.
+    Carry,
+    /// Each lane on that lane alone.
+    Lane,
+}
+
+/// `None` for an operation that is not known to keep lanes apart.
+pub fn reach(op: Op) -> Option<Reach> {
+    use Op::*;
+    Some(match op {
+        Band | Bor | Bxor | Bnot | Andn | Bitselect | Ternlog | Select => Reach::Bit,
+        Iadd | Isub | Imul | Ineg => Reach::Carry,
+        Umulhi | Smulhi | Iabs | Smin | Smax | Umin | Umax | Popcnt | Icmp | Pcmpeq | Pcmpgt
+        | Ishl | Ushr | Sshr | Rotl | Rotr | Psllv | Psrlv | Psrav | AvgRound | UaddSat
+        | SaddSat | UsubSat | SsubSat | SqmulRoundSat | X86Pmulhrsw | X86Pmaddubsw | Pmaddubsw
+        | Pmaddwd | Pdpwssd | Pmuludq | Pmuldq | Psadbw | Blendv | Pblendv | Fadd | Fsub | Fmul
+        | Fdiv | Fma | Sqrt | Fneg | Fabs | Fcopysign | Fmin | Fmax | MinOrSecond | MaxOrSecond
+        | Ceil | Floor | Trunc | Nearest | Round | Fcmp | CmpMask | FcvtFromSint | FcvtFromUint
+        | FcvtToSintSat | FcvtToUintSat | Cvtt | Cvttu => Reach::Lane,
+        _ => return None,
+    })
+}
+
+/// Whether each lane of the result is made from two neighbouring lanes' worth of an operand.
+pub fn is_horizontal(op: Op) -> bool {
+    use Op::*;
+    matches!(op, Snarrow | Unarrow | Uunarrow | IaddPairwise | Hadd | Hsub | HaddSat | HsubSat)
+}
+
+/// The bytes of `operand`, a vector, that can affect the `demanded` ones of a node.
+pub fn bytes_read(graph: &Graph, node: &Node, operand: Value, demanded: u16) -> u16 {
+    if let Some((instruction, operands)) = instruction_of(graph, node)
+        && node.op != Op::Band
+        && operands.contains(&operand)
+        && graph.op(operand) != Op::Const
+        && let Some(picks) = instruction.picks()
+    {
+        let numbers = (0..16).filter(|i| demanded >> i & 1 != 0).filter_map(|i| picks[i].number());
+        let own = numbers.filter(|number| operands[number / 16] == operand);
+        return own.fold(0, |set, number| set | 1 << (number % 16));
+    }
+    let slots = (0..3).filter(|&slot| node.args[slot] == operand);
+    slots.fold(0, |set, slot| set | read_in_slot(graph, node, slot, demanded))
+}
+
+fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
+    use Op::*;
+    let width = (node.ty.lane().bytes() as usize).max(1);
+    // The lanes of `to` bytes that have the numbers of these lanes.
+    let spread = |lanes: u16, to: usize| {
+        let set = (0..16 / to).filter(|lane| lanes >> lane & 1 != 0);
+        set.fold(0, |all, lane| all | lane_positions(lane, to))
+    };
+    let lanes = || lanes_of(demanded, width);
+    match (node.op, slot) {
+        (Extractlane | LowLane, _) => lane_positions(node.imm as usize, width),
+        _ if !node.ty.is_vector() => ALL_BYTES,
+        (Psll | Psrl | Psra, 1) => lane_positions(0, 8),
+        (FvpromoteLow | Cvtdq2pd, _) => spread(lanes(), 4),
+        (Fvdemote | Cvttpd2dq, _) => spread(lanes(), 8),
+        (FaddLow | FsubLow | FmulLow | FdivLow, 1) => spread(lanes() & 1, width),
+        (Psll | Psrl | Psra | FaddLow | FsubLow | FmulLow | FdivLow, 0) => spread(lanes(), width),
+        (Pmuludq | Pmuldq, _) => spread(lanes(), 8) & 0x0f0f,
+        (Swizzle | X86Pshufb, 1) => demanded,
+        (Band, 0) => {
+            let mask = graph.constant(node.args[1]).unwrap_or(u128::MAX).to_le_bytes();
+            demanded & (0..16).fold(0, |set, i| set | u16::from(mask[i] != 0) << i)
+        }
+        (op, _) if is_horizontal(op) => spread(lanes() >> (slot * 8 / width), 2 * width),
+        (op, _) => match reach(op) {
+            Some(Reach::Bit) => demanded,
+            _ if demanded == ALL_BYTES => ALL_BYTES,
+            Some(Reach::Carry) => (1..width).fold(demanded, |set, _| {
+                set | (set & !spread_lowest(width)) >> 1
+            }),
+            Some(Reach::Lane) => spread(lanes(), width),
+            None => ALL_BYTES,
+        },
+    }
+}
+
+/// The lowest byte of every lane.
+fn spread_lowest(width: usize) -> u16 {
+    ALL_BYTES / lane_positions(0, width)
+}
+
+/// For each vector, the bytes that any user reads, in whichever block.
+pub fn demanded_bytes(graph: &Graph, live: &[Value]) -> SecondaryMap<Value, u16> {
+    let mut demanded = SecondaryMap::<Value, u16>::with_capacity(graph.len());
+    let is_vector = |value| graph.ty(value).is_vector();
+    // A set only grows, so a vector is visited at most 16 times.
+    let mut pending: Vec<Value> = live.to_vec();
+    pending.retain(|&v| graph.op(v) != Op::Jump && (!is_vector(v) || graph.op(v) == Op::Store));
+    while let Some(user) = pending.pop() {
+        let (node, own) = (graph.node(user), demanded[user]);
+        let mut read = |value: Value, bytes: u16| {
+            if bytes & !demanded[value] != 0 {
+                demanded[value] |= bytes;
+                pending.push(value);
+            }
+        };
+        if node.op == Op::Param && is_vector(user) {
+            graph.incoming(user).for_each(|value| read(value, own));
+        }
+        for operand in graph.operands(user).filter(|&operand| is_vector(operand)) {
+            match node.op.is_pure() {
+                true => read(operand, bytes_read(graph, &node, operand, own)),
+                false => read(operand, ALL_BYTES),
+            }
+        }
+    }
+    demanded
+}

@@ -1,0 +1,122 @@
+//! Demanded lanes: the cheapest vector that will do for users that read only some bytes.
+
+use crate::analysis::lanes::{
+    ALL_BYTES, Origins, bytes_read, demanded_bytes, instruction_of, is_horizontal,
+};
+use crate::dag::{Graph, Node, Op, Value};
+use crate::machine::Form;
+use crate::rules::{Rewriter, matchers};
+use crate::shuffle::{Mask, Pick};
+use crate::types::Type::{F32, F64};
+
+/// How far below the user a change is looked for.
+const MAX_DEPTH: u32 = 6;
+
+impl Rewriter<'_, '_> {
+    /// The same node, around an operand that is cheaper in the bytes that it does not read.
+    pub fn reading_fewer_lanes(&mut self, value: Value) -> Option<Value> {
+        let node = self.graph.node(value);
+        if !self.graph.ty(node.args[0]).is_vector() || !node.op.is_pure() {
+            return None;
+        }
+        (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH)).or_else(|| self.with_shorter_load(node))
+    }
+
+    fn with_cheaper_operand(&mut self, node: Node, demanded: u16, depth: u32) -> Option<Value> {
+        let (old, new) = (0..node.operands().len()).find_map(|slot| {
+            let operand = node.args[slot];
+            if !self.graph.ty(operand).is_vector() || node.args[..slot].contains(&operand) {
+                return None;
+            }
+            let uses = node.args.iter().filter(|&&arg| arg == operand).count();
+            let dies = self.graph.uses(operand) as usize == uses && !self.is_outside_loop(operand);
+            let cheaper = match bytes_read(self.graph, &node, operand, demanded) {
+                ALL_BYTES => None,
+                // The other operand is in a register anyway.
+                0 if is_horizontal(node.op) && slot < 2 => Some(node.args[1 - slot]),
+                _ if self.is_constant(operand) => None,
+                0 => Some(self.graph.add_constant(self.graph.ty(operand), 0)),
+                bytes if dies => self.cheaper_bytes(operand, bytes, depth),
+                bytes => self.bypassing(operand, bytes),
+            };
+            Some((operand, cheaper?))
+        })?;
+        let args = node.args.map(|arg| if arg == old { new } else { arg });
+        Some(self.add(Node { args, ..node }))
+    }
+
+    /// Rebuilds a value that has no other user.
+    fn cheaper_bytes(&mut self, value: Value, bytes: u16, depth: u32) -> Option<Value> {
+        let node = self.graph.node(value);
+        if !node.op.is_pure() || depth == 0 {
+            return None;
+        }
+        (self.merged_bytes(value, bytes))
+            .or_else(|| matchers::constructor_weakened_for_bytes(self, value, bytes.into()))
+            .or_else(|| self.with_cheaper_operand(node, bytes, depth - 1))
+    }
+
+    /// An operand of a value that others use too, if it has these bytes already.
+    fn bypassing(&mut self, value: Value, bytes: u16) -> Option<Value> {
+        if !self.is_local(value) {
+            return None;
+        }
+        let origins = Origins::of_operands(self.graph, self.facts, value, bytes)?;
+        self.unmoved_source(&origins)
+    }
+
+    /// An instruction that reads 4 or 8 bytes can take only a load of that size as its operand.
+    fn with_shorter_load(&mut self, mut node: Node) -> Option<Value> {
+        let slot = node.operands().len() - 1;
+        let load = node.args[slot];
+        if self.before_lowering() || !self.can_reload(load, 0) || !self.one_use(load) {
+            return None;
+        }
+        let size = Form::for_op(self.job.target, node.op, node.ty, node.ty)?.memory_bytes;
+        let scalar = [F32, F64].into_iter().find(|ty| ty.bytes() == size)?;
+        let is_all_read = |bytes: u16| u32::from(bytes) == (1 << size) - 1;
+        if !self.graph.ty(load).is_vector()
+            || !node.ty.is_vector()
+            || !is_all_read(bytes_read(self.graph, &node, load, ALL_BYTES))
+        {
+            return None;
+        }
+        let shorter = self.reload(scalar, load, 0);
+        node.args[slot] = self.add(Node::new(Op::ScalarToVector, scalar.vector()?, &[shorter]));
+        Some(self.add(node))
+    }
+}
+
+/// Drops the shuffles and inserts that change only bytes which no user reads, and the
+/// vectors of which none is read. Unlike a rule it sees all users, and through block
+/// parameters. Values change in the other bytes, so it must run before any fact is known.
+pub fn prune_lanes(graph: &mut Graph) {
+    if !graph.values().any(|value| graph.ty(value).is_vector()) {
+        return;
+    }
+    let live = graph.postorder();
+    let demanded = demanded_bytes(graph, &live);
+    for value in live {
+        let (node, bytes) = (graph.node(value), demanded[value]);
+        let is_candidate = node.ty.is_vector() && node.op.is_pure() && node.op != Op::Const;
+        if !is_candidate || bytes == ALL_BYTES || !graph.is_live(value) {
+            continue;
+        }
+        let replacement = match bytes {
+            0 => Some(graph.add_constant(node.ty, 0)),
+            _ => operand_in_place(graph, &node, bytes),
+        };
+        if let Some(replacement) = replacement {
+            let replaced = graph.replace(value, replacement);
+            debug_assert!(replaced, "an operand is not computed from its user");
+        }
+    }
+}
+
+fn operand_in_place(graph: &Graph, node: &Node, bytes: u16) -> Option<Value> {
+    let (instruction, operands) = instruction_of(graph, node)?;
+    let picks = instruction.picks()?;
+    let in_place = |&slot: &usize| picks.fits(&Mask::of_source(slot).with(!bytes, Pick::ANY));
+    let operand = operands[(0..2).find(in_place)?];
+    graph.ty(operand).is_vector().then_some(operand)
+}

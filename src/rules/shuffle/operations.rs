@@ -1,0 +1,230 @@
+//! Moves shuffles through the operations that keep lanes apart, and through those that
+//! work on neighbouring lanes.
+
+use super::chain::Chain;
+use crate::analysis::lanes::{ALL_BYTES, Origin, Origins, Reach, reach};
+use crate::dag::{Node, Op, Value};
+use crate::rules::Rewriter;
+use crate::shuffle::cost;
+use crate::types::Type::{self, *};
+use smallvec::SmallVec;
+
+/// How many operations deep a shuffle may sink.
+const MAX_DEPTH: u32 = 3;
+/// How many nodes back the operands of a horizontal operation are followed.
+const MAX_STAGES: usize = 4;
+
+/// A value, and by how much it costs more than the nodes that die for it.
+type Priced = (Value, i32);
+
+impl Rewriter<'_, '_> {
+    /// The operation that a shuffle reads, done on shuffled operands, if that is cheaper.
+    pub fn shuffled_first(&mut self, root: Value) -> Option<Value> {
+        let chain = self.chain_of(root, ALL_BYTES)?;
+        let (value, extra) = self.sunk(chain, 0, MAX_DEPTH)?;
+        (extra < 0).then_some(value)
+    }
+
+    /// The first `paid` of the chain's spent nodes are accounted for elsewhere.
+    fn sunk(&mut self, mut chain: Chain, paid: usize, depth: u32) -> Option<Priced> {
+        while self.grow_by_spent(&mut chain).is_some() {}
+        let sources = chain.origins.sources();
+        let (&first, &last) = (sources.first()?, sources.last()?);
+        let (mut node, mut other) = (self.graph.node(first), self.graph.node(last));
+        let reach = reach(node.op)?;
+        if sources.len() > 2
+            || !node.ty.is_vector()
+            || (node.op, node.imm) != (other.op, other.imm)
+            || (node.ty != other.ty && (reach != Reach::Bit || !other.ty.is_vector()))
+            || !sources.iter().all(|&source| self.dies_with(&chain, source))
+        {
+            return None;
+        }
+        // Without an operand that takes a shuffle in, two cheap operations are no worse.
+        let old = weight(node.op, node.ty) * sources.len() as i32;
+        let mut operands = [node, other].into_iter().flat_map(|node| node.args);
+        if old <= 2 * cost::LOGIC && !operands.any(|operand| self.may_absorb(operand, depth)) {
+            return None;
+        }
+        node.ty = lanes_after(&chain.origins, &node, reach)?;
+        if node.op.info().commutative && node.args[0] == other.args[1] {
+            other.args.swap(0, 1);
+        }
+        let moves = self.price_of(&chain.spent[paid..]);
+        let mut extra = weight(node.op, node.ty) - old - moves;
+        chain.spent.extend(sources);
+        let mut done = SmallVec::<[(Origins, Value); 3]>::new();
+        for slot in 0..node.operands().len() {
+            let (own, others) = (node.args[slot], other.args[slot]);
+            if !self.graph.ty(own).is_vector() {
+                (own == others).then_some(())?;
+                continue;
+            }
+            let origins = (chain.origins).renamed(self.graph, |v| if v == first { own } else { others });
+            node.args[slot] = match done.iter().find(|(known, _)| *known == origins) {
+                Some(&(_, value)) => value,
+                None => {
+                    let (value, cost) = self.moved(chain.with_origins(origins), depth)?;
+                    done.push((origins, value));
+                    extra += cost;
+                    value
+                }
+            };
+        }
+        Some((self.add(node), extra))
+    }
+
+    fn may_absorb(&mut self, operand: Value, depth: u32) -> bool {
+        let (op, ty) = (self.graph.op(operand), self.graph.ty(operand));
+        let is_logic = depth > 0 && reach(op) == Some(Reach::Bit);
+        ty.is_vector() && (op == Op::Const || is_logic || self.chain_of(operand, 1).is_some())
+    }
+
+    /// The cheapest way to the bytes of a chain.
+    fn moved(&mut self, chain: Chain, depth: u32) -> Option<Priced> {
+        let sources = chain.origins.sources();
+        if let [source] = sources[..]
+            && chain.origins.trace(self.graph, self.facts) == self.origins(source)
+        {
+            return Some((source, 0));
+        }
+        let paid = chain.spent.len();
+        let direct = self.shuffle_of(chain.clone())?;
+        let deeper = match (sources.is_empty(), depth) {
+            // One constant takes the place of another.
+            (true, _) => Some((direct.0, 0)),
+            (_, 0) => None,
+            _ => self.sunk(chain, paid, depth - 1),
+        };
+        Some(deeper.filter(|deeper| deeper.1 < direct.1).unwrap_or(direct))
+    }
+
+    /// A narrow or a pairwise sum of the unshuffled operands, then one shuffle, if that is cheaper.
+    pub fn shuffled_last(&mut self, root: Value) -> Option<Value> {
+        let node = self.graph.node(root);
+        let pairs = |a: &Origins, b: &Origins| [*a, *b];
+        let (value, extra, _) = self.horizontally(root, node.op, pairs)?;
+        (extra < 0).then_some(value)
+    }
+
+    /// An operation on even and odd lanes, as `op`, which does that by itself.
+    pub fn as_horizontal(&mut self, op: Op, root: Value) -> Option<Value> {
+        let node = self.graph.node(root);
+        let width = node.ty.lane().bytes() as usize;
+        let commutes = node.op.info().commutative;
+        let pairs = |a: &Origins, b: &Origins| {
+            [0, 8].map(|half| {
+                Origins(std::array::from_fn(|i| {
+                    let at = half + i / (2 * width) * width + i % width;
+                    let is_odd = |origin| matches!(origin, Origin::Byte(_, i) if usize::from(i) & width != 0);
+                    let swapped = commutes && is_odd(a.0[at - at % width]);
+                    [a, b][usize::from(swapped) ^ (i / width % 2)].0[at]
+                }))
+            })
+        };
+        let (value, extra, sources) = self.horizontally(root, op, pairs)?;
+        // The instruction does two shuffles of its own. With one source they are often free.
+        let extra = extra + 2 * cost::SHUFFLE;
+        (extra < 0 || (extra == 0 && sources == 2)).then_some(value)
+    }
+
+    /// `op` on the sources of the root's operands, then a shuffle. `pairs` says which
+    /// operands `op` would need to do without that shuffle. Also gives the number of sources.
+    fn horizontally(
+        &mut self,
+        root: Value,
+        op: Op,
+        pairs: impl Fn(&Origins, &Origins) -> [Origins; 2],
+    ) -> Option<(Value, i32, usize)> {
+        let node = self.graph.node(root);
+        let [a, b] = [0, 1].map(|slot| self.stages(root, node.args[slot]));
+        let width = node.ty.lane().bytes() as usize;
+        let mut best: Option<(Value, i32, usize)> = None;
+        for (a, b) in a.iter().flat_map(|a| b.iter().map(move |b| (a, b))).skip(1) {
+            let Some((sources, lanes)) = whole_pairs(&pairs(&a.origins, &b.origins), width) else {
+                continue;
+            };
+            let whole = self.add(Node::new(op, node.ty, &[sources[0], sources[sources.len() - 1]]));
+            if whole == root {
+                continue;
+            }
+            let origins = Origins(lanes.map(|index| Origin::Byte(whole, index)));
+            let mut spent = SmallVec::<[Value; 8]>::from_slice(&a.spent[1..]);
+            spent.extend(b.spent.iter().copied().filter(|value| !a.spent.contains(value)));
+            if let Some((value, cost)) = self.vector_from(&origins) {
+                let extra = cost - self.price_of(&spent);
+                best = best.filter(|best| best.1 <= extra).or(Some((value, extra, sources.len())));
+            }
+        }
+        best
+    }
+
+    /// An operand's bytes, in terms of values ever further back.
+    fn stages(&mut self, root: Value, operand: Value) -> SmallVec<[Chain; 2]> {
+        let origins = Origins::of(self.graph, operand, ALL_BYTES);
+        let next = |chain: &Chain| {
+            let mut chain = chain.clone();
+            self.grow_by_spent(&mut chain).map(|()| chain)
+        };
+        let stages = std::iter::successors(Some(Chain::below(root, origins)), next);
+        stages.take(MAX_STAGES).collect()
+    }
+}
+
+/// Roughly what an operation costs, where that differs enough to matter.
+fn weight(op: Op, ty: Type) -> i32 {
+    match (op, ty) {
+        (Op::Imul, I8X16 | I64X2) => 5 * cost::SHUFFLE,
+        (Op::Imul, I32X4) | (Op::Fdiv | Op::Sqrt | Op::Fmin | Op::Fmax, _) => 2 * cost::SHUFFLE,
+        _ => cost::LOGIC,
+    }
+}
+
+/// The lanes in which an operation gives these bytes of its result, from the same bytes
+/// of its operands. Where carries only go up, they may be narrower than its own.
+fn lanes_after(origins: &Origins, node: &Node, reach: Reach) -> Option<Type> {
+    use Op::*;
+    let keeps_zero = reach == Reach::Carry || matches!(node.op, Band | Bor | Bxor | Bitselect);
+    let is_allowed = |origin: &Origin| match origin {
+        Origin::Constant(byte) => *byte == 0 && keeps_zero,
+        _ => true,
+    };
+    if !origins.0.iter().all(is_allowed) {
+        return None;
+    }
+    let own = node.ty.lane().bytes() as u8;
+    let is_lane = |lane: &[Origin]| match lane[0] {
+        Origin::Byte(value, start) if start % own == 0 => {
+            (start..).zip(lane).all(|(i, &origin)| origin == Origin::Byte(value, i))
+        }
+        _ => lane.iter().all(|&origin| origin == Origin::Constant(0)),
+    };
+    let fits = |ty: &Type| origins.0.chunks(ty.lane().bytes() as usize).all(is_lane);
+    match reach {
+        Reach::Bit => Some(node.ty),
+        Reach::Lane => Some(node.ty).filter(fits),
+        Reach::Carry => std::iter::successors(Some(node.ty), |ty| ty.narrowed()).find(fits),
+    }
+}
+
+/// If both vectors are made of aligned pairs of lanes from at most two sources: those
+/// sources, and where each byte of the result lies in the operation on them.
+fn whole_pairs(operands: &[Origins; 2], width: usize) -> Option<(SmallVec<[Value; 2]>, [u8; 16])> {
+    let (mut sources, mut indices) = (SmallVec::<[Value; 2]>::new(), [0; 16]);
+    let pairs = operands.iter().flat_map(|origins| origins.0.chunks(2 * width));
+    for (pair, lane) in pairs.zip(indices.chunks_mut(width)) {
+        let Origin::Byte(value, start) = pair[0] else {
+            return None;
+        };
+        let is_whole = (start..).zip(pair).all(|(i, &origin)| origin == Origin::Byte(value, i));
+        if !is_whole || usize::from(start) % (2 * width) != 0 {
+            return None;
+        }
+        if !sources.contains(&value) {
+            sources.push(value);
+        }
+        let half = if value == sources[0] { 0 } else { 8 };
+        (half + start / 2..).zip(lane).for_each(|(i, index)| *index = i);
+    }
+    (sources.len() <= 2).then_some((sources, indices))
+}
