@@ -24,6 +24,7 @@ modules! {
     manual,
     metadata,
     prove,
+    shuffles,
 }
 
 fn main() -> std::process::ExitCode {

@@ -38,7 +38,10 @@ pub fn reach(op: Op) -> Option<Reach> {
 /// Whether each lane of the result is made from two neighbouring lanes' worth of an operand.
 pub fn is_horizontal(op: Op) -> bool {
     use Op::*;
-    matches!(op, Snarrow | Unarrow | Uunarrow | IaddPairwise | Hadd | Hsub | HaddSat | HsubSat)
+    matches!(
+        op,
+        Snarrow | Unarrow | Uunarrow | IaddPairwise | Hadd | Hsub | HaddSat | HsubSat
+    )
 }
 
 /// The bytes of `operand`, a vector, that can affect the `demanded` ones of a node.
@@ -49,12 +52,16 @@ pub fn bytes_read(graph: &Graph, node: &Node, operand: Value, demanded: u16) -> 
         && graph.op(operand) != Op::Const
         && let Some(picks) = instruction.picks()
     {
-        let numbers = (0..16).filter(|i| demanded >> i & 1 != 0).filter_map(|i| picks[i].number());
+        let numbers = (0..16)
+            .filter(|i| demanded >> i & 1 != 0)
+            .filter_map(|i| picks[i].number());
         let own = numbers.filter(|number| operands[number / 16] == operand);
         return own.fold(0, |set, number| set | 1 << (number % 16));
     }
     let slots = (0..3).filter(|&slot| node.args[slot] == operand);
-    slots.fold(0, |set, slot| set | read_in_slot(graph, node, slot, demanded))
+    slots.fold(0, |set, slot| {
+        set | read_in_slot(graph, node, slot, demanded)
+    })
 }
 
 fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
@@ -77,16 +84,19 @@ fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
         (Pmuludq | Pmuldq, _) => spread(lanes(), 8) & 0x0f0f,
         (Swizzle | X86Pshufb, 1) => demanded,
         (Band, 0) => {
-            let mask = graph.constant(node.args[1]).unwrap_or(u128::MAX).to_le_bytes();
+            let mask = graph
+                .constant(node.args[1])
+                .unwrap_or(u128::MAX)
+                .to_le_bytes();
             demanded & (0..16).fold(0, |set, i| set | u16::from(mask[i] != 0) << i)
         }
         (op, _) if is_horizontal(op) => spread(lanes() >> (slot * 8 / width), 2 * width),
         (op, _) => match reach(op) {
             Some(Reach::Bit) => demanded,
             _ if demanded == ALL_BYTES => ALL_BYTES,
-            Some(Reach::Carry) => (1..width).fold(demanded, |set, _| {
-                set | (set & !spread_lowest(width)) >> 1
-            }),
+            Some(Reach::Carry) => {
+                (1..width).fold(demanded, |set, _| set | (set & !spread_lowest(width)) >> 1)
+            }
             Some(Reach::Lane) => spread(lanes(), width),
             None => ALL_BYTES,
         },

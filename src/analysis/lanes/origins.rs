@@ -57,7 +57,12 @@ impl Origins {
     }
 
     /// These bytes of a value in terms of its operands, if it only moves them.
-    pub fn of_operands(graph: &Graph, facts: &mut Facts, value: Value, positions: u16) -> Option<Origins> {
+    pub fn of_operands(
+        graph: &Graph,
+        facts: &mut Facts,
+        value: Value,
+        positions: u16,
+    ) -> Option<Origins> {
         let mut origins = read(graph, facts, value)?;
         for (i, origin) in origins.iter_mut().enumerate() {
             match positions >> i & 1 {

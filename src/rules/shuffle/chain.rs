@@ -97,7 +97,10 @@ impl Rewriter<'_, '_> {
         chain.origins.sources().into_iter().find(|&source| {
             let further = (self.dies_with(chain, source) == dying)
                 .then(|| chain.origins.through(self.graph, self.facts, source));
-            further.flatten().map(|origins| chain.origins = origins).is_some()
+            further
+                .flatten()
+                .map(|origins| chain.origins = origins)
+                .is_some()
         })
     }
 
@@ -123,7 +126,9 @@ impl Rewriter<'_, '_> {
         }
         let best = self.best_along(chain, 0, 0);
         let (problem, plan) = best.found?;
-        let result = self.build(&problem, &plan).filter(|&result| result != value)?;
+        let result = self
+            .build(&problem, &plan)
+            .filter(|&result| result != value)?;
         // The search may do worse once the bytes that nobody asked for are fixed.
         let is_certain = bytes == ALL_BYTES || !self.before_lowering() || plan.actions.len() == 1;
         (is_certain || self.price(result) < plan.cost + best.saving).then_some(result)
@@ -162,7 +167,12 @@ impl Rewriter<'_, '_> {
         loop {
             price += self.price_of(&chain.spent[priced..]);
             priced = chain.spent.len();
-            let price = price + if is_whole { self.dropped_work(&chain) } else { 0 };
+            let price = price
+                + if is_whole {
+                    self.dropped_work(&chain)
+                } else {
+                    0
+                };
             self.weigh(&chain, &chain.origins, price, &mut best);
             let is_spent = |graph: &Graph, value| chain.is_spent(graph, value);
             if !self.before_lowering()

@@ -19,7 +19,8 @@ impl Rewriter<'_, '_> {
         if !self.graph.ty(node.args[0]).is_vector() || !node.op.is_pure() {
             return None;
         }
-        (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH)).or_else(|| self.with_shorter_load(node))
+        (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH))
+            .or_else(|| self.with_shorter_load(node))
     }
 
     fn with_cheaper_operand(&mut self, node: Node, demanded: u16, depth: u32) -> Option<Value> {

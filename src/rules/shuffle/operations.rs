@@ -2,7 +2,7 @@
 //! work on neighbouring lanes.
 
 use super::chain::Chain;
-use crate::analysis::lanes::{ALL_BYTES, Origin, Origins, Reach, reach};
+use crate::analysis::lanes::{ALL_BYTES, Origin, Origins, Reach, is_horizontal, reach};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::cost;
@@ -60,7 +60,8 @@ impl Rewriter<'_, '_> {
                 (own == others).then_some(())?;
                 continue;
             }
-            let origins = (chain.origins).renamed(self.graph, |v| if v == first { own } else { others });
+            let origins =
+                (chain.origins).renamed(self.graph, |v| if v == first { own } else { others });
             node.args[slot] = match done.iter().find(|(known, _)| *known == origins) {
                 Some(&(_, value)) => value,
                 None => {
@@ -96,7 +97,11 @@ impl Rewriter<'_, '_> {
             (_, 0) => None,
             _ => self.sunk(chain, paid, depth - 1),
         };
-        Some(deeper.filter(|deeper| deeper.1 < direct.1).unwrap_or(direct))
+        Some(
+            deeper
+                .filter(|deeper| deeper.1 < direct.1)
+                .unwrap_or(direct),
+        )
     }
 
     /// A narrow or a pairwise sum of the unshuffled operands, then one shuffle, if that is cheaper.
@@ -105,6 +110,48 @@ impl Rewriter<'_, '_> {
         let pairs = |a: &Origins, b: &Origins| [*a, *b];
         let (value, extra, _) = self.horizontally(root, node.op, pairs)?;
         (extra < 0).then_some(value)
+    }
+
+    pub fn paired_anew(&mut self, root: Value) -> Option<Value> {
+        let chain = self.chain_of(root, ALL_BYTES)?;
+        let sources = chain.origins.sources();
+        let Node { op, ty, .. } = self.graph.node(*sources.first()?);
+        let is_alike = |&v: &Value| (self.graph.op(v), self.graph.ty(v)) == (op, ty);
+        if !is_horizontal(op)
+            || !sources
+                .iter()
+                .all(|v| is_alike(v) && self.dies_with(&chain, *v))
+        {
+            return None;
+        }
+        // Each half of such an operation stems from one operand.
+        let operand_of =
+            |this: &Self, value, i: u8| this.graph.node(value).args[usize::from(i / 8)];
+        let mut operands = SmallVec::<[Value; 4]>::new();
+        for origin in chain.origins.0 {
+            if let Origin::Byte(value, i) = origin
+                && !operands.contains(&operand_of(self, value, i))
+            {
+                operands.push(operand_of(self, value, i));
+            }
+        }
+        let (&[a, b] | &[a @ b]) = &operands[..] else {
+            return None;
+        };
+        let whole = self.add(Node::new(op, ty, &[a, b]));
+        let origins = Origins(chain.origins.0.map(|origin| match origin {
+            Origin::Byte(value, i) => {
+                let half = match a == b {
+                    true => i / 8,
+                    false => u8::from(operand_of(self, value, i) == b),
+                };
+                Origin::Byte(whole, 8 * half + i % 8)
+            }
+            other => other,
+        }));
+        let (value, cost) = self.vector_from(&origins)?;
+        let saved = self.price_of(&[root]) + cost::SHUFFLE * (sources.len() as i32 - 1);
+        (cost < saved).then_some(value)
     }
 
     /// An operation on even and odd lanes, as `op`, which does that by itself.
@@ -144,16 +191,27 @@ impl Rewriter<'_, '_> {
             let Some((sources, lanes)) = whole_pairs(&pairs(&a.origins, &b.origins), width) else {
                 continue;
             };
-            let whole = self.add(Node::new(op, node.ty, &[sources[0], sources[sources.len() - 1]]));
+            let whole = self.add(Node::new(
+                op,
+                node.ty,
+                &[sources[0], sources[sources.len() - 1]],
+            ));
             if whole == root {
                 continue;
             }
             let origins = Origins(lanes.map(|index| Origin::Byte(whole, index)));
             let mut spent = SmallVec::<[Value; 8]>::from_slice(&a.spent[1..]);
-            spent.extend(b.spent.iter().copied().filter(|value| !a.spent.contains(value)));
+            spent.extend(
+                b.spent
+                    .iter()
+                    .copied()
+                    .filter(|value| !a.spent.contains(value)),
+            );
             if let Some((value, cost)) = self.vector_from(&origins) {
                 let extra = cost - self.price_of(&spent);
-                best = best.filter(|best| best.1 <= extra).or(Some((value, extra, sources.len())));
+                best = best
+                    .filter(|best| best.1 <= extra)
+                    .or(Some((value, extra, sources.len())));
             }
         }
         best
@@ -194,9 +252,9 @@ fn lanes_after(origins: &Origins, node: &Node, reach: Reach) -> Option<Type> {
     }
     let own = node.ty.lane().bytes() as u8;
     let is_lane = |lane: &[Origin]| match lane[0] {
-        Origin::Byte(value, start) if start % own == 0 => {
-            (start..).zip(lane).all(|(i, &origin)| origin == Origin::Byte(value, i))
-        }
+        Origin::Byte(value, start) if start % own == 0 => (start..)
+            .zip(lane)
+            .all(|(i, &origin)| origin == Origin::Byte(value, i)),
         _ => lane.iter().all(|&origin| origin == Origin::Constant(0)),
     };
     let fits = |ty: &Type| origins.0.chunks(ty.lane().bytes() as usize).all(is_lane);
@@ -211,12 +269,16 @@ fn lanes_after(origins: &Origins, node: &Node, reach: Reach) -> Option<Type> {
 /// sources, and where each byte of the result lies in the operation on them.
 fn whole_pairs(operands: &[Origins; 2], width: usize) -> Option<(SmallVec<[Value; 2]>, [u8; 16])> {
     let (mut sources, mut indices) = (SmallVec::<[Value; 2]>::new(), [0; 16]);
-    let pairs = operands.iter().flat_map(|origins| origins.0.chunks(2 * width));
+    let pairs = operands
+        .iter()
+        .flat_map(|origins| origins.0.chunks(2 * width));
     for (pair, lane) in pairs.zip(indices.chunks_mut(width)) {
         let Origin::Byte(value, start) = pair[0] else {
             return None;
         };
-        let is_whole = (start..).zip(pair).all(|(i, &origin)| origin == Origin::Byte(value, i));
+        let is_whole = (start..)
+            .zip(pair)
+            .all(|(i, &origin)| origin == Origin::Byte(value, i));
         if !is_whole || usize::from(start) % (2 * width) != 0 {
             return None;
         }
@@ -224,7 +286,9 @@ fn whole_pairs(operands: &[Origins; 2], width: usize) -> Option<(SmallVec<[Value
             sources.push(value);
         }
         let half = if value == sources[0] { 0 } else { 8 };
-        (half + start / 2..).zip(lane).for_each(|(i, index)| *index = i);
+        (half + start / 2..)
+            .zip(lane)
+            .for_each(|(i, index)| *index = i);
     }
     (sources.len() <= 2).then_some((sources, indices))
 }

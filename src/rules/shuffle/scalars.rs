@@ -16,8 +16,9 @@ impl Rewriter<'_, '_> {
         while self.grow(&mut chain).is_some() {
             // Lane 0 is the cheapest to extract, so leaving it must save a shuffle.
             let may_move = node.imm != 0 || chain.spent.len() > 1;
-            let found = (self.reloaded_lane(node.ty, &chain))
-                .or_else(|| self.whole_lane(node.ty, &chain.origins, may_move, chain.spent.len() > 1));
+            let found = (self.reloaded_lane(node.ty, &chain)).or_else(|| {
+                self.whole_lane(node.ty, &chain.origins, may_move, chain.spent.len() > 1)
+            });
             best = found.or(best);
         }
         best
@@ -30,7 +31,13 @@ impl Rewriter<'_, '_> {
             .then(|| self.reload(ty, load, start.into()))
     }
 
-    fn whole_lane(&mut self, ty: Type, origins: &Origins, may_move: bool, may_extend: bool) -> Option<Value> {
+    fn whole_lane(
+        &mut self,
+        ty: Type,
+        origins: &Origins,
+        may_move: bool,
+        may_extend: bool,
+    ) -> Option<Value> {
         let bytes = &origins.0[..ty.bytes() as usize];
         if let Some(bits) = bytes.iter().rev().try_fold(0, |bits, origin| match origin {
             Origin::Constant(byte) => Some(bits << 8 | u128::from(*byte)),
@@ -40,12 +47,20 @@ impl Rewriter<'_, '_> {
         }
         let (source, start, size) = leading_run(origins)?;
         let (from, above) = (self.graph.ty(source), &bytes[size as usize..]);
-        let part = if above.is_empty() { ty } else { Type::int(8 * size)? };
+        let part = if above.is_empty() {
+            ty
+        } else {
+            Type::int(8 * size)?
+        };
         let extension = match above.first() {
             None => None,
-            _ if !may_extend || !ty.is_int() || above.iter().any(|&o| o != above[0]) => return None,
+            _ if !may_extend || !ty.is_int() || above.iter().any(|&o| o != above[0]) => {
+                return None;
+            }
             Some(Origin::Constant(0)) => Some(Op::Uextend),
-            Some(&sign) if sign == Origin::Sign(source, (start + size - 1) as u8) => Some(Op::Sextend),
+            Some(&sign) if sign == Origin::Sign(source, (start + size - 1) as u8) => {
+                Some(Op::Sextend)
+            }
             Some(_) => return None,
         };
         // Lowering brings the lane down by the very shuffle that this would look through.
@@ -55,8 +70,12 @@ impl Rewriter<'_, '_> {
                 self.add(Node::new(Op::Extractlane, part, &[source]).with(u64::from(start / size)))
             }
             false if start == 0 && from == part => source,
-            false if start == 0 && from.bytes() == size => self.add(Node::new(Op::Bitcast, part, &[source])),
-            false if start == 0 && from.is_int() && part.is_int() => self.add(Node::new(Op::Ireduce, part, &[source])),
+            false if start == 0 && from.bytes() == size => {
+                self.add(Node::new(Op::Bitcast, part, &[source]))
+            }
+            false if start == 0 && from.is_int() && part.is_int() => {
+                self.add(Node::new(Op::Ireduce, part, &[source]))
+            }
             _ => return None,
         };
         Some(extension.map_or(lane, |op| self.add(Node::new(op, ty, &[lane]))))
@@ -65,14 +84,19 @@ impl Rewriter<'_, '_> {
     /// The vector that keeps its upper lanes, and the value, with no other use, that
     /// gives the lowest float lane.
     pub fn low_lane_replaced(&mut self, root: Value) -> Option<(Value, Value)> {
-        if !matches!(self.graph.op(root), Op::Shuffle | Op::Insertlane | Op::Bitselect) {
+        if !matches!(
+            self.graph.op(root),
+            Op::Shuffle | Op::Insertlane | Op::Bitselect
+        ) {
             return None;
         }
         let origins = self.chain_of(root, ALL_BYTES)?.origins;
         let (new, kept) = (origins.0[0].value()?, origins.0[15].value()?);
         let (ty, width) = (self.graph.ty(new), self.graph.ty(new).lane().bytes() as u8);
         let source = |i| if i < width { new } else { kept };
-        let in_place = (0..).zip(origins.0).all(|(i, origin)| origin == Origin::Byte(source(i), i));
+        let in_place = (0..)
+            .zip(origins.0)
+            .all(|(i, origin)| origin == Origin::Byte(source(i), i));
         (in_place && ty.is_float() && new != kept && self.one_use(new)).then_some((kept, new))
     }
 }
@@ -82,6 +106,8 @@ fn leading_run(origins: &Origins) -> Option<(Value, u32, u32)> {
     let Origin::Byte(value, start) = origins.0[0] else {
         return None;
     };
-    let run = (start..).zip(origins.0).take_while(|&(i, origin)| origin == Origin::Byte(value, i));
+    let run = (start..)
+        .zip(origins.0)
+        .take_while(|&(i, origin)| origin == Origin::Byte(value, i));
     Some((value, start.into(), run.count() as u32))
 }
