@@ -188,7 +188,11 @@ pub struct Evaluator {
 impl Observer for Evaluator {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         let is_inexact = |name: &str| INEXACT.iter().any(|prefix| name.starts_with(prefix));
-        if firing.rules.iter().any(|&rule| is_inexact(RULES[rule].name)) {
+        if firing
+            .rules
+            .iter()
+            .any(|&rule| is_inexact(RULES[rule].name))
+        {
             return;
         }
         let mut judge = Judge {

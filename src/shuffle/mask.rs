@@ -134,6 +134,13 @@ impl Mask {
         lanes.find(|&from| self.lane_fits(from, want, to, width))
     }
 
+    /// Where the byte that `to` wants is. Of several, one whose neighbours come along.
+    pub fn locate(&self, want: &Mask, to: usize) -> Option<usize> {
+        [4, 2, 1].into_iter().find_map(|width| {
+            Some(self.find_lane(0..16 / width, want, to / width, width)? * width + to % width)
+        })
+    }
+
     /// What this pick of an instruction gives, when its operands hold these bytes.
     #[inline]
     pub fn select(operands: [&Mask; 2], pick: Pick) -> Pick {

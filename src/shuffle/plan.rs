@@ -16,6 +16,8 @@ pub struct Source {
     pub gpr: Option<Type>,
     /// Its size, if it is a load that one instruction could take as an operand.
     pub load: Option<usize>,
+    /// Whether it is needed afterwards, so that an instruction may not overwrite it.
+    pub stays: bool,
 }
 
 impl Source {

@@ -166,7 +166,15 @@ impl<'a> Search<'a> {
         // Some CPUs take a cycle to pass a value between their float and integer units.
         let has_twin = instruction.arity() == 2 && instruction.ty.lane_bits() >= 32;
         let crossing = has_twin && instruction.ty.is_float() != self.request.float;
-        instruction.cost() + operands + i32::from(crossing)
+        instruction.cost()
+            + operands
+            + i32::from(crossing)
+            + i32::from(self.needs_copy(instruction, a))
+    }
+
+    fn needs_copy(&self, instruction: &Instruction, first: Id) -> bool {
+        let stays = (self.request.sources.get(first)).is_some_and(|source| source.stays);
+        stays && instruction.arity() == 2 && !self.has(CpuidFeature::AVX)
     }
 
     /// Simulates an instruction. One that takes one operand is given it twice.

@@ -28,7 +28,10 @@ impl Rewriter<'_, '_> {
             float: false,
         };
         let mut values = SmallVec::<[Value; 4]>::new();
-        for value in origins.sources() {
+        // Among equal plans the search overwrites the first source, which is then the oldest.
+        let mut sources = origins.sources();
+        sources.sort_unstable();
+        for value in sources {
             let used = origins.used(value);
             let zeros = self.known(value).zeros.to_le_bytes();
             if (0..16).all(|i| used >> i & 1 == 0 || zeros[i] == 0xff) {
@@ -47,6 +50,7 @@ impl Rewriter<'_, '_> {
                 ),
                 gpr: ty.in_gpr().then_some(ty),
                 load: self.foldable_size(value).filter(|_| is_spent(self, value)),
+                stays: !is_spent(self, value),
             });
             values.push(value);
         }
@@ -180,9 +184,7 @@ impl Rewriter<'_, '_> {
                 continue;
             };
             *index = match request.sources.get(number / 16) {
-                Some(source) => {
-                    number / 16 * 16 + source.holds.find_lane(0..16, &plan.holds, i, 1)?
-                }
+                Some(source) => number / 16 * 16 + source.holds.locate(&plan.holds, i)?,
                 None if values.len() == 1 => {
                     constant[i] = request.constant[number % 16];
                     16 + i

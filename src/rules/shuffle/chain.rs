@@ -186,11 +186,14 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// Whether a node leaves an operand unused, moves nothing, or takes a load that could shrink.
+    /// Whether a node leaves an operand unused, inserts with a constant, takes a load that
+    /// could shrink, or moves nothing.
     fn is_loosely_made(&mut self, value: Value, origins: &Origins) -> bool {
         let sources = origins.sources();
         let is_idle = |v| self.graph.op(v) != Op::Const && !sources.contains(&v);
+        let node = self.graph.node(value);
         self.graph.operands(value).any(is_idle)
+            || (node.op == Op::Insertlane && node.args.iter().any(|&v| self.is_constant(v)))
             || sources.iter().any(|&source| self.can_reload(source, 0))
             || self.unmoved_source(origins).is_some()
     }
