@@ -7,7 +7,9 @@ use super::setup::TargetArgs;
 use super::source::{self, Definition, Source};
 use super::symbols::symbol;
 use anyhow::{Context as _, Result, bail, ensure};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The settings that hold unless the file or the command line says otherwise.
@@ -37,18 +39,51 @@ pub fn parse<'a>(
     jobs: &Jobs,
 ) -> Result<Vec<Input<'a>>> {
     let files = jobs.map(sources.iter().collect(), |source| -> Result<_> {
-        let setup = target.choose(source, &[DEFAULTS, defaults].concat())?;
-        let definitions = source.parse(setup.call_conv())?.definitions;
-        let isa = setup.isa().with_context(|| source.name.clone())?;
-        Ok(definitions.into_iter().map(move |definition| Input {
-            definition,
-            isa: isa.clone(),
-        }))
+        let setup = target.choose(source)?;
+        Ok((source, source.parse(setup.call_conv())?.definitions, setup))
     });
     let files = files.into_iter().collect::<Result<Vec<_>>>()?;
-    let inputs: Vec<_> = files.into_iter().flatten().collect();
+    let needed = needed_settings(files.iter().flat_map(|(_, definitions, _)| definitions));
+    let defaults = [DEFAULTS, defaults, &needed].concat();
+    let mut inputs = Vec::new();
+    for (source, definitions, setup) in files {
+        let isa = setup
+            .with_defaults(&defaults)
+            .isa()
+            .with_context(|| source.name.clone())?;
+        inputs.extend(definitions.into_iter().map(|definition| Input {
+            definition,
+            isa: isa.clone(),
+        }));
+    }
     ensure!(!inputs.is_empty(), "{}: no functions", sources[0].name);
     Ok(inputs)
+}
+
+/// The settings that a program takes for granted. CLIF that a compiler has dumped, such as
+/// Wasmtime's, has no `set` lines.
+pub fn needed_settings<'a>(
+    definitions: impl IntoIterator<Item = &'a Definition<'a>>,
+) -> Vec<&'static str> {
+    use Opcode::{GetFramePointer, GetReturnAddress, ReturnCall, ReturnCallIndirect};
+    let mut settings = BTreeSet::new();
+    for Definition { func, .. } in definitions {
+        // Whoever reads one frame pointer may walk them all.
+        let mut opcodes = source::insts(func).map(|inst| func.dfg.insts[inst].opcode());
+        if opcodes.any(|op| {
+            matches!(
+                op,
+                GetFramePointer | GetReturnAddress | ReturnCall | ReturnCallIndirect
+            )
+        }) {
+            settings.insert("preserve_frame_pointers");
+        }
+        // This convention is Cranelift's own, so no C caller can disagree about its results.
+        if func.signature.call_conv == CallConv::Tail {
+            settings.insert("enable_multi_ret_implicit_sret");
+        }
+    }
+    settings.into_iter().collect()
 }
 
 /// Keeps the functions that `--function` names.

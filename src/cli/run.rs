@@ -2,6 +2,7 @@
 
 use super::compiler::BackendArgs;
 use super::directive::Directive;
+use super::input::needed_settings;
 use super::jit::{self, Jit};
 use super::setup::TargetArgs;
 use super::source::Source;
@@ -24,7 +25,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.target.check()?;
     let compiler = args.backend.compiler(args.backend.gantry.options());
     let source = Source::read(&args.file)?;
-    let mut setup = args.target.choose(&source, &["opt_level=speed"])?;
+    let mut setup = args.target.choose(&source)?;
     if setup.cpu.is_none() && setup.features.is_empty() && setup.is_x64() {
         setup = setup.on_cpu("native");
     }
@@ -40,7 +41,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         source.name
     );
 
-    let isa = jit::isa(&setup).with_context(|| source.name.clone())?;
+    let setup = setup.with_defaults(&needed_settings(&definitions));
+    let isa = jit::isa(&setup.with_defaults(&["opt_level=speed"]))
+        .with_context(|| source.name.clone())?;
     let functions = definitions
         .iter()
         .map(|definition| definition.func.clone())

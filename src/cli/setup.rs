@@ -52,14 +52,11 @@ impl TargetArgs {
         setup.with(&self.set)
     }
 
-    /// The setup for a command that compiles a file once: `defaults`, then the file's
+    /// The setup for a command that compiles a file once: the file's
     /// header up to its first x86-64 target, then the command line.
-    pub fn choose(&self, source: &Source, defaults: &[&str]) -> Result<Setup> {
+    pub fn choose(&self, source: &Source) -> Result<Setup> {
         let mut setups = Setup::of_header(source)?;
         let mut setup = setups.swap_remove(setups.iter().position(Setup::is_x64).unwrap_or(0));
-        setup
-            .settings
-            .splice(..0, defaults.iter().map(|word| word.to_string()));
         // `target x86_64` leaves the system open.
         if setup.triple.operating_system == OperatingSystem::Unknown {
             setup.triple = Triple {
@@ -130,6 +127,13 @@ impl Setup {
     pub fn with(mut self, settings: &[impl AsRef<str>]) -> Setup {
         self.settings
             .extend(settings.iter().map(|word| word.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds settings, which all others override.
+    pub fn with_defaults(mut self, settings: &[&str]) -> Setup {
+        self.settings
+            .splice(..0, settings.iter().map(|word| word.to_string()));
         self
     }
 

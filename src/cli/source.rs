@@ -5,7 +5,7 @@ use super::symbols::names_mut;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ExternalName, Function, Inst};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, SourceMap};
 use std::fmt::{self, Display};
@@ -167,6 +167,13 @@ fn name_dangling_symbols(mut func: Function) -> Function {
     func
 }
 
+/// A function's instructions, in order.
+pub fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block))
+}
+
 /// A line without its comment.
 fn code_of(line: &str) -> &str {
     line.split_once(';').map_or(line, |(code, _)| code)
@@ -194,7 +201,7 @@ impl Definition<'_> {
             let place = self.map.location(error.location);
             let place = self.at(place.map_or(self.line, |place| place.line_number));
             match (&error.context, error.location) {
-                (Some(inst), _) => format!("{place}: `{inst}`: {}", error.message),
+                (Some(inst), _) => format!("{place}: `{}`: {}", inst.trim_end(), error.message),
                 (None, AnyEntity::Function) => format!("{place}: {}", error.message),
                 (None, entity) => format!("{place}: {entity}: {}", error.message),
             }

@@ -12,6 +12,7 @@ tests![
     files_share_symbols,
     cpu_levels,
     command_line_overrides_the_file,
+    settings_that_dumped_clif_needs,
     other_architectures,
     listing_names_everything,
 ];
@@ -93,6 +94,20 @@ fn command_line_overrides_the_file() {
     assert_has(&listing(&text, &[]), &["push rbp", "  vaddss "]);
     let overridden = listing(&text, &["--cpu=x86-64", "--set=preserve_frame_pointers=false"]);
     assert_eq!(overridden, "add:\n  addss xmm0, xmm1\n  ret\n\n");
+}
+
+fn settings_that_dumped_clif_needs() {
+    let results = ["i64"; 12].join(", ");
+    let text = format!(
+        "function u1:0() -> {results} tail {{
+        block0:
+            v0 = get_frame_pointer.i64
+            return {}
+        }}
+        {ADD}",
+        ["v0"; 12].join(", ")
+    );
+    assert_eq!(listing(&text, &[]).matches("mov rbp, rsp").count(), 2);
 }
 
 fn other_architectures() {

@@ -4,6 +4,7 @@ use super::dot;
 use crate::cli::compiler::{Compiler, is_optional};
 use crate::cli::input::Input;
 use crate::cli::listing::{self, Listing};
+use crate::cli::source::insts;
 use crate::cli::symbols::Symbols;
 use crate::dag::{Graph, NOTHING, Value};
 use crate::emit::code::SourceRange;
@@ -81,7 +82,7 @@ impl Record {
                 record.add_clif("input", &definition.func);
                 record.add_clif("mid-end", func);
                 if trace_sources {
-                    for inst in insts(func) {
+                    for inst in Vec::from_iter(insts(func)) {
                         func.srclocs[inst] = RelSourceLoc::new(inst.as_u32());
                     }
                 }
@@ -133,17 +134,10 @@ impl Record {
                 }
             }
         }
-        let summary = count(insts(func).len(), "instruction");
+        let summary = count(insts(func).count(), "instruction");
         self.passes
             .push(Pass::new(name, Family::Clif, summary, lines));
     }
-}
-
-fn insts(func: &Function) -> Vec<ir::Inst> {
-    func.layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block))
-        .collect()
 }
 
 fn count(number: usize, noun: &str) -> String {

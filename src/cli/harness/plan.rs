@@ -4,7 +4,7 @@ use super::child::Event;
 use super::worker::Test;
 use crate::cli::jit;
 use crate::cli::setup::{self, LEVELS, Setup};
-use crate::cli::source::Definition;
+use crate::cli::source::{Definition, insts};
 use anyhow::Result;
 use cranelift_codegen::ir::{Function, Inst, Opcode, types};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -84,12 +84,8 @@ fn optimisation_levels(setup: Setup) -> Vec<Setup> {
 fn needed_features(definitions: &[Definition]) -> Vec<(Opcode, &'static str)> {
     let mut needs = Vec::new();
     for Definition { func, .. } in definitions {
-        let insts = func
-            .layout
-            .blocks()
-            .flat_map(|block| func.layout.block_insts(block));
         needs.extend(
-            insts.filter_map(|inst| {
+            insts(func).filter_map(|inst| {
                 Some((func.dfg.insts[inst].opcode(), needed_feature(func, inst)?))
             }),
         );
