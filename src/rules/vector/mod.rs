@@ -1,10 +1,18 @@
-//! The terms of `isle/prelude/vectors.isle`, and those of the vector lowerings.
+//! The terms of `isle/prelude/vectors.isle`, and those that single vector rules need.
+
+mod dot_product;
+mod logic;
+mod origins;
+mod scalarized;
 
 use super::Rewriter;
 use crate::dag::{NOTHING, Node, Op, Value};
 use crate::types::Type::{self, *};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use iced_x86::CpuidFeature;
+
+/// The index in a `shuffle` that gives zero.
+const ZERO_BYTE: u32 = 0x80;
 
 impl Rewriter<'_, '_> {
     pub fn int_vector(&self, ty: Type) -> Option<Type> {
@@ -88,6 +96,49 @@ impl Rewriter<'_, '_> {
         self.every_lane(ty, value, u128::is_power_of_two)
     }
 
+    /// A constant made from each lane of another.
+    fn map_lanes(&mut self, ty: Type, constant: Value, change: impl Fn(u128) -> u128) -> Value {
+        let bits = self.graph.constant(constant).unwrap_or_default();
+        let changed = vector_of(ty, |lane| change(ty.lane_of(bits, lane)));
+        self.graph.add_constant(ty, changed)
+    }
+
+    pub fn add_to_lanes(&mut self, ty: Type, constant: Value, addend: u64) -> Value {
+        self.map_lanes(ty, constant, |lane| lane + u128::from(addend))
+    }
+
+    pub fn lane_logarithms(&mut self, ty: Type, constant: Value) -> Value {
+        self.map_lanes(ty, constant, |lane| lane.trailing_zeros().into())
+    }
+
+    pub fn lanes_of_bits(&self, ty: Type, bits: u64) -> u128 {
+        vector_of(ty, |lane| u128::MAX * u128::from(bits >> lane & 1))
+    }
+
+    pub fn lanes_moved_up(&self, ty: Type, count: u64) -> u128 {
+        let distance = count as u32 * ty.lane().bytes();
+        vector_of(I8X16, |byte| byte.checked_sub(distance).unwrap_or(ZERO_BYTE))
+    }
+
+    pub fn top_bytes_reversed(&self, ty: Type, width: u64) -> u128 {
+        vector_of(I8X16, |byte| match (width as u32).checked_sub(byte + 1) {
+            Some(lane) if lane < ty.lanes() => (lane + 1) * ty.lane().bytes() - 1,
+            _ => ZERO_BYTE,
+        })
+    }
+
+    pub fn picks_only(&self, picks: u128, first: Value, second: Value) -> bool {
+        let end = if first == second { 32 } else { 16 };
+        picks.to_le_bytes().iter().all(|&pick| pick < end)
+    }
+
+    pub fn keeps_lanes(&self, ty: Type, picks: u128) -> bool {
+        let in_place = vector_of(I8X16, |byte| byte);
+        let from_second = I8X16.splat(16) & ty.lane_mask();
+        let offset = |lane| ty.lane_of(picks ^ in_place, lane);
+        (0..ty.lanes()).all(|lane| offset(lane) == 0 || offset(lane) == from_second)
+    }
+
     pub fn packed_predicate(&self, cc: FloatCC) -> Option<u64> {
         use FloatCC::*;
         let predicate = match cc {
@@ -107,6 +158,10 @@ impl Rewriter<'_, '_> {
             GreaterThan => 14,
         };
         (predicate < 8 || self.has(CpuidFeature::AVX)).then_some(predicate)
+    }
+
+    pub fn blend_picks(&self, mask: u128) -> u128 {
+        vector_of(I8X16, |byte| byte) | !mask & I8X16.splat(16)
     }
 
     pub fn blend_lanes(&mut self, ty: Type, mask: Value) -> Option<Type> {
