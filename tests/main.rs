@@ -23,6 +23,7 @@ modules! {
     filetests,
     manual,
     metadata,
+    opcodes,
     prove,
     shuffles,
 }
