@@ -55,7 +55,8 @@ pub fn all() -> Vec<Case> {
 /// Whether the instruction makes values from values, and at most traps besides.
 fn only_computes(opcode: Opcode) -> bool {
     let constraints = opcode.constraints();
-    let others = opcode.can_load() || opcode.can_store() || opcode.is_call();
+    // `extract_vector` takes only dynamic vectors, which have no size.
+    let others = opcode.can_load() || opcode.can_store() || opcode.is_call() || opcode == Opcode::ExtractVector;
     constraints.num_fixed_results() > 0 && constraints.num_fixed_value_arguments() > 0 && !others
 }
 

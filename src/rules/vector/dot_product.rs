@@ -73,7 +73,9 @@ impl Product {
         let [a, b] = self.factors;
         let corners = [a.least, a.greatest].map(|a| [a * b.least, a * b.greatest]);
         let corners = corners.as_flattened().iter();
-        corners.fold([i128::MAX, i128::MIN], |[low, high], &c| [low.min(c), high.max(c)])
+        corners.fold([i128::MAX, i128::MIN], |[low, high], &c| {
+            [low.min(c), high.max(c)]
+        })
     }
 }
 
@@ -110,7 +112,10 @@ impl Rewriter<'_, '_> {
         let half = ty.lanes() / 2;
         let (source, even) = (args[(lane / half) as usize], lane % half * 2);
         Some(match op {
-            Op::IaddPairwise => [self.product(ty, source, even)?, self.product(ty, source, even + 1)?],
+            Op::IaddPairwise => [
+                self.product(ty, source, even)?,
+                self.product(ty, source, even + 1)?,
+            ],
             Op::Snarrow => {
                 let [a, b, _] = self.graph.node(source).args;
                 [even, even + 1].map(|word| Product {
@@ -118,14 +123,22 @@ impl Rewriter<'_, '_> {
                     multiplies: true,
                 })
             }
-            Op::Isub => [self.product(ty, args[0], lane)?, self.product(ty, args[1], lane)?.negated()?],
-            _ => [self.product(ty, args[0], lane)?, self.product(ty, args[1], lane)?],
+            Op::Isub => [
+                self.product(ty, args[0], lane)?,
+                self.product(ty, args[1], lane)?.negated()?,
+            ],
+            _ => [
+                self.product(ty, args[0], lane)?,
+                self.product(ty, args[1], lane)?,
+            ],
         })
     }
 
     fn product(&mut self, ty: Type, value: Value, lane: u32) -> Option<Product> {
         let (source, index) = match self.graph.op(value) {
-            Op::Shuffle | Op::Insertlane => self.product_origin(ty, value, lane).unwrap_or((value, lane)),
+            Op::Shuffle | Op::Insertlane => self
+                .product_origin(ty, value, lane)
+                .unwrap_or((value, lane)),
             _ => (value, lane),
         };
         let node = self.graph.node(source);
@@ -134,7 +147,9 @@ impl Rewriter<'_, '_> {
             (Op::Imul, _) if absorbed => (node.args[0], self.factor(ty, node.args[1], index)),
             (Op::Ishl, Some(count)) if absorbed => (node.args[0], Factor::constant(1 << count)),
             // Most sums end here, before any byte is traced.
-            _ if self.known(source).lane(ty, index).sign_bits() < ty.lane_bits() / 2 => return None,
+            _ if self.known(source).lane(ty, index).sign_bits() < ty.lane_bits() / 2 => {
+                return None;
+            }
             _ => (source, Factor::constant(1)),
         };
         Some(Product {

@@ -16,7 +16,9 @@ impl Rewriter<'_, '_> {
         let (first, second) = (self.graph.node(a), self.graph.node(b));
         let complement = match first.op {
             // One order only, so that choices by the same pair share a constant.
-            Op::Const => return second.op == Op::Const && first.imm == !second.imm && first.imm < second.imm,
+            Op::Const => {
+                return second.op == Op::Const && first.imm == !second.imm && first.imm < second.imm;
+            }
             Op::Icmp => first.imm::<IntCC>().complement().pack(),
             Op::Fcmp => first.imm::<FloatCC>().complement().pack(),
             _ => return self.inverted(b) == Some(a),
@@ -30,7 +32,12 @@ impl Rewriter<'_, '_> {
             return None;
         }
         let mut leaves = self.leaves_below(root, &Leaves::new(), MAX_DEPTH)?;
-        if leaves.is_empty() || node.operands().iter().all(|operand| leaves.contains(operand)) {
+        if leaves.is_empty()
+            || node
+                .operands()
+                .iter()
+                .all(|operand| leaves.contains(operand))
+        {
             return None;
         }
         // The first operand is overwritten, and the last may be memory.
@@ -57,9 +64,11 @@ impl Rewriter<'_, '_> {
                 self.graph.op(operand),
                 Op::Band | Op::Bor | Op::Bxor | Op::Andn | Op::Ternlog
             );
-            if depth > 0 && is_logic && self.graph.ty(operand).is_vector() && self.one_use(operand) {
+            if depth > 0 && is_logic && self.graph.ty(operand).is_vector() && self.one_use(operand)
+            {
                 let others = leaves.iter().copied().filter(|&leaf| leaf != operand);
-                leaves = (self.leaves_below(operand, &others.collect(), depth - 1)).unwrap_or(leaves);
+                leaves =
+                    (self.leaves_below(operand, &others.collect(), depth - 1)).unwrap_or(leaves);
             }
         }
         (leaves.len() <= 3).then_some(leaves)
@@ -79,7 +88,9 @@ impl Rewriter<'_, '_> {
             Op::Ternlog => {
                 let columns = [0, 1, 2].map(operand);
                 let entry = |row: u8| columns.iter().fold(0, |entry, c| entry << 1 | c >> row & 1);
-                (0..8).map(|row| (node.imm as u8 >> entry(row) & 1) << row).sum()
+                (0..8)
+                    .map(|row| (node.imm as u8 >> entry(row) & 1) << row)
+                    .sum()
             }
             // The one input that is not a leaf is all ones.
             _ => u8::MAX,

@@ -117,7 +117,9 @@ impl Rewriter<'_, '_> {
 
     pub fn lanes_moved_up(&self, ty: Type, count: u64) -> u128 {
         let distance = count as u32 * ty.lane().bytes();
-        vector_of(I8X16, |byte| byte.checked_sub(distance).unwrap_or(ZERO_BYTE))
+        vector_of(I8X16, |byte| {
+            byte.checked_sub(distance).unwrap_or(ZERO_BYTE)
+        })
     }
 
     pub fn top_bytes_reversed(&self, ty: Type, width: u64) -> u128 {

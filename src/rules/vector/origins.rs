@@ -44,17 +44,27 @@ impl Rewriter<'_, '_> {
     }
 
     /// The multiplication or shift, and the lane of it, that a lane was moved from.
-    pub(super) fn product_origin(&mut self, ty: Type, value: Value, lane: u32) -> Option<(Value, u32)> {
+    pub(super) fn product_origin(
+        &mut self,
+        ty: Type,
+        value: Value,
+        lane: u32,
+    ) -> Option<(Value, u32)> {
         let size = ty.lane().bytes();
-        self.search_origins(Self::bytes_of(value, size, |i| lane * size + i), |this, bytes| {
-            let (source, first) = this.as_run(bytes)?;
-            (matches!(this.graph.op(source), Op::Imul | Op::Ishl) && first % size == 0)
-                .then_some((source, first / size))
-        })
+        self.search_origins(
+            Self::bytes_of(value, size, |i| lane * size + i),
+            |this, bytes| {
+                let (source, first) = this.as_run(bytes)?;
+                (matches!(this.graph.op(source), Op::Imul | Op::Ishl) && first % size == 0)
+                    .then_some((source, first / size))
+            },
+        )
     }
 
     pub(super) fn first_origin(&mut self, value: Value, byte: u32) -> Origin {
-        Self::bytes_of(value, 1, |_| byte).trace(self.graph, self.facts).0[0]
+        Self::bytes_of(value, 1, |_| byte)
+            .trace(self.graph, self.facts)
+            .0[0]
     }
 
     /// A vector of these bytes, and how many shuffles it takes.
@@ -68,7 +78,9 @@ impl Rewriter<'_, '_> {
             let whole = Origins::of(this.graph, source, u16::MAX);
             (whole.trace(this.graph, this.facts) == traced).then_some((source, 0))
         });
-        existing.or_else(|| self.shuffled(traced)).or_else(|| self.shuffled(bytes))
+        existing
+            .or_else(|| self.shuffled(traced))
+            .or_else(|| self.shuffled(bytes))
     }
 
     fn shuffled(&mut self, bytes: Origins) -> Option<(Value, u32)> {
@@ -85,7 +97,9 @@ impl Rewriter<'_, '_> {
         }
         match (&sources[..], u128::from_le_bytes(constant)) {
             ([], bits) => Some((self.graph.add_constant(I8X16, bits), 0)),
-            (&[a @ b] | &[a, b], 0) => Some((self.pick_bytes(a, b, |byte| picks[byte as usize]), 1)),
+            (&[a @ b] | &[a, b], 0) => {
+                Some((self.pick_bytes(a, b, |byte| picks[byte as usize]), 1))
+            }
             _ => None,
         }
     }
@@ -111,7 +125,9 @@ impl Rewriter<'_, '_> {
                 let twice = vector_of(narrow, |lane| ty.lane_of(bits, lane % ty.lanes()));
                 self.graph.add_constant(narrow, twice)
             }
-            _ => self.widened_from(ty, value).map_or(value, |(source, _)| source),
+            _ => self
+                .widened_from(ty, value)
+                .map_or(value, |(source, _)| source),
         }
     }
 
@@ -122,7 +138,9 @@ impl Rewriter<'_, '_> {
         }
         let node = self.graph.node(vector);
         let (holder, picks) = match node.op {
-            Op::Shuffle if node.args[0] == node.args[1] => (self.graph.node(node.args[0]), node.imm),
+            Op::Shuffle if node.args[0] == node.args[1] => {
+                (self.graph.node(node.args[0]), node.imm)
+            }
             _ => (node, vector_of(I8X16, |byte| byte)),
         };
         // The byte of the scalar that a byte of the vector is.

@@ -117,12 +117,16 @@ impl Rewriter<'_, '_> {
             let lane = match from.bits().cmp(&width) {
                 std::cmp::Ordering::Less => self.add(Node::new(Op::Uextend, ty.lane(), &[scalar])),
                 std::cmp::Ordering::Equal => scalar,
-                std::cmp::Ordering::Greater => self.add(Node::new(Op::Ireduce, ty.lane(), &[scalar])),
+                std::cmp::Ordering::Greater => {
+                    self.add(Node::new(Op::Ireduce, ty.lane(), &[scalar]))
+                }
             };
             self.add(Node::new(Op::Splat, ty, &[lane]))
         } else {
             let whole = self.add(Node::new(Op::ScalarToVector, from.vector()?, &[scalar]));
-            self.pick_bytes(whole, whole, |byte| index(byte / size) / width * size + byte % size)
+            self.pick_bytes(whole, whole, |byte| {
+                index(byte / size) / width * size + byte % size
+            })
         };
         let bits = vector_of(ty, |lane| 1u64 << (index(lane) % width));
         let bits = self.graph.add_constant(ty, bits);
@@ -147,7 +151,10 @@ impl Rewriter<'_, '_> {
     fn bit_copied_into(&mut self, value: Value, bit: u32) -> Option<(Value, u32)> {
         let node = self.graph.node(value);
         let (input, constant) = (node.args[0], self.graph.constant(node.args[1]));
-        let (top, count) = (self.graph.ty(input).bits().checked_sub(1)?, constant.map(|k| k as u32));
+        let (top, count) = (
+            self.graph.ty(input).bits().checked_sub(1)?,
+            constant.map(|k| k as u32),
+        );
         let tests_for_nonzero = match node.op {
             Op::Icmp => node.imm::<IntCC>() == IntCC::NotEqual && constant == Some(0) && bit == 0,
             op => op == Op::Bmask,
@@ -184,7 +191,12 @@ impl Rewriter<'_, '_> {
                     seen |= 1 << node.imm;
                 }
                 Op::Uextend | Op::Sextend => pending.push(a),
-                Op::Icmp if node.imm::<IntCC>() == IntCC::NotEqual && self.graph.constant(b) == Some(0) => pending.push(a),
+                Op::Icmp
+                    if node.imm::<IntCC>() == IntCC::NotEqual
+                        && self.graph.constant(b) == Some(0) =>
+                {
+                    pending.push(a)
+                }
                 Op::Bor if logic == Op::Bor => pending.extend([a, b]),
                 // Two values that are not zero have a bit in common only if they are truth values.
                 Op::Band if logic == Op::Band && self.is_truth(a) && self.is_truth(b) => {
