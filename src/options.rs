@@ -21,4 +21,8 @@ pub struct Options {
     /// Switches off scheduling by register pressure, to measure what it is worth.
     #[doc(hidden)]
     pub keep_order: bool,
+    /// Switches off early exits, loop rotation and alignment, and the copying and merging of
+    /// blocks, to measure what they are worth.
+    #[doc(hidden)]
+    pub plain_layout: bool,
 }

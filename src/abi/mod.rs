@@ -6,7 +6,9 @@ pub use signature::{Location, Passing, Signature};
 
 use crate::job::Job;
 use crate::machine::reg::*;
+use cranelift_codegen::ir::{self, ArgumentPurpose};
 use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::settings::ProbestackStrategy;
 
 pub const PINNED: Reg = R15;
 
@@ -53,4 +55,29 @@ fn preserved(convention: CallConv) -> RegSet {
 pub fn callee_pops(convention: CallConv) -> bool {
     convention == CallConv::Tail
         || convention == CallConv::Winch && crate::cranelift::release::WINCH_CALLEE_POPS
+}
+
+/// What the prologue may overwrite while it checks the stack limit and probes.
+pub fn stack_check_scratch(job: Job) -> RegSet {
+    let flags = &job.target.flags;
+    let probes = flags.enable_probestack();
+    if probes && flags.probestack_strategy() == ProbestackStrategy::Outline {
+        RegSet::of(&[RAX, R10, R11])
+    } else if probes || job.func.stack_limit.is_some() {
+        RegSet::of(&[R10, R11])
+    } else {
+        RegSet::EMPTY
+    }
+}
+
+/// The position of a special parameter among [`Signature::args`].
+pub fn special_param(signature: &ir::Signature, purpose: ArgumentPurpose) -> Option<usize> {
+    let index = signature.special_param_index(purpose)?;
+    let before = signature.params[..index].iter();
+    Some(
+        index
+            + before
+                .filter(|param| param.value_type == ir::types::I128)
+                .count(),
+    )
 }

@@ -65,7 +65,10 @@ impl Emitter<'_> {
                 self.may_trap(inst.trap);
                 self.op(Ud2, &[]);
             }
-            Kind::Return => self.leave(),
+            Kind::Return => {
+                self.epilogue();
+                self.ret();
+            }
             Kind::TailCall(callee, bytes) => self.tail_call(inst, callee, bytes),
             _ => self.fail(format_args!("{block} ends in `{inst}`")),
         }

@@ -72,6 +72,9 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
         }
         emitter.asm.bind(block.into());
         if block == Block::ENTRY {
+            if let Some(early) = &layout.early_exit {
+                emitter.early_exit(early);
+            }
             emitter.prologue();
         }
         emitter.block(block, layout.order.get(position + 1).copied());
@@ -85,12 +88,16 @@ impl Emitter<'_> {
         let Some((terminator, body)) = self.layout.insts(block).split_last() else {
             return self.fail(format_args!("{block} is empty"));
         };
-        for inst in body {
+        self.insts(body);
+        self.locate(terminator.source);
+        self.terminator(terminator, block, next);
+    }
+
+    fn insts(&mut self, insts: &[Inst]) {
+        for inst in insts {
             self.locate(inst.source);
             self.inst(inst);
         }
-        self.locate(terminator.source);
-        self.terminator(terminator, block, next);
     }
 
     fn inst(&mut self, inst: &Inst) {

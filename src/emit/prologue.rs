@@ -6,12 +6,13 @@ use super::encode::Arg::{self, Imm};
 use super::metadata::real_reg;
 use crate::abi::{self, Location, Signature};
 use crate::cond::Cond;
+use crate::finish::EarlyExit;
 use crate::machine::Reg;
 use crate::machine::reg::{R10, R11, RAX, RBP, RSP, RegSet};
 use crate::types::Type;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, ExternalName, GlobalValue, GlobalValueData, LibCall, TrapCode, types,
+    ArgumentPurpose, ExternalName, GlobalValue, GlobalValueData, LibCall, RelSourceLoc, TrapCode,
 };
 use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::settings::ProbestackStrategy;
@@ -25,9 +26,6 @@ const MAY_WRAP_BYTES: u32 = 32 << 10;
 
 /// A loop is shorter than more probes than this.
 const MAX_UNROLLED_PROBES: u32 = 3;
-
-/// What the stack checks overwrite. Only `preserve_all` has to keep them.
-const SCRATCH: RegSet = RegSet::of(&[RAX, R10, R11]);
 
 const SP: Arg = Arg::Reg(RSP);
 const BP: Arg = Arg::Reg(RBP);
@@ -79,14 +77,26 @@ impl Emitter<'_> {
         if frame.pushed().is_empty() && frame.size > 0 {
             return self.op(Leaveq, &[]);
         }
-        self.release(frame.size - 8 * frame.pushed().len());
+        match frame.size - 8 * frame.pushed().len() {
+            8 if !abi::callee_saved(self.job).contains(R11) => self.op(Pop_r64, &[Arg::Reg(R11)]),
+            bytes => self.release(bytes),
+        }
         for reg in frame.pushed().iter().rev().chain([RBP]) {
             self.op(Pop_r64, &[Arg::Reg(reg)]);
         }
     }
 
-    pub(super) fn leave(&mut self) {
-        self.epilogue();
+    pub(super) fn early_exit(&mut self, early: &EarlyExit) {
+        let prologue = self.asm.here();
+        self.insts(&early.test);
+        self.jump_if(early.stay_if, prologue);
+        self.insts(&early.exit);
+        self.ret();
+        self.set_location(RelSourceLoc::default());
+        self.asm.bind(prologue);
+    }
+
+    pub(super) fn ret(&mut self) {
         let pops = abi::callee_pops(self.job.func.signature.call_conv);
         match if pops {
             self.layout.frame.argument_bytes
@@ -110,8 +120,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn allocate(&mut self, bytes: u32) {
-        if bytes > 0 {
-            self.op(Sub_rm64_imm32, &[SP, Imm(bytes.into())]);
+        match bytes {
+            0 => {}
+            8 => self.op(Push_r64, &[Arg::Reg(RAX)]),
+            _ => self.op(Sub_rm64_imm32, &[SP, Imm(bytes.into())]),
         }
     }
 
@@ -144,7 +156,8 @@ impl Emitter<'_> {
         if limit.is_none() && !probes {
             return;
         }
-        let kept = SCRATCH & abi::callee_saved(self.job);
+        // Only `preserve_all` has to keep any of these.
+        let kept = abi::stack_check_scratch(self.job) & abi::callee_saved(self.job);
         kept.iter()
             .for_each(|reg| self.op(Push_r64, &[Arg::Reg(reg)]));
         if let Some(limit) = limit {
@@ -200,15 +213,9 @@ impl Emitter<'_> {
         if !matches!(func.global_values[global], GlobalValueData::VMContext) {
             return None;
         }
-        let index = func
-            .signature
-            .special_param_index(ArgumentPurpose::VMContext)?;
-        let before = func.signature.params[..index].iter();
-        let pairs = before
-            .filter(|param| param.value_type == types::I128)
-            .count();
+        let index = abi::special_param(&func.signature, ArgumentPurpose::VMContext)?;
         let signature = Signature::new(&func.signature, &self.job.target.flags).ok()?;
-        let mut value = match signature.args[index + pairs].location {
+        let mut value = match signature.args[index].location {
             Location::Reg(reg) => Arg::Reg(reg),
             Location::Stack(offset) => Arg::at(RBP, (LINK_BYTES + offset) as i32),
         };

@@ -1,9 +1,10 @@
 //! Where blocks lead once jumps are threaded and epilogues shared, and which are cold.
 
-use super::Frame;
+use super::{Frame, is_plain};
 use crate::cfg::Block;
-use crate::machine::{BlockCode, Function, Inst, Kind};
+use crate::machine::{BlockCode, Function, Inst, Kind, Operand};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 /// An epilogue that restores this many registers is longer than it is worth repeating.
@@ -14,33 +15,42 @@ const COPIED_BEFORE_RETURN: usize = 1;
 const COPIED_BEFORE_BRANCH: usize = 3;
 const COPIED_BEFORE_DISPATCH: usize = 10;
 
+/// Longer blocks than the moves on an edge are seldom equal.
+const MERGED_INSTS: usize = 8;
+
 pub struct Flow {
     pub successors: PrimaryMap<Block, SmallVec<[Block; 2]>>,
     pub reachable: EntitySet<Block>,
     pub cold: EntitySet<Block>,
     shares_epilogue: bool,
+    /// Whether to copy and merge blocks.
+    tunes: bool,
 }
 
 impl Flow {
-    pub fn new(function: &mut Function, frame: &Frame) -> Flow {
+    pub fn new(function: &Function, tunes: bool) -> Flow {
         let cfg = &function.cfg;
-        let mut flow = Flow {
+        Flow {
             successors: cfg.blocks().map(|block| cfg[block].succs.clone()).collect(),
             reachable: EntitySet::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
-            shares_epilogue: frame.saved.len() >= SHARED_EPILOGUE_SAVES,
-        };
-        if flow.shares_epilogue {
-            flow.share_epilogue(function);
+            shares_epilogue: false,
+            tunes,
         }
-        flow.thread_jumps(function);
+    }
+
+    pub fn simplify(&mut self, function: &mut Function, frame: &Frame) {
+        self.shares_epilogue = frame.saved.len() >= SHARED_EPILOGUE_SAVES;
+        if self.shares_epilogue {
+            self.share_epilogue(function);
+        }
+        self.thread_jumps(function);
         let mut pending = vec![Block::ENTRY];
         while let Some(block) = pending.pop() {
-            if flow.reachable.insert(block) {
-                pending.extend_from_slice(&flow.successors[block]);
+            if self.reachable.insert(block) {
+                pending.extend_from_slice(&self.successors[block]);
             }
         }
-        flow
     }
 
     /// Makes every return a jump to one new block.
@@ -62,7 +72,8 @@ impl Flow {
         });
     }
 
-    /// Leads every edge past the blocks that do nothing but jump.
+    /// Leads every edge past the blocks that do nothing but jump, and to one of several
+    /// that do the same.
     fn thread_jumps(&mut self, function: &mut Function) {
         let mut destination: PrimaryMap<Block, Block> = function.blocks.keys().collect();
         let find = |destination: &mut PrimaryMap<Block, Block>, mut block: Block| {
@@ -72,6 +83,7 @@ impl Flow {
             }
             block
         };
+        let mut twins = FxHashMap::default();
         // Successors come first, so a branch whose arms turn out to be empty goes as well.
         for (block, code) in function.blocks.iter_mut().rev() {
             let successors = &mut self.successors[block];
@@ -83,10 +95,26 @@ impl Flow {
                 successors.truncate(1);
             }
             let silent = |inst: &Inst| matches!(inst.kind, Kind::Jump | Kind::ValueLabel(_));
-            if block != Block::ENTRY && !successors.is_empty() && code.insts.iter().all(silent) {
-                destination[block] = find(&mut destination, successors[0]);
+            let code: &BlockCode = code;
+            let (&[next], Some((last, body))) = (&successors[..], code.insts.split_last()) else {
+                continue;
+            };
+            if block == Block::ENTRY || last.kind != Kind::Jump {
+                continue;
+            }
+            let next = find(&mut destination, next);
+            if code.insts.iter().all(silent) {
+                destination[block] = next;
+            } else if self.tunes && body.len() <= MERGED_INSTS && body.iter().all(is_mergeable) {
+                let work: SmallVec<[(&Kind, &[Operand]); 4]> = body
+                    .iter()
+                    .map(|inst| (&inst.kind, &inst.operands[..]))
+                    .collect();
+                let region = (function.cfg[block].loop_header, self.cold.contains(block));
+                destination[block] = *twins.entry((next, region, work)).or_insert(block);
             }
         }
+        drop(twins);
         for (block, code) in &mut function.blocks {
             let table = match code.insts.last_mut().map(|last| &mut last.kind) {
                 Some(Kind::JumpTable(targets)) => &mut targets[..],
@@ -120,15 +148,13 @@ impl Flow {
             }
             _ => return false,
         };
-        let plain = |inst: &Inst| {
-            use Kind::*;
-            matches!(
-                inst.kind,
-                Real(_) | Copy | Constant(_) | Load(_) | Store(_) | MoveIf(_)
-            )
-        };
-        body.len() <= most && body.iter().all(plain)
+        self.tunes && body.len() <= most && body.iter().all(is_plain)
     }
+}
+
+/// A trap belongs to one source location, so it cannot serve two.
+fn is_mergeable(inst: &Inst) -> bool {
+    is_plain(inst) && inst.trap.is_none() && inst.flags_in.is_none()
 }
 
 /// Blocks that are marked cold, trap or catch, and those that only lead to or follow such.

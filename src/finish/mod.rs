@@ -1,10 +1,12 @@
 //! What is decided once registers are known: peepholes, the frame and the order of blocks.
 
+mod early_exit;
 mod flow;
 mod frame;
 mod order;
 mod peephole;
 
+pub use early_exit::EarlyExit;
 pub use frame::Frame;
 
 use crate::cfg::Block;
@@ -20,6 +22,8 @@ pub struct Layout {
     /// Its `cfg` no longer says where blocks lead: [`Layout::successors`] does.
     pub function: machine::Function,
     pub frame: Frame,
+    /// What comes before the prologue.
+    pub early_exit: Option<EarlyExit>,
     /// The blocks that can be reached, the entry first.
     pub order: Vec<Block>,
     /// The blocks that begin a loop which is worth aligning.
@@ -32,19 +36,32 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
         peephole::run(&mut block.insts, &function.constants);
     }
     let frame = Frame::new(&function, job)?;
-    let flow = Flow::new(&mut function, &frame);
+    let tunes = job.optimizes() && !job.options.plain_layout;
+    let mut flow = Flow::new(&function, tunes);
+    let early_exit = tunes.then(|| early_exit::split(&mut function, &mut flow, &frame, job));
+    flow.simplify(&mut function, &frame);
     let mut order = order::place(&function, &flow, job);
     let mut aligned = EntitySet::new();
-    if job.optimizes() {
+    if tunes {
         order::shape_loops(&function, &flow, &mut order, &mut aligned);
     }
     Ok(Layout {
         function,
         frame,
+        early_exit: early_exit.flatten(),
         order,
         aligned,
         flow,
     })
+}
+
+/// Whether an instruction is ordinary code with no metadata but a trap, and so can be copied.
+fn is_plain(inst: &Inst) -> bool {
+    use machine::Kind::*;
+    matches!(
+        inst.kind,
+        Real(_) | Copy | Constant(_) | Load(_) | Store(_) | SetIf | MoveIf(_)
+    )
 }
 
 impl Layout {
@@ -65,6 +82,17 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(EarlyExit {
+            test,
+            stay_if,
+            exit,
+        }) = &self.early_exit
+        {
+            test.iter().try_for_each(|inst| writeln!(f, "{inst}"))?;
+            writeln!(f, "unless {stay_if:?}:")?;
+            exit.iter().try_for_each(|inst| writeln!(f, "    {inst}"))?;
+            writeln!(f, "    return")?;
+        }
         writeln!(f, "{}", self.frame)?;
         for &block in &self.order {
             let cold = if self.flow.cold.contains(block) {

@@ -1,15 +1,24 @@
 //! Chooses the forms that depend on which registers were allocated, or on the flags being dead.
 
+use super::is_plain;
 use crate::machine::Operand::{Def, Imm, Mem, Modify, Use};
 use crate::machine::{Address, Base, Class, ConstantId, Form, Inst, Kind, Reg, Slot};
 use cranelift_codegen::entity::PrimaryMap;
 use iced_x86::Code::{self, *};
 use iced_x86::{EncodingKind, Mnemonic};
 
+/// How far a zeroing moves up to get ahead of the flags.
+const MAX_HOIST: usize = 6;
+
 pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
     let mut flags_live = false;
-    for index in (0..insts.len()).rev() {
-        let (before, rest) = insts.split_at_mut(index);
+    let mut end = insts.len();
+    while end > 0 {
+        if zero_before_flags(&mut insts[..end], flags_live, constants) {
+            continue;
+        }
+        end -= 1;
+        let (before, rest) = insts.split_at_mut(end);
         let inst = &mut rest[0];
         match inst.kind {
             Kind::Constant(id) if !flags_live && constants[id] == 0 => zero_by_xor(inst),
@@ -43,6 +52,46 @@ fn moved(inst: &Inst) -> Option<(Reg, Reg)> {
     match inst.operands[..] {
         [Def(to), Use(from)] => Some((to, from)),
         _ => None,
+    }
+}
+
+/// If the last instruction is a zero while flags are live, or extends a `setcc`, puts an `xor`
+/// ahead of the flags' producer in its stead. Returns whether it did.
+fn zero_before_flags(
+    insts: &mut [Inst],
+    flags_live: bool,
+    constants: &PrimaryMap<ConstantId, u128>,
+) -> bool {
+    let [before @ .., last] = &*insts else {
+        return false;
+    };
+    let (reg, before) = match (&last.kind, &last.operands[..], before) {
+        (&Kind::Constant(id), &[Def(reg)], _) if flags_live && constants[id] == 0 => (reg, before),
+        (Kind::Real(Movzx_r32_rm8), &[Def(reg), Use(from)], [before @ .., set])
+            if from == reg && set.kind == Kind::SetIf && set.operands[0] == Def(reg) =>
+        {
+            (reg, before)
+        }
+        _ => return false,
+    };
+    let passable = |(_, inst): &(usize, &Inst)| is_plain(inst) && !inst.mentioned().contains(reg);
+    let mut passed = before
+        .iter()
+        .enumerate()
+        .rev()
+        .take(MAX_HOIST)
+        .take_while(passable);
+    match passed.find(|(_, inst)| inst.flags_out.is_some()) {
+        Some((start, producer))
+            if producer.flags_in.is_none() && reg.real_class() == Class::Gpr =>
+        {
+            let source = producer.source;
+            insts[start..].rotate_right(1);
+            let zero = Inst::real(Xor_r32_rm32, [Def(reg), Use(reg)]);
+            insts[start] = Inst { source, ..zero };
+            true
+        }
+        _ => false,
     }
 }
 

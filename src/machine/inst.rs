@@ -30,7 +30,7 @@ pub struct Inst {
     pub source: Option<ir::Inst>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub enum Kind {
     /// One x86 instruction.
     Real(Code),
@@ -99,7 +99,7 @@ pub enum Kind {
     TailCall(Callee, u32),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub struct Call {
     pub callee: Callee,
     /// The bytes of stack arguments that the callee removes.
@@ -109,7 +109,7 @@ pub struct Call {
     pub handlers: Option<Box<[Catch]>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Callee {
     /// Within reach of a 32-bit displacement.
     Near(SymbolId),
@@ -120,7 +120,7 @@ pub enum Callee {
 }
 
 /// One item of an exception table. The handlers are the block's successors, in order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Catch {
     Tag(ExceptionTag),
     All,
@@ -132,7 +132,7 @@ pub enum Catch {
 ///
 /// A real register in a `Use` or an address before allocation is one that is never
 /// allocated, such as `rsp`.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Operand {
     Use(Reg),
     /// Still needed while results are written, so it shares a register with none of them.
@@ -156,7 +156,7 @@ pub enum Operand {
 }
 
 /// `base + (index << shift) + disp`.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Address {
     pub base: Base,
     pub index: Option<Reg>,
@@ -164,7 +164,7 @@ pub struct Address {
     pub disp: i32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Base {
     None,
     Reg(Reg),
@@ -260,6 +260,12 @@ impl Inst {
             other => other.def().map_or(RegSet::EMPTY, RegSet::only),
         };
         (self.operands.iter().map(written)).fold(RegSet::EMPTY, |all, regs| all | regs)
+    }
+
+    /// The real registers that an allocated instruction reads or writes.
+    pub fn mentioned(&self) -> RegSet {
+        let read = self.operands.iter().flat_map(|operand| operand.uses());
+        read.fold(self.written(), |all, reg| all | RegSet::only(reg))
     }
 
     /// Whether any flag may differ afterwards.

@@ -80,7 +80,7 @@ pub const R15: Reg = Reg::gpr(15);
 pub const XMM0: Reg = Reg::xmm(0);
 
 /// A set of real registers.
-#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
 pub struct RegSet(pub u32);
 
 impl RegSet {
@@ -112,7 +112,8 @@ impl RegSet {
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Reg> {
-        (0..REAL_COUNT)
+        let end = u32::BITS - self.0.leading_zeros();
+        (self.0.trailing_zeros() as usize..end as usize)
             .map(Reg::from_index)
             .filter(move |&reg| self.contains(reg))
     }

@@ -1,14 +1,14 @@
 //! The callee's side of a convention: taking arguments and returning results.
 
 use super::{at, barrier, beyond, lea, load, store};
-use crate::abi::{Location, Passing, Signature};
+use crate::abi::{self, Location, Passing, Signature};
 use crate::job::Job;
 use crate::machine::Operand::{FixedDef, FixedUse};
 use crate::machine::reg::RAX;
 use crate::machine::{Address, Base, Builder, Effect, Kind, Reg};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::ir::{ArgumentPurpose, types};
+use cranelift_codegen::ir::ArgumentPurpose;
 
 /// Defines `params`: a register for each of the function's parameters, and two for an `i128`.
 pub fn entry(b: &mut Builder, job: Job, params: &[Reg]) -> CodegenResult<()> {
@@ -47,11 +47,8 @@ pub fn entry(b: &mut Builder, job: Job, params: &[Reg]) -> CodegenResult<()> {
         entry.operands.push(FixedDef(pointer, real));
         b.function.frame.result_area = Some(pointer);
     }
-    if let Some(index) = clif.special_param_index(ArgumentPurpose::StructReturn) {
-        let before = clif.params[..index].iter();
-        let pairs = before.filter(|param| param.value_type == types::I128);
-        b.function.frame.struct_return = Some(params[index + pairs.count()]);
-    }
+    let struct_return = abi::special_param(clif, ArgumentPurpose::StructReturn);
+    b.function.frame.struct_return = struct_return.map(|index| params[index]);
     b.function.frame.incoming_bytes = signature.arg_bytes;
     for inst in [entry].into_iter().chain(loads).chain(addresses) {
         b.push(inst);

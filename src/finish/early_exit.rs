@@ -1,0 +1,153 @@
+//! Tests for a quick return before the prologue, so that such a call pays for no frame.
+//!
+//! Unwind information describes one frame, and Wasmtime finds callers by `rbp`. So the path
+//! without a frame may neither call nor trap.
+
+use super::{Flow, Frame, is_plain};
+use crate::abi::{self, Location, Signature};
+use crate::cfg::Block;
+use crate::cond::Cond;
+use crate::job::Job;
+use crate::machine::Operand::{Def, EarlyDef, FixedDef, FixedUse, Mem, Modify, Use};
+use crate::machine::reg::{RBP, RSP, RegSet};
+use crate::machine::{Base, Effect, Function, Inst, Kind, Reg};
+use cranelift_codegen::ir::ArgumentPurpose;
+
+/// This keeps the end of the prologue within the 255 bytes that Windows allows.
+const MAX_INSTS: usize = 12;
+
+const MAX_EXIT_BLOCKS: usize = 4;
+
+pub struct EarlyExit {
+    /// Sets the flags.
+    pub test: Vec<Inst>,
+    /// When to go on to the prologue.
+    pub stay_if: Cond,
+    /// What comes before the `ret`.
+    pub exit: Vec<Inst>,
+}
+
+/// Moves the entry block's work and one of its arms out of the function, if that arm returns.
+pub fn split(
+    function: &mut Function,
+    flow: &mut Flow,
+    frame: &Frame,
+    job: Job,
+) -> Option<EarlyExit> {
+    if !frame.present || frame.growth > 0 || !(frame.saved & RegSet::XMMS).is_empty() {
+        return None;
+    }
+    let [arrival, test @ .., branch] = &function.blocks[Block::ENTRY].insts[..] else {
+        return None;
+    };
+    let cond = branch.flags_in?.cond;
+    // A store must not take place if the stack check is going to trap.
+    let harmless = |inst: &Inst| is_frameless(inst) && !matches!(inst.effect, Effect::Store(_));
+    if test.len() > MAX_INSTS || !test.iter().all(harmless) {
+        return None;
+    }
+    let arms = flow.successors[Block::ENTRY].clone();
+    let path = |arm| exit_path(function, flow, arm, MAX_INSTS - test.len());
+    let (mut exit, stay, stay_if) = match (path(arms[0]), path(arms[1])) {
+        (Some(exit), None) => (exit, arms[1], cond.opposite()),
+        (None, Some(exit)) => (exit, arms[0], cond),
+        _ => return None,
+    };
+
+    let mut test = test.to_vec();
+    let needed_by_prologue = prologue_registers(job)?;
+    let written = union(&test, Inst::written);
+    if !(written & needed_by_prologue).is_empty() {
+        return None;
+    }
+    // Saved registers cannot be written yet, so free ones stand in for them.
+    let mentioned = union(&test, Inst::mentioned) | union(&exit, Inst::mentioned);
+    let busy = mentioned | arrival.written() | needed_by_prologue | abi::callee_saved(job);
+    let mut free = ((abi::allocatable(job) & RegSet::GPRS) - busy).iter();
+    let mut remaining = vec![arrival.clone()];
+    for saved in (mentioned & frame.saved).iter() {
+        let stand_in = free.next().filter(|_| !arrival.written().contains(saved))?;
+        (test.iter_mut().chain(&mut exit)).for_each(|inst| rename(inst, saved, stand_in));
+        if written.contains(saved) {
+            remaining.push(Inst::new(Kind::Copy, [Def(saved), Use(stand_in)]));
+        }
+    }
+    remaining.push(Inst::new(Kind::Jump, []));
+    function.blocks[Block::ENTRY].insts = remaining;
+    flow.successors[Block::ENTRY] = [stay].into_iter().collect();
+    exit.pop();
+    Some(EarlyExit {
+        test,
+        stay_if,
+        exit,
+    })
+}
+
+/// The instructions from `block` to a return, which is the last, if they need no frame.
+fn exit_path(function: &Function, flow: &Flow, mut block: Block, most: usize) -> Option<Vec<Inst>> {
+    let mut path = Vec::new();
+    for _ in 0..MAX_EXIT_BLOCKS {
+        let (last, body) = function.blocks[block].insts.split_last()?;
+        if flow.cold.contains(block) || path.len() + body.len() > most {
+            return None;
+        }
+        for inst in body {
+            path.push(is_frameless(inst).then(|| inst.clone())?);
+        }
+        match last.kind {
+            Kind::Jump => block = flow.successors[block][0],
+            Kind::Return => {
+                path.push(last.clone());
+                return Some(path);
+            }
+            _ => break,
+        }
+    }
+    None
+}
+
+/// What the stack checks read or overwrite.
+fn prologue_registers(job: Job) -> Option<RegSet> {
+    let checks = abi::stack_check_scratch(job);
+    if job.func.stack_limit.is_none() {
+        return Some(checks);
+    }
+    let signature = Signature::new(&job.func.signature, &job.target.flags).ok()?;
+    let index = abi::special_param(&job.func.signature, ArgumentPurpose::VMContext)?;
+    match signature.args[index].location {
+        Location::Reg(context) => Some(checks | RegSet::only(context)),
+        Location::Stack(_) => Some(checks),
+    }
+}
+
+fn is_frameless(inst: &Inst) -> bool {
+    let movable = |operand: &_| match *operand {
+        Mem(address) => matches!(
+            address.base,
+            Base::None | Base::Reg(_) | Base::Constant(_) | Base::Symbol(_)
+        ),
+        FixedUse(..) | FixedDef(..) => false,
+        _ => true,
+    };
+    is_plain(inst)
+        && inst.trap.is_none()
+        && inst.effect != Effect::Barrier
+        && inst.operands.iter().all(movable)
+        && (inst.mentioned() & RegSet::of(&[RSP, RBP])).is_empty()
+}
+
+fn union(insts: &[Inst], regs: fn(&Inst) -> RegSet) -> RegSet {
+    insts
+        .iter()
+        .fold(RegSet::EMPTY, |all, inst| all | regs(inst))
+}
+
+fn rename(inst: &mut Inst, from: Reg, to: Reg) {
+    let renamed = |reg| if reg == from { to } else { reg };
+    for operand in &mut inst.operands {
+        operand.map_uses(renamed);
+        if let Def(reg) | EarlyDef(reg) | Modify { output: reg, .. } = operand {
+            *reg = renamed(*reg);
+        }
+    }
+}
