@@ -74,6 +74,9 @@ pub struct Settings {
     /// Have Gantry keep the order of instructions, to measure what scheduling is worth
     #[arg(long)]
     keep_order: bool,
+    /// Have Gantry lay blocks out plainly, to measure what layout is worth
+    #[arg(long)]
+    plain_layout: bool,
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -107,6 +110,7 @@ impl Settings {
         options.verify = self.verify;
         options.use_regalloc2 = self.regalloc2;
         options.keep_order = self.keep_order;
+        options.plain_layout = self.plain_layout;
         let is_default = options == gantry_x64::Options::default();
         OPTIONS.set(options);
         wasmtime_internal_cranelift::LOOKUP.set(match backend {

@@ -2,7 +2,7 @@
 
 use crate::engine::{Backend, Settings, lift_limits};
 use anyhow::{Context, Result};
-use rustix::time::{ClockId, clock_gettime};
+use cpu_time::ThreadTime;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,8 +50,7 @@ struct Moment(Instant, Duration);
 
 impl Moment {
     fn now() -> Moment {
-        let cpu = clock_gettime(ClockId::ThreadCPUTime).try_into();
-        Moment(Instant::now(), cpu.expect("CPU time is not negative"))
+        Moment(Instant::now(), ThreadTime::now().as_duration())
     }
 
     fn seconds_since(self, start: Moment) -> (f64, f64) {
