@@ -7,11 +7,11 @@
 mod support;
 
 macro_rules! modules {
-    ($($name:ident),* $(,)?) => {
-        $(mod $name;)*
+    ($($(#[$only:meta])* $name:ident),* $(,)?) => {
+        $($(#[$only])* mod $name;)*
 
         fn all_tests() -> Vec<libtest_mimic::Trial> {
-            [$($name::tests()),*].into_iter().flatten().collect()
+            [$($(#[$only])* $name::tests()),*].into_iter().flatten().collect()
         }
     };
 }
@@ -21,11 +21,14 @@ modules! {
     conventions,
     examples,
     filetests,
+    library,
     manual,
     metadata,
     opcodes,
     prove,
     shuffles,
+    #[cfg(cranelift_137)]
+    target_isa,
 }
 
 fn main() -> std::process::ExitCode {
