@@ -65,11 +65,11 @@ fn traps_keep_their_codes_and_source_locations() {
     let located = |code: &CompiledCode| -> BTreeSet<(u32, String)> {
         let locate = |offset: u32| {
             let mut ranges = code.buffer.get_srclocs_sorted().iter();
-            ranges
-                .find(|range| (range.start..range.end).contains(&offset))
-                .unwrap()
-                .loc
-                .bits()
+            let range = ranges.find(|range| (range.start..range.end).contains(&offset));
+            let location = range.unwrap().loc;
+            #[cfg(cranelift_137)]
+            let location = location.as_abs();
+            location.bits()
         };
         let traps = code.buffer.traps().iter();
         traps
