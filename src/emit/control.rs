@@ -5,6 +5,7 @@ use super::encode::Arg;
 use super::{Emitter, reg};
 use crate::cfg::Block;
 use crate::cond::Cond;
+use crate::machine::switch::{self, Cases};
 use crate::machine::{Address, Base, Class, Inst, Kind, Reg};
 use crate::types::Type;
 use cranelift_codegen::ir::{RelSourceLoc, TrapCode};
@@ -23,17 +24,9 @@ impl Emitter<'_> {
         let onward = match (&inst.kind, successors, inst.flags_in) {
             (Kind::Jump, &[target], _) => Some(target),
             (Kind::Branch, &[taken, other], Some(read)) => {
-                // With a jump either way, the one that is taken every iteration should be first.
-                let backward = |target: Block| target <= block;
-                let prefers_other = read.cond == Cond::FloatEq || backward(other);
-                if Some(taken) == next || Some(other) != next && prefers_other {
-                    self.jump_if(read.cond.opposite(), other.into());
-                    Some(taken)
-                } else {
-                    self.jump_if(read.cond, taken.into());
-                    Some(other)
-                }
+                Some(self.branch(read.cond, [taken, other], block, next))
             }
+            (Kind::JumpTable(targets), ..) => self.switch(inst, targets, block, next),
             (Kind::Call(call), [handlers @ .., normal], _) => {
                 self.call(inst, call, handlers);
                 Some(*normal)
@@ -60,7 +53,6 @@ impl Emitter<'_> {
     /// A terminator that never falls through.
     fn exit(&mut self, inst: &Inst, block: Block) {
         match inst.kind {
-            Kind::JumpTable(_) => self.jump_table(block, [0, 1, 2].map(|n| reg(inst, n))),
             Kind::Trap => {
                 self.may_trap(inst.trap);
                 self.op(Ud2, &[]);
@@ -71,6 +63,76 @@ impl Emitter<'_> {
             }
             Kind::TailCall(callee, bytes) => self.tail_call(inst, callee, bytes),
             _ => self.fail(format_args!("{block} ends in `{inst}`")),
+        }
+    }
+
+    /// Branches to one of two blocks, and returns the other.
+    fn branch(
+        &mut self,
+        cond: Cond,
+        [taken, other]: [Block; 2],
+        from: Block,
+        next: Option<Block>,
+    ) -> Block {
+        // With a jump either way, the one that is taken every iteration should be first.
+        let prefers_other = cond == Cond::FloatEq || other <= from;
+        if Some(taken) == next || Some(other) != next && prefers_other {
+            self.jump_if(cond.opposite(), other.into());
+            taken
+        } else {
+            self.jump_if(cond, taken.into());
+            other
+        }
+    }
+
+    /// Returns the block that is left to go to, if the switch is made of tests.
+    fn switch(
+        &mut self,
+        inst: &Inst,
+        targets: &[Block],
+        block: Block,
+        next: Option<Block>,
+    ) -> Option<Block> {
+        let [index, first, second] = [0, 1, 2].map(|position| reg(inst, position));
+        let Some(mut tests) = switch::tests(targets) else {
+            self.jump_table(block, [index, first, second]);
+            return None;
+        };
+        let default = *targets.last()?;
+        tests.sort_by_key(|&(_, target)| Some(target) == next);
+        let Some((&(last_cases, last), others)) = tests.split_last() else {
+            return Some(default);
+        };
+        for &(cases, target) in others {
+            let cond = self.test_cases(cases, index, first);
+            self.jump_if(cond, target.into());
+        }
+        let cond = self.test_cases(last_cases, index, first);
+        Some(self.branch(cond, [last, default], block, next))
+    }
+
+    /// Returns the condition that holds if the index is among the cases.
+    fn test_cases(&mut self, cases: Cases, index: Reg, scratch: Reg) -> Cond {
+        let (value, temporary) = (Arg::Reg(index), Arg::Reg(scratch));
+        let compare = |this: &mut Self, reg, with: u32| {
+            this.op(Cmp_rm32_imm32, &[reg, Arg::Imm(with.into())]);
+        };
+        match cases {
+            Cases::Range { start: 0, count: 1 } => self.op(Test_rm32_r32, &[value, value]),
+            Cases::Range { start, count: 1 } => compare(self, value, start),
+            Cases::Range { start: 0, count } => compare(self, value, count),
+            Cases::Range { start, count } => {
+                self.op(Lea_r32_m, &[temporary, Arg::at(index, -(start as i32))]);
+                compare(self, temporary, count);
+            }
+            Cases::Bits(mask) => {
+                self.integer(scratch, mask as i64);
+                self.op(Bt_rm64_r64, &[temporary, value]);
+            }
+        }
+        match cases {
+            Cases::Range { count: 1, .. } => Cond::E,
+            _ => Cond::B,
         }
     }
 

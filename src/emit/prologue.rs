@@ -151,7 +151,7 @@ impl Emitter<'_> {
     fn guard_stack(&mut self, bytes: u32) {
         let flags = &self.job.target.flags;
         let limit = self.job.func.stack_limit.filter(|_| bytes > 0);
-        let page = 1 << flags.probestack_size_log2().min(31);
+        let page = 1 << flags.probestack_size_log2().clamp(4, 31);
         let probes = flags.enable_probestack() && bytes >= page;
         if limit.is_none() && !probes {
             return;

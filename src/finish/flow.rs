@@ -2,7 +2,7 @@
 
 use super::{Frame, is_plain};
 use crate::cfg::Block;
-use crate::machine::{BlockCode, Function, Inst, Kind, Operand};
+use crate::machine::{BlockCode, Function, Inst, Kind, Operand, switch};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -143,7 +143,11 @@ impl Flow {
                 COPIED_BEFORE_BRANCH
             }
             // Each handler of an interpreter then has a branch of its own to be predicted.
-            Kind::JumpTable(_) if hot && function.cfg.dominates(target, from) => {
+            Kind::JumpTable(ref targets)
+                if hot
+                    && function.cfg.dominates(target, from)
+                    && switch::tests(targets).is_none() =>
+            {
                 COPIED_BEFORE_DISPATCH
             }
             _ => return false,

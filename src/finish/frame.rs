@@ -15,8 +15,10 @@ use crate::abi;
 use crate::job::Job;
 use crate::machine::reg::{RBP, RSP, RegSet};
 use crate::machine::{Address, Base, Function, Kind, Operand};
+use crate::types::Type;
 use cranelift_codegen::settings::TlsModel;
 use cranelift_codegen::{CodegenError, CodegenResult};
+use iced_x86::CpuidFeature;
 use std::fmt;
 
 /// Cranelift's limit.
@@ -44,18 +46,20 @@ impl Frame {
         let needs = &function.frame;
         let flags = &job.target.flags;
         let (mut written, mut calls, mut tail_calls) = (RegSet::EMPTY, false, false);
-        let mut uses_slots = false;
+        let mut uses_stack = false;
         for inst in function.blocks.values().flat_map(|block| &block.insts) {
             match inst.kind {
                 Kind::Entry => continue,
                 Kind::Call(_) | Kind::StackSwitch => calls = true,
                 Kind::TlsAddress(_) => calls |= flags.tls_model() != TlsModel::Coff,
                 Kind::TailCall(..) => tail_calls = true,
-                Kind::SequencePoint => uses_slots = true,
+                Kind::SequencePoint => uses_stack = true,
+                // Without SSE4.1 this pushes a register to borrow it.
+                Kind::Store(Type::F16) => uses_stack |= !job.target.has(CpuidFeature::SSE4_1),
                 _ => {}
             }
             written = written | inst.written();
-            uses_slots |= inst.operands.iter().any(is_slot);
+            uses_stack |= inst.operands.iter().any(is_slot);
         }
         let saved = written & abi::callee_saved(job);
 
@@ -78,7 +82,7 @@ impl Frame {
         let needs_alignment = calls || needs.observed;
         let present = needs_alignment
             || flags.preserve_frame_pointers()
-            || uses_slots
+            || uses_stack
             || !saved.is_empty()
             || function.spill_bytes + needs.outgoing_bytes + growth > 0
             || tail_calls && job.func.stack_limit.is_some();

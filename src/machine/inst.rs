@@ -49,6 +49,7 @@ pub enum Kind {
     SetIf,
     /// `Modify`, `Use`: takes the second value if `flags_in` holds. It is a `cmov` of
     /// this type (`I32` or `I64`), or a branch around a copy for vector registers.
+    /// No `cmov`s can test [`Cond::FloatEq`]: exchange the values and test the opposite.
     MoveIf(Type),
     /// `FixedDef` and `FixedUse` of `rax`: zero-extends `ah`.
     HighByte,
@@ -88,7 +89,7 @@ pub enum Kind {
     /// Terminator: the first successor if `flags_in` holds, else the second.
     Branch,
     /// Terminator: `Use` of an index that is zero-extended and already clamped, then two
-    /// `EarlyDef` temporaries.
+    /// `EarlyDef` temporaries. Any `i32` will do if [`super::switch::ranges`] covers the targets.
     JumpTable(Box<[Block]>),
     /// Terminator: traps with `trap`.
     Trap,

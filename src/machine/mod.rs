@@ -6,6 +6,7 @@ mod function;
 mod inst;
 mod print;
 pub mod reg;
+pub mod switch;
 pub mod verify;
 
 pub use builder::Builder;
