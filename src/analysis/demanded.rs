@@ -1,7 +1,38 @@
 //! Which bits of its operands a node reads, given the bits of it that are read.
 
-use crate::dag::{Graph, Node, Op};
+use crate::dag::{Graph, Node, Op, Value};
 use crate::types::{Type, low_bits};
+use cranelift_codegen::entity::SecondaryMap;
+
+/// For each value in a general register, the bits that some effect depends on.
+pub fn everywhere(graph: &Graph) -> SecondaryMap<Value, u64> {
+    let mut demanded = SecondaryMap::<Value, u64>::with_capacity(graph.len());
+    let effects = graph.effects().into_iter();
+    let roots = effects.filter(|&effect| graph.op(effect) != Op::Jump);
+    let mut pending: Vec<_> = roots.map(|effect| (effect, u128::MAX)).collect();
+    while let Some((value, bits)) = pending.pop() {
+        let node = graph.node(value);
+        let (tracked, all) = (node.ty.in_gpr(), node.ty.mask());
+        let new = if tracked {
+            (bits & all) as u64
+        } else {
+            u64::MAX
+        };
+        if new & !demanded[value] == 0 || bits == 0 {
+            continue;
+        }
+        demanded[value] |= new;
+        let bits = if tracked { demanded[value].into() } else { all };
+        if node.op == Op::Param {
+            pending.extend(graph.incoming(value).map(|argument| (argument, bits)));
+        }
+        pending.extend(graph.operands(value).enumerate().map(|(index, operand)| {
+            let read = tracked.then(|| bits_read(graph, &node, index, bits));
+            (operand, read.flatten().unwrap_or(u128::MAX))
+        }));
+    }
+    demanded
+}
 
 /// The bits of an operand that can affect the `demanded` ones, or `None` for all of them.
 /// It relies on constants alone, so it holds however the other operands are simplified.
@@ -34,7 +65,6 @@ pub fn bits_read(graph: &Graph, node: &Node, index: usize, demanded: u128) -> Op
         (Insertlane, 0) => demanded & !(ty.lane_mask() << lane_offset(node)),
         (Insertlane, 1) => demanded >> lane_offset(node),
         (Snarrow, _) if demanded & !signs(ty) == 0 => signs(ty.widened()?),
-        (Store, 0) => ty.mask(),
         _ => return None,
     })
 }

@@ -85,3 +85,6 @@ impl Facts {
         known
     }
 }
+
+#[cfg(test)]
+mod tests;

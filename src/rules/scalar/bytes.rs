@@ -3,6 +3,7 @@
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::types::Type;
+use smallvec::SmallVec;
 use std::array::from_fn;
 
 /// The most nodes that one search visits. A 64-bit swap, byte by byte, takes about 30.
@@ -17,6 +18,8 @@ struct Search {
     saved: u32,
     /// Whether to look into values that have several users.
     through_shared: bool,
+    /// Each node that was looked into, and how much of `saved` stays if it is the source.
+    subtrees: SmallVec<[(Value, u32); 16]>,
 }
 
 impl Rewriter<'_, '_> {
@@ -34,10 +37,13 @@ impl Rewriter<'_, '_> {
                 steps: MAX_STEPS,
                 saved: 0,
                 through_shared,
+                subtrees: SmallVec::new(),
             };
             let origins = self.scalar_origins(root, true, &mut search);
             let (swap, cost) = self.swap_for(ty, &origins)?;
-            (cost < search.saved).then_some(swap)
+            let (source, _) = origins.into_iter().flatten().next()?;
+            let kept = search.subtrees.iter().find(|&&(value, _)| value == source);
+            (cost + kept.map_or(0, |&(_, size)| size) < search.saved).then_some(swap)
         })
     }
 
@@ -53,6 +59,7 @@ impl Rewriter<'_, '_> {
             Some(_) => search.saved + u32::from(dies && node.op != Op::Ireduce),
             None => saved,
         };
+        search.subtrees.push((value, search.saved - saved));
         let possible = self.may_be_set(value).to_le_bytes();
         let origins = moved.unwrap_or(from_fn(|i| Some((value, i))));
         from_fn(|i| origins[i].filter(|_| possible[i] != 0))

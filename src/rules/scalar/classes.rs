@@ -34,6 +34,15 @@ impl Rewriter<'_, '_> {
             | UsubOverflows | SsubOverflows | UmulOverflows | SmulOverflows,
     }
 
+    pub fn signed_check(&self, op: Op) -> Option<Op> {
+        match op {
+            Op::Iadd => Some(Op::SaddOverflows),
+            Op::Isub => Some(Op::SsubOverflows),
+            Op::Imul => Some(Op::SmulOverflows),
+            _ => None,
+        }
+    }
+
     pub fn keeps_form(&self, ty: Type) -> bool {
         ty.in_gpr() || self.before_lowering()
     }

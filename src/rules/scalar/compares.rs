@@ -16,6 +16,18 @@ impl Rewriter<'_, '_> {
         matches!(cc, SLT | SLE | SGT | SGE).then_some(cc)
     }
 
+    pub fn carry_order(&self, cc: IntCC) -> Option<IntCC> {
+        matches!(cc, ULT | UGE).then_some(cc)
+    }
+
+    pub fn joins_equalities(&self, op: Op) -> Option<IntCC> {
+        match op {
+            Op::Band => Some(EQ),
+            Op::Bor => Some(NE),
+            _ => None,
+        }
+    }
+
     pub fn sign_cond(&self, cond: Cond) -> Option<Cond> {
         matches!(cond, Cond::S | Cond::Ns).then_some(cond)
     }

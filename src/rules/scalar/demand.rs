@@ -230,6 +230,7 @@ fn immediate_cost(op: Op, ty: Type, bits: u128) -> u32 {
     let signed = ty.signed(bits);
     match bits {
         0xff | 0xffff | 0xffff_ffff if op == Op::Band => 0,
+        _ if op == Op::Bxor && signed == -1 => 0,
         _ if i8::try_from(signed).is_ok() => 1,
         _ if i32::try_from(signed).is_ok() => 2,
         _ if op == Op::Band && u32::try_from(bits).is_ok() => 2,

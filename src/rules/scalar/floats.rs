@@ -4,7 +4,9 @@ use crate::analysis::demanded::signs;
 use crate::cond::Cond;
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
+use crate::rules::conditions::names::*;
 use crate::types::{Type, low_bits};
+use cranelift_codegen::ir::condcodes::FloatCC;
 use iced_x86::CpuidFeature;
 
 /// How many levels of logic are looked into.
@@ -28,6 +30,17 @@ impl Rewriter<'_, '_> {
         let (sign, one) = (k & self.sign_bit(ty), self.float_of_int(ty, 1));
         let usable = k & low_bits(fraction_bits) as u64 == 0 && (1..2 * one).contains(&(k ^ sign));
         usable.then(|| (2 * one - (k ^ sign)) | sign)
+    }
+
+    pub fn ignoring_equal(&self, ty: Type, cc: FloatCC, k: u64) -> Option<FloatCC> {
+        match cc {
+            _ if k & !self.sign_bit(ty) == 0 => None,
+            F_LE => Some(F_LT),
+            F_GE => Some(F_GT),
+            F_ULT => Some(F_ULE),
+            F_UGT => Some(F_UGE),
+            _ => None,
+        }
     }
 
     pub fn is_float_logic(&self, tree: Value) -> bool {

@@ -23,10 +23,22 @@ impl Rewriter<'_, '_> {
             return None;
         }
         // The halves of one CLIF load have no store between them.
-        let [first, second] = [low, high].map(|half| self.graph.node(half));
-        let adjacent = first.args == second.args
-            && first.imm::<Access>().offset.checked_add(8) == Some(second.imm::<Access>().offset);
+        let [(base, start), (other_base, middle)] = [low, high].map(|half| self.location(half));
+        let adjacent = base == other_base && start.wrapping_add(8) == middle;
         (adjacent && self.graph.place(low).source == self.graph.place(high).source)
             .then(|| self.reload(Type::I8X16, low, 0))
+    }
+
+    /// The address of a load, as a value and a constant.
+    fn location(&self, load: Value) -> (Value, u64) {
+        let node = self.graph.node(load);
+        let (mut base, mut offset) = (node.args[0], node.imm::<Access>().offset as u64);
+        for _ in 0..2 {
+            let sum = self.graph.node(base);
+            if let (Op::Iadd, Some(k)) = (sum.op, self.lane_constant(sum.args[1])) {
+                (base, offset) = (sum.args[0], offset.wrapping_add(k));
+            }
+        }
+        (base, offset)
     }
 }

@@ -7,3 +7,4 @@ mod compares;
 mod demand;
 mod floats;
 mod loads;
+mod trees;
