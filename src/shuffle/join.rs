@@ -133,11 +133,13 @@ impl Search<'_> {
         if let Some(both) = sources.find(|s| holds(s, first) && holds(s, first + 1)) {
             return Some(both);
         }
+        let mut orders = [([a?, b?], [first, first + 1]), ([b?, a?], [first + 1, first])];
+        // The first operand may be overwritten, so it should not be one that the other half needs.
+        if want[(4 * first + 8) % 16].source() == a {
+            orders.reverse();
+        }
         let mut best = None;
-        for (operands, lanes) in [
-            ([a?, b?], [first, first + 1]),
-            ([b?, a?], [first + 1, first]),
-        ] {
+        for (operands, lanes) in orders {
             let spread = Mask::from_fn(|i| want[4 * lanes[i / 8] + i % 4]);
             let [a, b] = operands.map(|source| self.holds(source));
             let step = self.run(four_lanes(Op::Shufps, [&a, &b], &spread)?, operands);

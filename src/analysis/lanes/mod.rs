@@ -1,9 +1,11 @@
 //! Where the bytes of a vector come from, and which of them are read.
 
 mod demand;
+mod memo;
 mod origins;
 
 pub use demand::{Reach, bytes_read, demanded_bytes, is_horizontal, reach};
+pub use memo::Memo;
 pub use origins::{Origin, Origins, instruction_of};
 
 use super::KnownBits;

@@ -1,0 +1,31 @@
+//! Spares the shuffle search the questions that it has answered.
+
+use crate::dag::Value;
+use crate::shuffle::{Plan, Request};
+use crate::target::Target;
+use cranelift_codegen::entity::EntitySet;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Memo {
+    /// The nodes within the sequences that the search has made, which it could not improve.
+    pub inner_nodes: EntitySet<Value>,
+    /// The plan, or else a cost that none is below.
+    answers: FxHashMap<Request, Result<Plan, i32>>,
+}
+
+impl Memo {
+    /// As [`Request::plan`].
+    pub fn plan(&mut self, request: &Request, target: &Target, limit: Option<i32>) -> Option<Plan> {
+        let bound = limit.unwrap_or(i32::MAX);
+        match self.answers.get(request) {
+            Some(Ok(plan)) => return (plan.cost < bound).then(|| plan.clone()),
+            Some(&Err(floor)) if bound <= floor => return None,
+            _ => {}
+        }
+        let plan = request.plan(target, limit);
+        self.answers
+            .insert(request.clone(), plan.clone().ok_or(bound));
+        plan
+    }
+}
