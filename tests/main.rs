@@ -17,17 +17,19 @@ macro_rules! modules {
 }
 
 modules! {
+    #[cfg(cranelift_137)]
     command,
     conventions,
     examples,
     filetests,
+    fuzz,
     library,
+    limits,
     manual,
     metadata,
     opcodes,
     prove,
     shuffles,
-    #[cfg(cranelift_137)]
     target_isa,
 }
 

@@ -35,6 +35,7 @@ pub struct Configuration {
     pub cpu: String,
     pub settings: Vec<String>,
     pub isa: OwnedTargetIsa,
+    options: Options,
 }
 
 pub enum Verdict {
@@ -51,12 +52,16 @@ pub struct Mismatch {
 }
 
 impl Configuration {
-    pub fn new(cpu: &str, extra: &[String]) -> Result<Configuration> {
+    pub fn new(cpu: &str, extra: &[String], options: Options) -> Result<Configuration> {
         let settings = [&SETTINGS.map(String::from), extra].concat();
         Ok(Configuration {
             isa: jit::isa(&Setup::default().on_cpu(cpu).with(&settings))?,
             cpu: cpu.to_owned(),
             settings,
+            options: Options {
+                verify: true,
+                ..options
+            },
         })
     }
 
@@ -125,10 +130,7 @@ impl Configuration {
 
     /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
     fn load_checked(&self, program: &Program) -> Result<Jit> {
-        let options = Options {
-            verify: true,
-            ..Options::default()
-        };
+        let options = self.options.clone();
         let (backend, compiler) = (Backend::new(options.clone()), Compiler::gantry(options));
         let name = |index: usize| program.functions[index].name.to_string();
         Jit::with(

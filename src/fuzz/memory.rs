@@ -19,6 +19,17 @@ pub struct Location {
     address: Value,
     flags: MemFlagsData,
     offset: i32,
+    big_endian: bool,
+}
+
+impl Location {
+    /// The interpreter reverses the lanes of a big-endian vector too, so it is no oracle there.
+    fn flags_for(&self, ty: Type) -> MemFlagsData {
+        match self.big_endian && !ty.is_vector() {
+            true => self.flags.with_endianness(Endianness::Big),
+            false => self.flags,
+        }
+    }
 }
 
 impl Generator<'_> {
@@ -40,9 +51,6 @@ impl Generator<'_> {
     /// Somewhere with room for 16 bytes, in one of the shapes that address modes match.
     pub fn location(&mut self) -> Location {
         let mut flags = MemFlagsData::new();
-        if self.menu.big_endian && one_in(self.out.rng, 4) {
-            flags.set_endianness(Endianness::Big);
-        }
         let style = self.out.rng.u32(..12);
         let index_type = pick(self.out.rng, &INTEGERS[..4]);
         let index = (style >= 6).then(|| self.out.operand(index_type));
@@ -80,6 +88,7 @@ impl Generator<'_> {
             address,
             flags: flags.with_trap_code(code),
             offset,
+            big_endian: self.menu.big_endian && one_in(self.out.rng, 4),
         }
     }
 
@@ -107,10 +116,16 @@ impl Generator<'_> {
     }
 
     pub fn load_by(&mut self, opcode: Opcode, at: &Location, ctrl: Type) -> Value {
+        let ty = opcode.constraints().result_type(0, ctrl);
         let data = InstructionData::Load {
             opcode,
             arg: at.address,
-            flags: self.out.func.dfg.mem_flags.insert_unchecked(at.flags),
+            flags: self
+                .out
+                .func
+                .dfg
+                .mem_flags
+                .insert_unchecked(at.flags_for(ty)),
             offset: at.offset.into(),
         };
         let load = self.out.build(data, ctrl);
@@ -118,10 +133,11 @@ impl Generator<'_> {
     }
 
     pub fn store(&mut self, at: &Location, value: Value) {
+        let flags = at.flags_for(self.out.type_of(value));
         self.out
             .cursor()
             .ins()
-            .store(at.flags, value, at.address, at.offset);
+            .store(flags, value, at.address, at.offset);
     }
 
     pub fn store_any(&mut self) {
@@ -131,7 +147,7 @@ impl Generator<'_> {
             self.out
                 .cursor()
                 .ins()
-                .istore16(at.flags, value, at.address, at.offset);
+                .istore16(at.flags_for(ty), value, at.address, at.offset);
         } else {
             self.store(&at, value);
         }

@@ -13,6 +13,8 @@ mod values;
 mod watchdog;
 mod writer;
 
+use crate::Options;
+use crate::cli::compiler::GantryArgs;
 use crate::cli::parallel::{Jobs, Progress};
 use crate::cli::source::{self, Source};
 use crate::cli::{Usage, setup, status};
@@ -66,6 +68,8 @@ pub struct Args {
     print: bool,
     #[command(flatten)]
     jobs: Jobs,
+    #[command(flatten)]
+    gantry: GantryArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -128,7 +132,8 @@ impl Fuzzer {
     fn new(args: &Args) -> Result<Fuzzer> {
         let mut cpus = args.cpu.clone();
         if cpus.is_empty() {
-            let runs_here = |level: &&str| Configuration::new(level, &[]).is_ok();
+            let runs_here =
+                |level: &&str| Configuration::new(level, &[], Options::default()).is_ok();
             cpus.extend(
                 setup::LEVELS
                     .into_iter()
@@ -142,7 +147,7 @@ impl Fuzzer {
         for cpu in &cpus {
             for level in ["opt_level=none", "opt_level=speed"] {
                 let settings = [&[level.to_owned()], &args.set[..]].concat();
-                let configuration = Configuration::new(cpu, &settings);
+                let configuration = Configuration::new(cpu, &settings, args.gantry.options());
                 let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));
                 configurations.push((
                     configuration.map_err(|error| Usage(format!("{error:#}")))?,

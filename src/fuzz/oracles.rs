@@ -63,7 +63,7 @@ fn call<'a>(
     let mut inst = enter(state, func.layout.entry_block()?, args)?;
     for _ in 0..FUEL {
         let flow = match corrected(state, func, inst) {
-            Some(result) => ControlFlow::Assign(smallvec::smallvec![result]),
+            Some(results) => ControlFlow::Assign(results.into()),
             None => step(state, DfgInstructionContext::new(inst, &func.dfg)).ok()?,
         };
         let results = match flow {
@@ -90,16 +90,22 @@ fn call<'a>(
     None
 }
 
-/// The result of an instruction that the interpreter gets wrong.
-fn corrected(state: &InterpreterState, func: &Function, inst: Inst) -> Option<DataValue> {
+/// The results of an instruction that the interpreter gets wrong.
+fn corrected(state: &InterpreterState, func: &Function, inst: Inst) -> Option<Vec<DataValue>> {
     let ty = func.dfg.value_type(*func.dfg.inst_results(inst).first()?);
     let last = *func.dfg.inst_args(inst).last()?;
     let operand = || bits_of(state.current_frame().get(last));
     match func.dfg.insts[inst].opcode() {
         // It loses the bits of an i128 that becomes a vector.
-        Opcode::Bitcast => Some(data_value(ty, operand())),
+        Opcode::Bitcast => Some(vec![data_value(ty, operand())]),
+        // It splits everything at bit 64.
+        Opcode::Isplit => Some(
+            [0, ty.bits()]
+                .map(|at| data_value(ty, operand() >> at))
+                .into(),
+        ),
         // It traps on `MIN % -1`.
-        Opcode::Srem if operand() == low_bits(ty.bits()) => Some(data_value(ty, 0)),
+        Opcode::Srem if operand() == low_bits(ty.bits()) => Some(vec![data_value(ty, 0)]),
         _ => None,
     }
 }

@@ -8,7 +8,10 @@ use crate::types::Type;
 impl Rewriter<'_, '_> {
     pub fn flags_at_hand(&self, flags: Value) -> bool {
         let node = self.graph.node(flags);
-        let one_instruction = matches!(node.op, Op::Cmp | Op::Test | Op::Ucomis | Op::Bt);
+        let one_instruction = matches!(
+            node.op,
+            Op::Cmp | Op::Test | Op::AddFlags | Op::Ucomis | Op::Bt
+        );
         // In a loop, two invariant operands would occupy more registers than their result.
         let light = !self.is_outside_loop(flags) || self.is_constant(node.args[1]);
         self.is_local(flags) || (one_instruction && light)

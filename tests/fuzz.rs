@@ -1,0 +1,61 @@
+//! `gantry fuzz`.
+
+use crate::support::{Run, Scratch, gantry};
+
+tests![
+    a_seeded_run_finds_no_mismatch,
+    a_seed_always_gives_the_same_program,
+    a_generated_program_is_a_filetest,
+    a_mismatch_is_shrunk_to_a_failing_filetest,
+];
+
+fn a_seeded_run_finds_no_mismatch() {
+    let scratch = Scratch::new();
+    let mut command = gantry();
+    command.args(["fuzz", "--count", "200", "filetests", "--out"]);
+    let report = command.arg(scratch.path("found")).succeeds();
+    assert!(report.starts_with("200 functions, 0 mismatches, "), "{report}");
+}
+
+fn print(seed: &str) -> String {
+    gantry().args(["fuzz", "--print", "--seed", seed]).succeeds()
+}
+
+fn a_seed_always_gives_the_same_program() {
+    assert_eq!(print("7"), print("7"));
+    assert_ne!(print("7"), print("8"));
+}
+
+fn a_generated_program_is_a_filetest() {
+    let scratch = Scratch::new();
+    let file = scratch.write("program.clif", print("7"));
+    let object = scratch.path("program.o");
+    gantry().arg("compile").arg(file).arg("-o").arg(&object).succeeds();
+    assert!(object.exists());
+}
+
+/// Regrouping changes results on purpose, which makes it a fault that can be switched on.
+fn a_mismatch_is_shrunk_to_a_failing_filetest() {
+    let scratch = Scratch::new();
+    let material = scratch.write(
+        "material.clif",
+        "function %scale_twice(f32) -> f32 {
+        block0(v0: f32):
+            v1 = f32const 0x1.234566p3
+            v2 = f32const 0x1.9abcdep-2
+            v3 = fmul v0, v1
+            v4 = fmul v3, v2
+            return v4
+        }",
+    );
+    let mut command = gantry();
+    command.args(["fuzz", "--count", "4", "--cpu", "x86-64", "--reassociate-floats"]);
+    let ran = command.arg(material).arg("--out").arg(scratch.path("found")).run();
+    assert_eq!(ran.status, Some(1), "{}", ran.stdout);
+
+    let written = ran.stdout.split(':').next().unwrap();
+    let text = std::fs::read_to_string(written).unwrap();
+    assert!(text.matches("fmul").count() == 2, "{text}");
+    gantry().args(["run", written]).succeeds();
+    assert_eq!(gantry().args(["run", written, "--reassociate-floats"]).run().status, Some(1));
+}
