@@ -5,12 +5,11 @@ use crate::dag::{self, Graph};
 use crate::emit::code::Code;
 use crate::job::Job;
 use crate::machine::{self, verify};
-use crate::rules::{Firing, Phase, Rewriter, RuleId};
+use crate::rules::{self, Firing, Phase, Rewriter, RuleId};
 use crate::{emit, finish};
 use crate::{regalloc, schedule, select};
 use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::verifier::VerifierErrors;
-use cranelift_codegen::{CodegenError, CodegenResult, ir};
+use cranelift_codegen::{CodegenError, CodegenResult};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
@@ -50,8 +49,11 @@ pub fn compile(
     let mut graph = dag::build(job, domtree)?;
     driver.after_graph("build", &graph)?;
     let mut facts = Facts::default();
-    for &(name, phase, sweeps) in GRAPH_PASSES {
-        driver.rewrite(&mut graph, &mut facts, phase, sweeps)?;
+    for (name, phase, pass) in GRAPH_PASSES {
+        let observer = driver.observer.as_deref_mut();
+        pass(&mut Rewriter::new(
+            &mut graph, &mut facts, job, phase, observer,
+        ))?;
         driver.after_graph(name, &graph)?;
     }
 
@@ -70,13 +72,29 @@ pub fn compile(
     Ok(code)
 }
 
-/// Each with the most sweeps that it makes when optimising. A second one sees the use
-/// counts that the first left.
-const GRAPH_PASSES: &[(&str, Phase, usize)] = &[
-    ("combine", Phase::Combine, 2),
-    ("lower", Phase::Lower, 2),
-    ("choose", Phase::Choose, 1),
+type GraphPass = fn(&mut Rewriter) -> CodegenResult<()>;
+
+const GRAPH_PASSES: [(&str, Phase, GraphPass); 3] = [
+    ("combine", Phase::Combine, combine),
+    ("lower", Phase::Lower, lower),
+    ("choose", Phase::Choose, choose),
 ];
+
+fn combine(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    if rewriter.job.optimizes() {
+        rules::prune_lanes(rewriter.graph);
+    }
+    rewriter.settle()
+}
+
+fn lower(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    rewriter.settle()
+}
+
+fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    rewriter.graph.prune_params();
+    rewriter.sweep_down()
+}
 
 struct Driver<'a, 'o> {
     job: Job<'a>,
@@ -85,27 +103,6 @@ struct Driver<'a, 'o> {
 }
 
 impl Driver<'_, '_> {
-    fn rewrite(
-        &mut self,
-        graph: &mut Graph,
-        facts: &mut Facts,
-        phase: Phase,
-        sweeps: usize,
-    ) -> CodegenResult<()> {
-        let observer = self.observer.as_deref_mut();
-        let mut rewriter = Rewriter::new(graph, facts, self.job, phase, observer);
-        if phase == Phase::Choose {
-            rewriter.graph.prune_params();
-            return rewriter.sweep_down();
-        }
-        for _ in 0..if self.job.optimizes() { sweeps } else { 1 } {
-            if !rewriter.sweep_up()? {
-                break;
-            }
-        }
-        Ok(())
-    }
-
     fn after_graph(&mut self, name: &'static str, graph: &Graph) -> CodegenResult<()> {
         self.after(name, Stage::Graph(graph), || dag::verify(graph))
     }
@@ -137,12 +134,8 @@ impl Driver<'_, '_> {
     }
 }
 
-/// A fault in Gantry itself, reported instead of wrong code.
+/// A fault in Gantry itself, reported instead of wrong code. Of Cranelift's errors, only
+/// this one shows its text to every embedder.
 pub fn internal_error(fault: impl Display) -> CodegenError {
-    let mut errors = VerifierErrors::new();
-    errors.report((
-        ir::entities::AnyEntity::Function,
-        format!("internal error in Gantry: {fault}"),
-    ));
-    CodegenError::Verifier(errors)
+    CodegenError::Unsupported(format!("internal error in Gantry: {fault}"))
 }

@@ -2,12 +2,12 @@
 
 use super::oracles::{interpret, run_natively};
 use super::program::{Input, Observation, Program};
-use crate::cli::compiler::{Compiler, catch_panic};
+use crate::Options;
+use crate::cli::compiler::{Compiler, GantryArgs, catch_panic};
 use crate::cli::jit::{self, Jit, Outcome};
 use crate::cli::setup::Setup;
 use crate::prove::Evaluator;
-use crate::{Backend, Options};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::FloatCC;
@@ -35,7 +35,7 @@ pub struct Configuration {
     pub cpu: String,
     pub settings: Vec<String>,
     pub isa: OwnedTargetIsa,
-    options: Options,
+    gantry: Compiler,
 }
 
 pub enum Verdict {
@@ -52,16 +52,16 @@ pub struct Mismatch {
 }
 
 impl Configuration {
-    pub fn new(cpu: &str, extra: &[String], options: Options) -> Result<Configuration> {
+    pub fn new(cpu: &str, extra: &[String], gantry: &GantryArgs) -> Result<Configuration> {
         let settings = [&SETTINGS.map(String::from), extra].concat();
         Ok(Configuration {
             isa: jit::isa(&Setup::default().on_cpu(cpu).with(&settings))?,
             cpu: cpu.to_owned(),
             settings,
-            options: Options {
+            gantry: gantry.compiler(Options {
                 verify: true,
-                ..options
-            },
+                ..gantry.options()
+            }),
         })
     }
 
@@ -130,28 +130,23 @@ impl Configuration {
 
     /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
     fn load_checked(&self, program: &Program) -> Result<Jit> {
-        let options = self.options.clone();
-        let (backend, compiler) = (Backend::new(options.clone()), Compiler::gantry(options));
         let name = |index: usize| program.functions[index].name.to_string();
         Jit::with(
-            &compiler,
+            &self.gantry,
             &self.isa,
             program.functions.clone(),
             name,
             |_, func| {
-                let mut context = Context::for_function(func);
                 let mut evaluator = EVALUATOR.take();
-                let (control, observer) = (&mut Default::default(), &mut evaluator);
-                let compile =
-                    || backend.compile_observed(&mut context, &*self.isa, control, Some(observer));
-                let compiled = catch_panic(compile);
+                let compiled =
+                    self.gantry
+                        .compile_observed(func, &*self.isa, &mut evaluator, |_| {});
                 let refutation = evaluator.refutations.drain(..).next();
                 EVALUATOR.set(evaluator);
-                if let Some(refutation) = refutation {
-                    bail!("a rewrite is wrong: {refutation}");
+                match refutation {
+                    Some(refutation) => bail!("a rewrite is wrong: {refutation}"),
+                    None => compiled.map(Some),
                 }
-                compiled?.map_err(|error| anyhow!("{error:?}"))?;
-                Ok(Some(context))
             },
         )
     }

@@ -13,7 +13,6 @@ mod values;
 mod watchdog;
 mod writer;
 
-use crate::Options;
 use crate::cli::compiler::GantryArgs;
 use crate::cli::parallel::{Jobs, Progress};
 use crate::cli::source::{self, Source};
@@ -132,8 +131,7 @@ impl Fuzzer {
     fn new(args: &Args) -> Result<Fuzzer> {
         let mut cpus = args.cpu.clone();
         if cpus.is_empty() {
-            let runs_here =
-                |level: &&str| Configuration::new(level, &[], Options::default()).is_ok();
+            let runs_here = |level: &&str| Configuration::new(level, &[], &args.gantry).is_ok();
             cpus.extend(
                 setup::LEVELS
                     .into_iter()
@@ -147,7 +145,7 @@ impl Fuzzer {
         for cpu in &cpus {
             for level in ["opt_level=none", "opt_level=speed"] {
                 let settings = [&[level.to_owned()], &args.set[..]].concat();
-                let configuration = Configuration::new(cpu, &settings, args.gantry.options());
+                let configuration = Configuration::new(cpu, &settings, &args.gantry);
                 let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));
                 configurations.push((
                     configuration.map_err(|error| Usage(format!("{error:#}")))?,

@@ -13,6 +13,7 @@ mod sweep;
 mod types;
 mod vector;
 
+pub use shuffle::prune_lanes;
 pub use sweep::{Phase, Rewriter};
 
 use crate::dag::Value;

@@ -61,6 +61,14 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         }
     }
 
+    /// Applies the rules everywhere. A second sweep sees the use counts that the first left.
+    pub fn settle(&mut self) -> CodegenResult<()> {
+        if self.sweep_up()? && self.job.optimizes() {
+            self.sweep_up()?;
+        }
+        Ok(())
+    }
+
     /// Rewrites each node after its operands, and each result in turn. Returns whether
     /// anything changed.
     pub fn sweep_up(&mut self) -> CodegenResult<bool> {

@@ -17,7 +17,9 @@ impl Rewriter<'_, '_> {
         let complement = match first.op {
             // One order only, so that choices by the same pair share a constant.
             Op::Const => {
-                return second.op == Op::Const && first.imm == !second.imm && first.imm < second.imm;
+                return second.op == Op::Const
+                    && first.imm == !second.imm
+                    && first.imm < second.imm;
             }
             Op::Icmp => first.imm::<IntCC>().complement().pack(),
             Op::Fcmp => first.imm::<FloatCC>().complement().pack(),
