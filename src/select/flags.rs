@@ -51,8 +51,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn flags_user(&mut self, value: Value, node: &Node) -> CodegenResult<()> {
-        let [flags, if_true, if_false] = node.args;
-        let (cond, trap) = node.imm_pair::<Cond, Trap>();
+        let [flags, mut if_true, mut if_false] = node.args;
+        let (mut cond, trap) = node.imm_pair::<Cond, Trap>();
         let mut inst = match node.op {
             Op::Jcc => Inst::new(Kind::Branch, []),
             Op::TrapIf => Inst::new(Kind::TrapIf, []),
@@ -62,6 +62,10 @@ impl Selector<'_> {
                     Type::I8 | Type::I16 => Type::I32,
                     ty => ty,
                 };
+                // Two `cmov`s can test either of two flags, but not both.
+                if cond == Cond::FloatEq {
+                    (cond, if_true, if_false) = (Cond::FloatNe, if_false, if_true);
+                }
                 let (input, taken) = (self.reg(if_false)?, self.reg(if_true)?);
                 let output = self.define(value, node.ty);
                 let operands = [Operand::Modify { input, output }, Operand::Use(taken)];

@@ -144,19 +144,27 @@ impl Builder<'_> {
         Ok(self.results(try_call.call, ty, &mut index))
     }
 
-    /// The index is clamped by a `cmov`, so that not even a mispredicted path leaves the table.
+    /// A few cases are found by compares, which take any index.
     fn branch_table(&mut self, index: Value) {
         let targets = self.blocks.tables.remove(&self.place.block);
         let targets = targets.unwrap_or_default();
+        let index = match crate::machine::switch::ranges(&targets) {
+            Some(_) => index,
+            None => self.clamp(index, targets.len() - 1),
+        };
+        let table = self.graph.jump_tables.len() as u64;
+        self.graph.jump_tables.push(targets);
+        self.add(Node::new(Op::BrTable, Type::Void, &[index]).with(table));
+    }
+
+    /// A `cmov`, so that not even a mispredicted path leaves the table.
+    fn clamp(&mut self, index: Value, last: usize) -> Value {
         let ty = self.graph.ty(index);
-        let default = self.constant(ty, targets.len() as u128 - 1);
+        let default = self.constant(ty, last as u128);
         let inside = Node::new(Op::Icmp, Type::I8, &[index, default]).with(IntCC::UnsignedLessThan);
         let inside = self.add(inside);
         let clamped = self.op(Op::GuardedSelect, ty, &[inside, index, default]);
-        let clamped = self.resize(clamped, Type::I64, Op::Uextend);
-        let table = self.graph.jump_tables.len() as u64;
-        self.graph.jump_tables.push(targets);
-        self.add(Node::new(Op::BrTable, Type::Void, &[clamped]).with(table));
+        self.resize(clamped, Type::I64, Op::Uextend)
     }
 
     fn intrinsic(&mut self, inst: ir::Inst) -> CodegenResult<()> {
