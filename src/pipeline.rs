@@ -88,6 +88,7 @@ fn combine(rewriter: &mut Rewriter) -> CodegenResult<()> {
 }
 
 fn lower(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    rewriter.trim_block_arguments();
     rewriter.settle()
 }
 

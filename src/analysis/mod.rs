@@ -21,6 +21,8 @@ pub struct Facts {
     slots: SecondaryMap<Value, u32>,
     found: Vec<KnownBits>,
     pending: Vec<Value>,
+    /// What the shuffle search has answered and built.
+    pub shuffles: lanes::Memo,
 }
 
 impl Facts {

@@ -82,6 +82,17 @@ impl Graph {
         self.release(before);
     }
 
+    /// Changes what a parameter is passed on one of its [incoming](Graph::incoming) edges.
+    pub fn set_incoming(&mut self, param: Value, edge: usize, argument: Value) {
+        let pred = self.cfg[self.place(param).block].preds[edge];
+        if let Some(jump) = self.jumps[pred].expand() {
+            let slot = list_range(&self.node(jump)).start + self.node(param).imm as usize;
+            let before = std::mem::replace(&mut self.lists[slot], argument);
+            self.acquire(smallvec![argument]);
+            self.release(smallvec![self.resolve(before)]);
+        }
+    }
+
     fn acquire(&mut self, mut values: Stack) {
         while let Some(value) = values.pop() {
             if !self.is_live(value) {

@@ -18,33 +18,52 @@ struct Search {
     saved: u32,
     /// Whether to look into values that have several users.
     through_shared: bool,
+    entered_shared: bool,
     /// Each node that was looked into, and how much of `saved` stays if it is the source.
     subtrees: SmallVec<[(Value, u32); 16]>,
 }
 
 impl Rewriter<'_, '_> {
     pub fn as_byte_swap(&mut self, root: Value) -> Option<Value> {
-        let Node { op, ty, args, .. } = self.graph.node(root);
-        // Nearly every sum and `bor` ends the search here.
-        let merges = self.merging_op(op).is_some();
-        let hopeless =
-            merges && (self.is_constant(args[1]) || !self.are_disjoint(args[0], args[1]));
-        if !self.before_lowering() || !ty.in_gpr() || hopeless {
+        let ty = self.graph.ty(root);
+        if !self.before_lowering() || !ty.in_gpr() || !self.may_swap_bytes(root) {
             return None;
         }
-        [true, false].into_iter().find_map(|through_shared| {
+        for through_shared in [true, false] {
             let mut search = Search {
                 steps: MAX_STEPS,
                 saved: 0,
                 through_shared,
+                entered_shared: false,
                 subtrees: SmallVec::new(),
             };
             let origins = self.scalar_origins(root, true, &mut search);
-            let (swap, cost) = self.swap_for(ty, &origins)?;
-            let (source, _) = origins.into_iter().flatten().next()?;
-            let kept = search.subtrees.iter().find(|&&(value, _)| value == source);
-            (cost + kept.map_or(0, |&(_, size)| size) < search.saved).then_some(swap)
-        })
+            if let Some((swap, cost)) = self.swap_for(ty, &origins) {
+                let (source, _) = origins.into_iter().flatten().next()?;
+                let kept = search.subtrees.iter().find(|&&(value, _)| value == source);
+                return (cost + kept.map_or(0, |&(_, size)| size) < search.saved).then_some(swap);
+            }
+            if !search.entered_shared {
+                break;
+            }
+        }
+        None
+    }
+
+    /// A quick test, which nearly every sum and `bor` fails.
+    fn may_swap_bytes(&mut self, root: Value) -> bool {
+        use Op::*;
+        let node = self.graph.node(root);
+        let moves_bytes = |&part: &Value| match self.graph.op(part) {
+            Ishl | Ushr | Rotl => {
+                let count = self.graph.constant(self.graph.node(part).args[1]);
+                count.is_some_and(|count| count % 8 == 0)
+            }
+            op => matches!(op, Bor | Bxor | Iadd | Band | Bswap | Uextend | Ireduce),
+        };
+        self.merging_op(node.op).is_none()
+            || node.operands().iter().all(moves_bytes)
+                && self.are_disjoint(node.args[0], node.args[1])
     }
 
     fn scalar_origins(&mut self, value: Value, dies: bool, search: &mut Search) -> Origins {
@@ -59,6 +78,7 @@ impl Rewriter<'_, '_> {
             Some(_) => search.saved + u32::from(dies && node.op != Op::Ireduce),
             None => saved,
         };
+        search.entered_shared |= moved.is_some() && !dies;
         search.subtrees.push((value, search.saved - saved));
         let possible = self.may_be_set(value).to_le_bytes();
         let origins = moved.unwrap_or(from_fn(|i| Some((value, i))));

@@ -1,5 +1,6 @@
 //! The terms of the scalar rules in `isle/combine/` that are written in Rust.
 
+mod arguments;
 mod bytes;
 mod carries;
 mod classes;
