@@ -17,7 +17,6 @@ macro_rules! modules {
 }
 
 modules! {
-    #[cfg(cranelift_137)]
     command,
     conventions,
     examples,
@@ -30,7 +29,7 @@ modules! {
     opcodes,
     prove,
     shuffles,
-    target_isa,
+    #[cfg(cranelift_137)] target_isa,
 }
 
 fn main() -> std::process::ExitCode {
