@@ -49,7 +49,13 @@ impl Region {
         let passes = |value| computes(value) || graph.op(value) == Op::Load;
         let (old, new) = (walk(&old_top, &passes), walk(&new_tops, &passes));
         let is_load = |value: &Value| graph.op(*value) == Op::Load;
-        let is_shared = |value| old.contains(&value) && new.contains(&value);
+        let old_near = walk(&old_top, &|value| passes(value) && !new.contains(&value));
+        // The new side may compute from the old one's operands what an operand had computed too.
+        let is_reused = |value| {
+            let is_near = |value| old_near.contains(&value) || graph.op(value) == Op::Const;
+            computes(value) && !is_near(value) && graph.operands(value).all(is_near)
+        };
+        let is_shared = |value| old.contains(&value) && new.contains(&value) && !is_reused(value);
 
         let near = walk(&new_tops, &|value| passes(value) && !is_shared(value));
         let new_loads: Vec<_> = near

@@ -164,6 +164,7 @@ impl Script<'_> {
         format!("({function} {all})")
     }
 
+    /// A function of which nothing is known but that it commutes, and what it makes of 0 and ±1.
     fn arbitrary(
         &mut self,
         primitive: Primitive,
@@ -181,7 +182,16 @@ impl Script<'_> {
             let sorted = [(a, b), (b, a)].map(|(x, y)| format!("(ite (bvult {a} {b}) {x} {y})"));
             names.splice(..2, sorted);
         }
-        format!("({name} {})", names.join(" "))
+        let call = format!("({name} {})", names.join(" "));
+        let [zero, one] = [0, 1].map(|number| format!("(_ bv{number} {width})"));
+        match (primitive, &names[..]) {
+            (Udiv, [a, b]) => format!("(ite (= {b} {one}) {a} {call})"),
+            (Mul, [a, b]) => format!(
+                "(ite (= {a} {zero}) {a} (ite (= {a} {one}) {b} \
+                 (ite (= (bvnot {b}) {zero}) (bvneg {a}) {call})))"
+            ),
+            _ => call,
+        }
     }
 }
 
