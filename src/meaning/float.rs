@@ -68,17 +68,35 @@ impl Bits<'_> {
         self.fadd(other.fneg())
     }
 
+    /// Operands with the same product and quotient, of which only the first has a sign.
+    /// A rule that moves a negation then leaves a solver no arithmetic to look into.
+    fn with_one_sign(self, other: Self) -> [Self; 2] {
+        [
+            self.with_sign(self.sign() ^ other.sign()),
+            other.with_sign(self.sized(1, 0)),
+        ]
+    }
+
+    /// The same for a product, with the lesser magnitude first.
+    fn factors(self, other: Self) -> [Self; 2] {
+        let (a, b) = (self.magnitude(), other.magnitude());
+        a.umin(b)
+            .below(self.sign())
+            .with_one_sign(a.umax(b).below(other.sign()))
+    }
+
     pub fn fmul(self, other: Self) -> Self {
-        Bits::arithmetic(Primitive::Fmul, self.width(), &[self, other])
+        Bits::arithmetic(Primitive::Fmul, self.width(), &self.factors(other))
     }
 
     pub fn fdiv(self, other: Self) -> Self {
-        Bits::arithmetic(Primitive::Fdiv, self.width(), &[self, other])
+        Bits::arithmetic(Primitive::Fdiv, self.width(), &self.with_one_sign(other))
     }
 
     /// `self * factor + addend`, rounded once.
     pub fn fma(self, factor: Self, addend: Self) -> Self {
-        Bits::arithmetic(Primitive::Fma, self.width(), &[self, factor, addend])
+        let [a, b] = self.factors(factor);
+        Bits::arithmetic(Primitive::Fma, self.width(), &[a, b, addend])
     }
 
     pub fn sqrt(self) -> Self {

@@ -53,6 +53,9 @@ impl Claim {
     ) -> Result<Claim, Unstated> {
         let terms = Terms::default();
         let mut translator = Translator::new(graph, firing, region, &terms, trusts_facts);
+        if trusts_facts {
+            translator.assume_earlier_checks();
+        }
         let before = translator.old_side()?;
         let free = translator.free_bits(&before)?;
         let after = translator.side(firing.effects, firing.replacement)?;

@@ -177,7 +177,7 @@ impl Script<'_> {
         if !self.functions.contains(&declaration) {
             self.functions.push(declaration);
         }
-        if matches!(primitive, Mul | Fadd | Fmul | Fma) {
+        if matches!(primitive, Mul | Fadd) {
             let [a, b] = [&names[0], &names[1]];
             let sorted = [(a, b), (b, a)].map(|(x, y)| format!("(ite (bvult {a} {b}) {x} {y})"));
             names.splice(..2, sorted);

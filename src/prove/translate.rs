@@ -101,15 +101,35 @@ impl<'a> Translator<'a> {
 
     fn result_of_effect(&mut self, value: Value) -> Result<Bits<'a>, Unstated> {
         let effect = self.effect(value)?;
+        self.assume_passed(value, &effect);
+        effect.value.ok_or_else(|| format!("{value} has no value"))
+    }
+
+    /// An effect on every path to the rewritten node did not trap.
+    fn assume_passed(&mut self, value: Value, effect: &Effect<'a>) {
         let (here, root) = (self.graph.place(value), self.graph.place(self.firing.root));
-        let has_run =
-            here.position < root.position && self.graph.cfg.dominates(here.block, root.block);
-        if has_run {
-            for (traps, _) in effect.traps {
+        if here.position < root.position && self.graph.cfg.dominates(here.block, root.block) {
+            for &(traps, _) in &effect.traps {
                 self.assumed = self.assumed & !traps;
             }
         }
-        effect.value.ok_or_else(|| format!("{value} has no value"))
+    }
+
+    /// Takes in the earlier checks of the rewritten effect's own operands.
+    pub fn assume_earlier_checks(&mut self) {
+        let (graph, root) = (self.graph, self.graph.node(self.firing.root));
+        if !root.op.info().effect {
+            return;
+        }
+        for earlier in graph.effects() {
+            if graph
+                .operands(earlier)
+                .all(|operand| root.operands().contains(&operand))
+                && let Ok(effect) = self.effect(earlier)
+            {
+                self.assume_passed(earlier, &effect);
+            }
+        }
     }
 
     fn input(&mut self, value: Value) -> Bits<'a> {

@@ -71,10 +71,7 @@ impl Arena {
     fn apply(&mut self, primitive: Primitive, width: u32, args: &[Id]) -> Id {
         use Primitive::*;
         let mut args = SmallVec::from_slice(args);
-        if matches!(
-            primitive,
-            Add | Mul | And | Or | Xor | Eq | Fadd | Fmul | Fma
-        ) {
+        if matches!(primitive, Add | Mul | And | Or | Xor | Eq | Fadd) {
             args[..2].sort_by_key(|&arg| (self.number(arg).is_some(), arg));
         }
         let kind = Kind::Apply(primitive, args);
