@@ -136,13 +136,23 @@ impl<'a> Translator<'a> {
         let (graph, ty) = (self.graph, self.graph.ty(value));
         let mut bits = self.terms.variable(meaning::width_of(ty), ty);
         if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
-            let (known, width) = (facts.known_bits(graph, value), ty.lane_bits());
-            let needed = width + 1 - facts.sign_bits(graph, value, width);
-            let extended =
-                |x: Bits<'a>| Bits::join(ty.lanes(), |i| x.lane(width, i).low(needed).sext(width));
+            let widths = [8, 16, 32, 64, 128].into_iter();
+            let widths = widths.filter(|&width| ty.is_vector() || width == ty.bits());
+            let signs: Vec<_> = widths
+                .map(|width| (width, facts.sign_bits(graph, value, width)))
+                .collect();
+            let extended = |x: Bits<'a>, &(width, signs): &(u32, u32)| {
+                Bits::join(ty.bits() / width, |i| {
+                    x.lane(width, i).low(width + 1 - signs).sext(width)
+                })
+            };
             // Shaping the input, rather than only assuming, lets random values meet the facts.
-            bits = extended(bits) & bits.like(!known.zeros) | bits.like(known.ones);
-            self.assumed = self.assumed & bits.equals(extended(bits));
+            let known = facts.known_bits(graph, value);
+            bits =
+                signs.iter().fold(bits, extended) & bits.like(!known.zeros) | bits.like(known.ones);
+            for fact in &signs {
+                self.assumed = self.assumed & bits.equals(extended(bits, fact));
+            }
             if ty.is_int() && !ty.is_vector() && facts.is_nonzero(graph, value) {
                 self.assumed = self.assumed & !bits.is_zero();
             }
