@@ -15,7 +15,9 @@ use cranelift_module::{Module, default_libcall_names};
 use fastrand::Rng;
 use libtest_mimic::Trial;
 use model::Val;
-use std::sync::LazyLock;
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{LazyLock, Once};
 
 const INPUTS_PER_CASE: usize = 48;
 
@@ -72,16 +74,30 @@ fn refusals_are_clear() {
         let mut context = Context::for_function(case.func.clone());
         let error = gantry_x64::compile(&mut context, &*isa).err().map(|error| error.inner);
         assert!(matches!(error, Some(CodegenError::Unsupported(_))), "{}: {error:?}", case.describe());
-        if !changes_lane_count(case) {
-            let mut context = Context::for_function(case.func.clone());
-            let by_stock = context.compile(&*isa, &mut ControlPlane::default());
-            assert!(by_stock.is_err(), "Cranelift compiles {}", case.describe());
-        }
+        let stock_does_better = !changes_lane_count(case) && stock_compiles(case, &isa);
+        assert!(!stock_does_better, "Cranelift compiles {}", case.describe());
     }
 }
 
+fn stock_compiles(case: &Case, isa: &OwnedTargetIsa) -> bool {
+    // Cranelift's own backend panics on some of what it lacks, which need not be printed.
+    thread_local!(static EXPECTS_PANIC: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |info| if !EXPECTS_PANIC.get() { print(info) }));
+    });
+    let mut context = Context::for_function(case.func.clone());
+    let compile = || context.compile(&**isa, &mut ControlPlane::default()).is_ok();
+    EXPECTS_PANIC.set(true);
+    let compiled = panic::catch_unwind(AssertUnwindSafe(compile));
+    EXPECTS_PANIC.set(false);
+    compiled.unwrap_or(false)
+}
+
 fn results_match_the_model(level: usize) {
-    let builder = JITBuilder::with_isa(isa_for(level), default_libcall_names());
+    let mut builder = JITBuilder::with_isa(isa_for(level), default_libcall_names());
+    builder.symbols(c_library());
     let mut module = gantry_x64::wrap(JITModule::new(builder));
     let mut faults = Vec::new();
     let mut compiled = Vec::new();
@@ -101,6 +117,23 @@ fn results_match_the_model(level: usize) {
         faults.extend((0..INPUTS_PER_CASE).find_map(|_| mismatch(case, code, &mut rng)));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// What scalar rounding and `fma` call on a CPU without the instructions.
+fn c_library() -> impl Iterator<Item = (&'static str, *const u8)> {
+    macro_rules! functions {
+        ($ty:ty: $($name:literal = $method:ident($($more:ident),*)),*) => {[$({
+            extern "C" fn function(x: $ty $(, $more: $ty)*) -> $ty {
+                x.$method($($more),*)
+            }
+            ($name, function as *const u8)
+        }),*]};
+    }
+    let singles = functions!(f32: "ceilf" = ceil(), "floorf" = floor(), "truncf" = trunc(),
+        "nearbyintf" = round_ties_even(), "fmaf" = mul_add(y, z));
+    let doubles = functions!(f64: "ceil" = ceil(), "floor" = floor(), "trunc" = trunc(),
+        "nearbyint" = round_ties_even(), "fma" = mul_add(y, z));
+    singles.into_iter().chain(doubles)
 }
 
 type Compiled = extern "C" fn(&mut [u128; 5]);
