@@ -2,6 +2,7 @@
 
 use super::{Bits, Flags, Inputs, Meaning};
 use crate::dag::Op;
+use crate::types::Type;
 
 pub fn meaning(op: Op) -> Option<Meaning> {
     Some(match op {
@@ -34,17 +35,9 @@ pub fn meaning(op: Op) -> Option<Meaning> {
         Op::Pmovmskb => |n| top_bits(n, 8),
         Op::Movmskps => |n| top_bits(n, 32),
         Op::Movmskpd => |n| top_bits(n, 64),
-        Op::Ptest => |n| {
-            let (a, b, clear) = (n.vector(0), n.vector(1), n.constant(1, 0));
-            let flags = Flags {
-                zero: (a & b).is_zero(),
-                carry: (!a & b).is_zero(),
-                parity: clear,
-                sign: clear,
-                overflow: clear,
-            };
-            flags.pack()
-        },
+        Op::Ptest => |n| test_bits(n, u128::MAX),
+        Op::Vtestps => |n| test_bits(n, Type::I32X4.splat(1 << 31)),
+        Op::Vtestpd => |n| test_bits(n, Type::I64X2.splat(1 << 63)),
 
         Op::Cvtdq2pd => |n| n.each_lane(|i| n.register(0, 64).lane(32, i).int_to_float(true, 64)),
         Op::Cvttpd2dq => {
@@ -81,7 +74,7 @@ fn dot_words<'a>(a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
     product(0) + product(1)
 }
 
-pub fn dot_bytes<'a>(unsigned: Bits<'a>, signed: Bits<'a>) -> Bits<'a> {
+fn dot_bytes<'a>(unsigned: Bits<'a>, signed: Bits<'a>) -> Bits<'a> {
     let product = |i| signed.lane(8, i).sext(16) * unsigned.lane(8, i).zext(16);
     (product(0).sext(17) + product(1).sext(17)).saturate_signed(16)
 }
@@ -89,4 +82,16 @@ pub fn dot_bytes<'a>(unsigned: Bits<'a>, signed: Bits<'a>) -> Bits<'a> {
 fn top_bits<'a>(n: &Inputs<'a>, lane_bits: u32) -> Bits<'a> {
     let vector = n.vector(0);
     Bits::join(128 / lane_bits, |i| vector.lane(lane_bits, i).sign()).zext(n.width())
+}
+
+fn test_bits<'a>(n: &Inputs<'a>, tested: u128) -> Bits<'a> {
+    let (a, b) = (n.vector(0), n.vector(1) & n.constant(128, tested));
+    let flags = Flags {
+        carry: (!a & b).is_zero(),
+        zero: (a & b).is_zero(),
+        parity: n.constant(1, 0),
+        sign: n.constant(1, 0),
+        overflow: n.constant(1, 0),
+    };
+    flags.pack()
 }

@@ -65,14 +65,50 @@ impl Rewriter<'_, '_> {
         }
     }
 
+    /// One operand of each of these nodes, as a vector.
+    fn gather_operand(&mut self, ty: Type, nodes: &[Value], slot: usize, depth: u32) -> Option<Value> {
+        let operands: Lanes = nodes.iter().map(|&v| self.graph.node(v).args[slot]).collect();
+        self.gather(ty, &operands, depth)
+    }
+
+    /// Whether these are one operation with one immediate, and have no other users.
+    fn are_all(&self, op: Op, values: &[Value]) -> bool {
+        let imm = self.graph.node(values[0]).imm;
+        let alike = |&v: &Value| self.graph.op(v) == op && self.graph.node(v).imm == imm;
+        values.iter().all(|value| alike(value) && self.one_use(*value))
+    }
+
+    /// The mask of these scalar compares.
+    fn gather_compares(&mut self, ty: Type, compares: &[Value], depth: u32) -> Option<Value> {
+        let first = self.graph.node(compares[0]);
+        let of_lanes = |&v: &Value| self.graph.ty(self.graph.node(v).args[0]) == ty.lane();
+        if !self.are_all(Op::Icmp, compares) || !compares.iter().all(of_lanes) {
+            return None;
+        }
+        let a = self.gather_operand(ty, compares, 0, depth)?;
+        let b = self.gather_operand(ty, compares, 1, depth)?;
+        Some(self.add(Node::new(Op::Icmp, ty, &[a, b]).with(first.imm)))
+    }
+
+    fn gather_selects(&mut self, ty: Type, selects: &[Value], depth: u32) -> Option<Value> {
+        let conditions: Lanes = selects.iter().map(|&v| self.graph.node(v).args[0]).collect();
+        let mask = self.gather_compares(ty, &conditions, depth)?;
+        let a = self.gather_operand(ty, selects, 1, depth)?;
+        let b = self.gather_operand(ty, selects, 2, depth)?;
+        Some(self.add(Node::new(Op::Bitselect, ty, &[mask, a, b])))
+    }
+
     /// A lane without the others' operation has it with the operand that changes nothing.
     fn gather_operation(&mut self, ty: Type, lanes: &[Value], depth: u32) -> Option<Value> {
+        if self.are_all(Op::Select, lanes) {
+            return self.gather_selects(ty, lanes, depth);
+        }
         let describe = |&lane: &Value| {
             let op = self.graph.op(lane);
             let (vector_op, neutral) = match op {
-                Op::Iadd | Op::Isub | Op::Bor | Op::Bxor => (op, 0),
+                Op::Iadd | Op::Isub | Op::Bor | Op::Bxor | Op::Umax => (op, 0),
                 Op::Imul => (op, 1),
-                Op::Band => (op, u64::MAX),
+                Op::Band | Op::Umin => (op, u64::MAX),
                 Op::Ishl => (Op::Psllv, 0),
                 Op::Ushr => (Op::Psrlv, 0),
                 Op::Sshr => (Op::Psrav, 0),
@@ -210,10 +246,38 @@ impl Rewriter<'_, '_> {
         if !pending.is_empty() || seen != low_bits(lanes.lanes()) {
             return None;
         }
-        Some(self.add(match logic {
+        Some(self.reduced(logic, lanes, vector))
+    }
+
+    pub fn compare_of_all_lanes(&mut self, logic: Op, root: Value) -> Option<Value> {
+        let mut pending: Lanes = smallvec![root];
+        let mut compares = SmallVec::<[(Node, Value); 16]>::new();
+        for _ in 0..MAX_TREE_NODES {
+            let Some(value) = pending.pop() else { break };
+            let node = self.graph.node(value);
+            match node.op {
+                op if op == logic => pending.extend_from_slice(node.operands()),
+                Op::Icmp if self.graph.op(node.args[0]) == Op::Extractlane => {
+                    compares.push((self.graph.node(node.args[0]), value));
+                }
+                _ => return None,
+            }
+        }
+        let ty = compares.first()?.0.ty.vector()?;
+        if !pending.is_empty() || compares.len() != ty.lanes() as usize {
+            return None;
+        }
+        compares.sort_by_key(|(extract, _)| extract.imm);
+        let compares: Lanes = compares.into_iter().map(|(_, compare)| compare).collect();
+        let mask = self.gather_compares(ty, &compares, 1)?;
+        Some(self.reduced(logic, ty, mask))
+    }
+
+    fn reduced(&mut self, logic: Op, lanes: Type, vector: Value) -> Value {
+        self.add(match logic {
             Op::Bor => Node::new(Op::VanyTrue, Type::I8, &[vector]),
             _ => Node::new(Op::VallTrue, Type::I8, &[vector]).with(lanes),
-        }))
+        })
     }
 
     fn is_truth(&mut self, value: Value) -> bool {

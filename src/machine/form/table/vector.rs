@@ -81,6 +81,8 @@ forms! {
     Movmskps: _ => VEX_Vmovmskps_r32_xmm Movmskps_r32_xmm;
     Movmskpd: _ => VEX_Vmovmskpd_r32_xmm Movmskpd_r32_xmm;
     Ptest: _ => VEX_Vptest_xmm_xmmm128 Ptest_xmm_xmmm128;
+    Vtestps: _ => VEX_Vtestps_xmm_xmmm128;
+    Vtestpd: _ => VEX_Vtestpd_xmm_xmmm128;
 
     // Lowering leaves these only with a constant count.
     Ishl: I16X8 => VEX_Vpsllw_xmm_xmm_imm8 Psllw_xmm_imm8;
