@@ -5,8 +5,8 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::instructions::{InstructionFormat, ResolvedConstraint};
 use cranelift_codegen::ir::{
-    AbiParam, ConstantData, Endianness, Function, Inst, InstBuilder, MemFlagsData, Opcode, TrapCode,
-    Type, types,
+    AbiParam, ConstantData, Endianness, Function, Inst, InstBuilder, MemFlagsData, Opcode,
+    TrapCode, Type, types,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::{settings, verify_function};
@@ -36,7 +36,10 @@ impl Case {
 pub fn all() -> Vec<Case> {
     let flags = settings::Flags::new(settings::builder());
     let mut cases = Vec::new();
-    for &opcode in Opcode::all().iter().filter(|&&opcode| only_computes(opcode)) {
+    for &opcode in Opcode::all()
+        .iter()
+        .filter(|&&opcode| only_computes(opcode))
+    {
         let constraints = opcode.constraints();
         let controls = match constraints.ctrl_typeset() {
             Some(set) => all_types().filter(|&ty| set.contains(ty)).collect(),
@@ -56,7 +59,10 @@ pub fn all() -> Vec<Case> {
 fn only_computes(opcode: Opcode) -> bool {
     let constraints = opcode.constraints();
     // `extract_vector` takes only dynamic vectors, which have no size.
-    let others = opcode.can_load() || opcode.can_store() || opcode.is_call() || opcode == Opcode::ExtractVector;
+    let others = opcode.can_load()
+        || opcode.can_store()
+        || opcode.is_call()
+        || opcode == Opcode::ExtractVector;
     constraints.num_fixed_results() > 0 && constraints.num_fixed_value_arguments() > 0 && !others
 }
 
@@ -104,23 +110,37 @@ fn build(opcode: Opcode, control: Type, args: &[Type], variant: usize) -> Option
         (InstructionFormat::Binary, 0) => at.ins().Binary(opcode, control, v[0], v[1]),
         (InstructionFormat::Ternary, 0) => at.ins().Ternary(opcode, control, v[0], v[1], v[2]),
         (InstructionFormat::IntAddTrap, 0) => {
-            at.ins().IntAddTrap(opcode, control, TrapCode::INTEGER_OVERFLOW, v[0], v[1])
+            at.ins()
+                .IntAddTrap(opcode, control, TrapCode::INTEGER_OVERFLOW, v[0], v[1])
         }
         (InstructionFormat::Shuffle, 0) => {
-            let picks = at.func.dfg.immediates.push(ConstantData::from(&extras.picks[..]));
+            let picks = at
+                .func
+                .dfg
+                .immediates
+                .push(ConstantData::from(&extras.picks[..]));
             at.ins().Shuffle(opcode, control, picks, v[0], v[1])
         }
         (InstructionFormat::IntCompare, _) => {
-            at.ins().IntCompare(opcode, control, *IntCC::all().get(variant)?, v[0], v[1])
+            at.ins()
+                .IntCompare(opcode, control, *IntCC::all().get(variant)?, v[0], v[1])
         }
         (InstructionFormat::FloatCompare, _) => {
-            at.ins().FloatCompare(opcode, control, *FloatCC::all().get(variant)?, v[0], v[1])
+            at.ins()
+                .FloatCompare(opcode, control, *FloatCC::all().get(variant)?, v[0], v[1])
         }
         (InstructionFormat::BinaryImm8, _) => at.ins().BinaryImm8(opcode, control, lane?, v[0]),
-        (InstructionFormat::TernaryImm8, _) => at.ins().TernaryImm8(opcode, control, lane?, v[0], v[1]),
+        (InstructionFormat::TernaryImm8, _) => {
+            at.ins().TernaryImm8(opcode, control, lane?, v[0], v[1])
+        }
         (InstructionFormat::LoadNoOffset, _) if control.bits() == args[0].bits() => {
             let order = *[Endianness::Little, Endianness::Big].get(variant)?;
-            let flags = at.func.dfg.mem_flags.insert(plain.with_endianness(order)).unwrap();
+            let flags = at
+                .func
+                .dfg
+                .mem_flags
+                .insert(plain.with_endianness(order))
+                .unwrap();
             at.ins().LoadNoOffset(opcode, control, flags, v[0])
         }
         (InstructionFormat::LoadNoOffset, _) | (_, 1..) => return None,
@@ -133,7 +153,10 @@ fn build(opcode: Opcode, control: Type, args: &[Type], variant: usize) -> Option
     }
     at.ins().return_(&[]);
     Some(Case {
-        results: results.iter().map(|&result| func.dfg.value_type(result)).collect(),
+        results: results
+            .iter()
+            .map(|&result| func.dfg.value_type(result))
+            .collect(),
         args: args.to_vec(),
         func,
         inst,

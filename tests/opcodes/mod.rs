@@ -39,23 +39,32 @@ pub fn tests() -> Vec<Trial> {
         })
     };
     let results = (0..LEVELS.len()).map(|level| {
-        trial(LEVELS[level].0, Box::new(move || results_match_the_model(level)))
-            .with_ignored_flag(!host_has(level))
+        trial(
+            LEVELS[level].0,
+            Box::new(move || results_match_the_model(level)),
+        )
+        .with_ignored_flag(!host_has(level))
     });
-    results.chain([trial("refusals", Box::new(refusals_are_clear))]).collect()
+    results
+        .chain([trial("refusals", Box::new(refusals_are_clear))])
+        .collect()
 }
 
 /// The list in `docs/vectors.md`.
 fn is_refused(case: &Case) -> bool {
     use Opcode::*;
     let (from, to) = (case.args[0], case.results[0]);
-    let exotic = [from, to].iter().any(|ty| matches!(ty.lane_type(), types::F16 | types::F128));
+    let exotic = [from, to]
+        .iter()
+        .any(|ty| matches!(ty.lane_type(), types::F16 | types::F128));
     match case.opcode() {
-        Bitcast | Splat | ScalarToVector | Insertlane | Extractlane | Select | SelectSpectreGuard
-        | Bitselect | Blendv | Band | Bor | Bxor | Bnot | VanyTrue | VallTrue | VhighBits => false,
+        Bitcast | Splat | ScalarToVector | Insertlane | Extractlane | Select
+        | SelectSpectreGuard | Bitselect | Blendv | Band | Bor | Bxor | Bnot | VanyTrue
+        | VallTrue | VhighBits => false,
         Fneg | Fabs | Fcopysign => exotic && to.is_vector(),
         X86Cvtt2dq => {
-            let has_instruction = to.lane_type() == types::I32 || (from, to) == (types::F64X2, types::I64X2);
+            let has_instruction =
+                to.lane_type() == types::I32 || (from, to) == (types::F64X2, types::I64X2);
             exotic || changes_lane_count(case) || !to.is_vector() || !has_instruction
         }
         _ => exotic || changes_lane_count(case),
@@ -72,8 +81,14 @@ fn refusals_are_clear() {
     let isa = isa_for(2);
     for case in CASES.iter().filter(|case| is_refused(case)) {
         let mut context = Context::for_function(case.func.clone());
-        let error = gantry_x64::compile(&mut context, &*isa).err().map(|error| error.inner);
-        assert!(matches!(error, Some(CodegenError::Unsupported(_))), "{}: {error:?}", case.describe());
+        let error = gantry_x64::compile(&mut context, &*isa)
+            .err()
+            .map(|error| error.inner);
+        assert!(
+            matches!(error, Some(CodegenError::Unsupported(_))),
+            "{}: {error:?}",
+            case.describe()
+        );
         let stock_does_better = !changes_lane_count(case) && stock_compiles(case, &isa);
         assert!(!stock_does_better, "Cranelift compiles {}", case.describe());
     }
@@ -85,10 +100,18 @@ fn stock_compiles(case: &Case, isa: &OwnedTargetIsa) -> bool {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let print = panic::take_hook();
-        panic::set_hook(Box::new(move |info| if !EXPECTS_PANIC.get() { print(info) }));
+        panic::set_hook(Box::new(move |info| {
+            if !EXPECTS_PANIC.get() {
+                print(info)
+            }
+        }));
     });
     let mut context = Context::for_function(case.func.clone());
-    let compile = || context.compile(&**isa, &mut ControlPlane::default()).is_ok();
+    let compile = || {
+        context
+            .compile(&**isa, &mut ControlPlane::default())
+            .is_ok()
+    };
     EXPECTS_PANIC.set(true);
     let compiled = panic::catch_unwind(AssertUnwindSafe(compile));
     EXPECTS_PANIC.set(false);
@@ -102,7 +125,9 @@ fn results_match_the_model(level: usize) {
     let mut faults = Vec::new();
     let mut compiled = Vec::new();
     for case in CASES.iter().filter(|case| !is_refused(case)) {
-        let id = module.declare_anonymous_function(&case.func.signature).unwrap();
+        let id = module
+            .declare_anonymous_function(&case.func.signature)
+            .unwrap();
         match module.define_function(id, &mut Context::for_function(case.func.clone())) {
             Ok(()) => compiled.push((case, id)),
             Err(error) => faults.push(format!("{}: {error:?}", case.describe())),
@@ -144,19 +169,35 @@ fn mismatch(case: &Case, code: Compiled, rng: &mut Rng) -> Option<String> {
     if let [a, b, ..] = &mut args[..]
         && a.ty == b.ty
     {
-        *b = Val::from_lanes(b.ty, |i| if rng.u8(..6) == 0 { a.lane(i).bits } else { b.lane(i).bits });
+        *b = Val::from_lanes(b.ty, |i| {
+            if rng.u8(..6) == 0 {
+                a.lane(i).bits
+            } else {
+                b.lane(i).bits
+            }
+        });
     }
     let data = case.func.dfg.insts[case.inst];
     let expected = model::evaluate(data, &case.extras, &args, case.results[0])?;
     let mut slots = [0; 5];
-    slots.iter_mut().zip(&args).for_each(|(slot, arg)| *slot = arg.bits);
+    slots
+        .iter_mut()
+        .zip(&args)
+        .for_each(|(slot, arg)| *slot = arg.bits);
     code(&mut slots);
     let actual = &slots[FIRST_RESULT..];
     let agree = (0..expected.len()).all(|i| {
         let [a, b] = [expected[i], actual[i]].map(|bits| Val::new(case.results[i], bits));
-        a.lanes().zip(b.lanes()).all(|(a, b)| a.bits == b.bits || both_nan(case, a, b))
+        a.lanes()
+            .zip(b.lanes())
+            .all(|(a, b)| a.bits == b.bits || both_nan(case, a, b))
     });
-    (!agree).then(|| format!("{}: {args:x?} gave {actual:x?}, not {expected:x?}", case.describe()))
+    (!agree).then(|| {
+        format!(
+            "{}: {args:x?} gave {actual:x?}, not {expected:x?}",
+            case.describe()
+        )
+    })
 }
 
 /// Float arithmetic may choose which NaN it gives.
@@ -164,8 +205,21 @@ fn both_nan(case: &Case, a: Val, b: Val) -> bool {
     use Opcode::*;
     matches!(
         case.opcode(),
-        Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax | Ceil | Floor | Trunc | Nearest
-            | Fpromote | Fdemote | Fvdemote | FvpromoteLow
+        Fadd | Fsub
+            | Fmul
+            | Fdiv
+            | Fma
+            | Sqrt
+            | Fmin
+            | Fmax
+            | Ceil
+            | Floor
+            | Trunc
+            | Nearest
+            | Fpromote
+            | Fdemote
+            | Fvdemote
+            | FvpromoteLow
     ) && a.float().is_nan()
         && b.float().is_nan()
 }
@@ -180,14 +234,19 @@ fn sample(ty: Type, rng: &mut Rng) -> Val {
             let size = match rng.u8(..4) {
                 0 => *rng.choice(&[0.0, 0.0, f64::INFINITY, f64::NAN]).unwrap(),
                 1 => f64::from(rng.u16(..600)) / 4.0,
-                _ => 2f64.powi(*rng.choice(&[-1, 0, 7, 8, 15, 16, 23, 31, 32, 52, 63, 64, 127, 128]).unwrap()),
+                _ => 2f64.powi(
+                    *rng.choice(&[-1, 0, 7, 8, 15, 16, 23, 31, 32, 52, 63, 64, 127, 128])
+                        .unwrap(),
+                ),
             };
             return model::float_bits(lane, size * sign as f64).wrapping_add_signed(nudge);
         }
         match rng.u8(..6) {
             0 => nudge as u128,
             1 => (1u128 << (lane.bits() - 1)).wrapping_add_signed(nudge),
-            2 => (1i128 << rng.u32(..lane.bits())).wrapping_mul(sign).wrapping_add(nudge) as u128,
+            2 => (1i128 << rng.u32(..lane.bits()))
+                .wrapping_mul(sign)
+                .wrapping_add(nudge) as u128,
             3 => rng.u128(..) >> (128 - rng.u32(1..=lane.bits())),
             _ => rng.u128(..),
         }
@@ -195,7 +254,9 @@ fn sample(ty: Type, rng: &mut Rng) -> Val {
 }
 
 fn flags_of(level: usize) -> impl Iterator<Item = String> {
-    let features = LEVELS[..=level].iter().flat_map(|(_, added)| added.split_whitespace());
+    let features = LEVELS[..=level]
+        .iter()
+        .flat_map(|(_, added)| added.split_whitespace());
     features.map(|feature| format!("has_{feature}"))
 }
 
@@ -210,7 +271,14 @@ fn isa_for(level: usize) -> OwnedTargetIsa {
 }
 
 fn host_has(level: usize) -> bool {
-    let host = cranelift_native::builder().unwrap().finish(shared_flags()).unwrap().isa_flags();
-    let is_set = |flag: String| host.iter().any(|set| set.name == flag && set.as_bool() == Some(true));
+    let host = cranelift_native::builder()
+        .unwrap()
+        .finish(shared_flags())
+        .unwrap()
+        .isa_flags();
+    let is_set = |flag: String| {
+        host.iter()
+            .any(|set| set.name == flag && set.as_bool() == Some(true))
+    };
     cfg!(target_arch = "x86_64") && flags_of(level).all(is_set)
 }

@@ -23,7 +23,10 @@ impl Val {
     }
 
     pub fn lane(self, index: u32) -> Val {
-        Val::new(self.ty.lane_type(), self.bits >> (index * self.ty.lane_bits()))
+        Val::new(
+            self.ty.lane_type(),
+            self.bits >> (index * self.ty.lane_bits()),
+        )
     }
 
     pub fn lanes(self) -> impl Iterator<Item = Val> {
@@ -63,7 +66,12 @@ pub struct Extras {
 }
 
 /// The results, or `None` if the instruction traps.
-pub fn evaluate(data: InstructionData, extras: &Extras, args: &[Val], ty: Type) -> Option<Vec<u128>> {
+pub fn evaluate(
+    data: InstructionData,
+    extras: &Extras,
+    args: &[Val],
+    ty: Type,
+) -> Option<Vec<u128>> {
     use Opcode::*;
     let [a, b, c] = [0, 1, 2].map(|index| args[index.min(args.len() - 1)]);
     let (count, opcode) = (ty.lane_count(), data.opcode());
@@ -72,14 +80,21 @@ pub fn evaluate(data: InstructionData, extras: &Extras, args: &[Val], ty: Type) 
     let joined = |i: u32| [a, b][(i / a.ty.lane_count()) as usize].lane(i % a.ty.lane_count());
     let (least, greatest) = signed_limits(ty);
     let index = match data {
-        InstructionData::BinaryImm8 { imm, .. } | InstructionData::TernaryImm8 { imm, .. } => imm.into(),
+        InstructionData::BinaryImm8 { imm, .. } | InstructionData::TernaryImm8 { imm, .. } => {
+            imm.into()
+        }
         _ => 0,
     };
     let result = match opcode {
         Isplit => return Some(vec![Val::new(ty, a.bits).bits, a.bits >> ty.bits()]),
         UaddOverflow | SaddOverflow | UsubOverflow | SsubOverflow | UmulOverflow | SmulOverflow
         | UaddOverflowCin | SaddOverflowCin | UsubOverflowBin | SsubOverflowBin => {
-            return Some(overflowing(opcode, a, b, args.get(2).is_some_and(|c| c.bits != 0)));
+            return Some(overflowing(
+                opcode,
+                a,
+                b,
+                args.get(2).is_some_and(|c| c.bits != 0),
+            ));
         }
         UaddOverflowTrap => Some(overflowing(UaddOverflow, a, b, false)).filter(|r| r[1] == 0)?[0],
         Select | SelectSpectreGuard => [c, b][usize::from(a.bits != 0)].bits,
@@ -95,7 +110,11 @@ pub fn evaluate(data: InstructionData, extras: &Extras, args: &[Val], ty: Type) 
         }),
         VanyTrue => (a.bits != 0).into(),
         VallTrue => a.lanes().all(|lane| lane.bits != 0).into(),
-        VhighBits => a.lanes().zip(0..).map(|(lane, i)| u128::from(lane.signed() < 0) << i).sum(),
+        VhighBits => a
+            .lanes()
+            .zip(0..)
+            .map(|(lane, i)| u128::from(lane.signed() < 0) << i)
+            .sum(),
         Snarrow => each(&|i| joined(i).signed().clamp(least, greatest) as u128),
         Unarrow => each(&|i| joined(i).signed().clamp(0, greatest - least) as u128),
         Uunarrow => each(&|i| joined(i).bits.min((greatest - least) as u128)),
@@ -109,7 +128,13 @@ pub fn evaluate(data: InstructionData, extras: &Extras, args: &[Val], ty: Type) 
             (product(2 * i) + product(2 * i + 1)).clamp(least, greatest) as u128
         }),
         FvpromoteLow => each(&|i| float_bits(types::F64, a.lane(i).float())),
-        Fvdemote => each(&|i| if i < 2 { float_bits(types::F32, a.lane(i).float()) } else { 0 }),
+        Fvdemote => each(&|i| {
+            if i < 2 {
+                float_bits(types::F32, a.lane(i).float())
+            } else {
+                0
+            }
+        }),
         _ => {
             let lane = |i| {
                 let args = [a, b, c].map(|arg| arg.lane(i % arg.ty.lane_count()));
@@ -130,9 +155,13 @@ fn signed_limits(ty: Type) -> (i128, i128) {
 fn overflowing(opcode: Opcode, a: Val, b: Val, carry: bool) -> Vec<u128> {
     use Opcode::*;
     let (x, y, s, t) = (a.bits, b.bits, a.signed(), b.signed());
-    let unsigned = |(bits, wrapped): (u128, bool)| (bits, wrapped || Val::new(a.ty, bits).bits != bits);
+    let unsigned =
+        |(bits, wrapped): (u128, bool)| (bits, wrapped || Val::new(a.ty, bits).bits != bits);
     let signed = |(value, wrapped): (i128, bool)| {
-        (value as u128, wrapped || Val::new(a.ty, value as u128).signed() != value)
+        (
+            value as u128,
+            wrapped || Val::new(a.ty, value as u128).signed() != value,
+        )
     };
     // Adding the carry can undo a signed overflow of the sum.
     let signed_sum = |t: i128, carry: bool| {
@@ -168,7 +197,8 @@ fn lanewise(data: InstructionData, [a, b, c]: [Val; 3], result: Type) -> Option<
     let leading_zeros = |bits: u128| u128::from(bits.leading_zeros() - (128 - width));
     let fixed_product = || (s * t + (1 << (width - 2))) >> (width - 1);
     let whole = a.float().trunc();
-    let fits_signed = |ty| (signed_limits(ty).0 as f64..-(signed_limits(ty).0 as f64)).contains(&whole);
+    let fits_signed =
+        |ty| (signed_limits(ty).0 as f64..-(signed_limits(ty).0 as f64)).contains(&whole);
     Some(match data.opcode() {
         Iadd => x.wrapping_add(y),
         Isub => x.wrapping_sub(y),
@@ -176,7 +206,11 @@ fn lanewise(data: InstructionData, [a, b, c]: [Val; 3], result: Type) -> Option<
         Ineg => x.wrapping_neg(),
         Iabs => s.unsigned_abs(),
         Umulhi => high_product(),
-        Smulhi => (high_product().wrapping_sub(if s < 0 { y } else { 0 })).wrapping_sub(if t < 0 { x } else { 0 }),
+        Smulhi => (high_product().wrapping_sub(if s < 0 { y } else { 0 })).wrapping_sub(if t < 0 {
+            x
+        } else {
+            0
+        }),
         Udiv => x.checked_div(y)?,
         Urem => x.checked_rem(y)?,
         Sdiv => s.checked_div(t).filter(|&quotient| quotient <= greatest)? as u128,
@@ -215,14 +249,21 @@ fn lanewise(data: InstructionData, [a, b, c]: [Val; 3], result: Type) -> Option<
         Sextend => s as u128,
         Iconcat => x | y << width,
         Icmp => truth(int_order_holds(data.cond_code()?, a, b)),
-        Fcmp => truth(float_order_holds(data.fp_cond_code()?, a.float().partial_cmp(&b.float()))),
+        Fcmp => truth(float_order_holds(
+            data.fp_cond_code()?,
+            a.float().partial_cmp(&b.float()),
+        )),
 
         Fadd => float(a.float() + b.float()),
         Fsub => float(a.float() - b.float()),
         Fmul => float(a.float() * b.float()),
         Fdiv => float(a.float() / b.float()),
         Sqrt => float(a.float().sqrt()),
-        Fma if ty == types::F32 => float((a.float() as f32).mul_add(b.float() as f32, c.float() as f32).into()),
+        Fma if ty == types::F32 => float(
+            (a.float() as f32)
+                .mul_add(b.float() as f32, c.float() as f32)
+                .into(),
+        ),
         Fma => float(a.float().mul_add(b.float(), c.float())),
         Fneg => x ^ sign,
         Fabs => x & !sign,
@@ -242,7 +283,9 @@ fn lanewise(data: InstructionData, [a, b, c]: [Val; 3], result: Type) -> Option<
         FcvtToSintSat => (whole as i128).clamp(least, greatest) as u128,
         FcvtToUintSat => (whole as u128).min(all),
         FcvtToSint => fits_signed(ty).then_some(whole as i128 as u128)?,
-        FcvtToUint => (0.0..-2.0 * least as f64).contains(&whole).then_some(whole as u128)?,
+        FcvtToUint => (0.0..-2.0 * least as f64)
+            .contains(&whole)
+            .then_some(whole as u128)?,
         X86Cvtt2dq if fits_signed(types::I32) => whole as i128 as u128,
         X86Cvtt2dq => i32::MIN as u128,
         other => panic!("the model lacks {other}"),

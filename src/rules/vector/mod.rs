@@ -162,10 +162,6 @@ impl Rewriter<'_, '_> {
         (predicate < 8 || self.has(CpuidFeature::AVX)).then_some(predicate)
     }
 
-    pub fn blend_picks(&self, mask: u128) -> u128 {
-        vector_of(I8X16, |byte| byte) | !mask & I8X16.splat(16)
-    }
-
     pub fn blend_lanes(&mut self, ty: Type, mask: Value) -> Option<Type> {
         let own = (ty.is_vector() && ty != I16X8).then_some(ty);
         (own.into_iter().chain([I8X16])).find(|lanes| self.is_mask(lanes.as_int(), mask))

@@ -8,6 +8,7 @@ use crate::types::Type::{self, I8X16};
 
 /// Enough to cross a vector that is built lane by lane.
 const MAX_STEPS: usize = 24;
+const EITHER_HALF: &[u32] = &[0, 1];
 
 impl Rewriter<'_, '_> {
     /// Follows some bytes back, node by node, until `accept` gives an answer.
@@ -105,18 +106,25 @@ impl Rewriter<'_, '_> {
     }
 
     /// The narrower vector, and the half of it, that the low halves of the lanes are.
-    fn widened_from(&mut self, ty: Type, value: Value) -> Option<(Value, u64)> {
+    fn widened_from(&mut self, ty: Type, value: Value, halves: &[u32]) -> Option<(Value, u64)> {
+        self.vector(self.graph.ty(value))?;
         let size = ty.narrowed()?.lane().bytes();
         let low_halves = Self::bytes_of(value, 8, |i| i / size * 2 * size + i % size);
         self.search_origins(low_halves, |this, bytes| {
             let (source, first) = this.as_run(bytes)?;
-            (first % 8 == 0).then_some((source, u64::from(first / 8)))
+            let half = halves.iter().find(|&&half| first == 8 * half)?;
+            Some((source, u64::from(*half)))
         })
     }
 
+    pub fn high_words_widened(&mut self, value: Value) -> Option<Value> {
+        let (source, _) = self.widened_from(Type::I32X4, value, &[1])?;
+        Some(source)
+    }
+
     pub fn widened_half(&mut self, ty: Type, a: Value, b: Value) -> Option<u64> {
-        let (_, half) = self.widened_from(self.vector(ty)?, a)?;
-        (self.is_constant(b) || self.widened_from(ty, b)?.1 == half).then_some(half)
+        let (_, half) = self.widened_from(ty, a, EITHER_HALF)?;
+        (self.is_constant(b) || self.widened_from(ty, b, EITHER_HALF)?.1 == half).then_some(half)
     }
 
     pub fn unwidened(&mut self, ty: Type, value: Value) -> Value {
@@ -126,7 +134,7 @@ impl Rewriter<'_, '_> {
                 self.graph.add_constant(narrow, twice)
             }
             _ => self
-                .widened_from(ty, value)
+                .widened_from(ty, value, EITHER_HALF)
                 .map_or(value, |(source, _)| source),
         }
     }

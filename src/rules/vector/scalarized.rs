@@ -66,8 +66,17 @@ impl Rewriter<'_, '_> {
     }
 
     /// One operand of each of these nodes, as a vector.
-    fn gather_operand(&mut self, ty: Type, nodes: &[Value], slot: usize, depth: u32) -> Option<Value> {
-        let operands: Lanes = nodes.iter().map(|&v| self.graph.node(v).args[slot]).collect();
+    fn gather_operand(
+        &mut self,
+        ty: Type,
+        nodes: &[Value],
+        slot: usize,
+        depth: u32,
+    ) -> Option<Value> {
+        let operands: Lanes = nodes
+            .iter()
+            .map(|&v| self.graph.node(v).args[slot])
+            .collect();
         self.gather(ty, &operands, depth)
     }
 
@@ -75,7 +84,9 @@ impl Rewriter<'_, '_> {
     fn are_all(&self, op: Op, values: &[Value]) -> bool {
         let imm = self.graph.node(values[0]).imm;
         let alike = |&v: &Value| self.graph.op(v) == op && self.graph.node(v).imm == imm;
-        values.iter().all(|value| alike(value) && self.one_use(*value))
+        values
+            .iter()
+            .all(|value| alike(value) && self.one_use(*value))
     }
 
     /// The mask of these scalar compares.
@@ -91,7 +102,10 @@ impl Rewriter<'_, '_> {
     }
 
     fn gather_selects(&mut self, ty: Type, selects: &[Value], depth: u32) -> Option<Value> {
-        let conditions: Lanes = selects.iter().map(|&v| self.graph.node(v).args[0]).collect();
+        let conditions: Lanes = selects
+            .iter()
+            .map(|&v| self.graph.node(v).args[0])
+            .collect();
         let mask = self.gather_compares(ty, &conditions, depth)?;
         let a = self.gather_operand(ty, selects, 1, depth)?;
         let b = self.gather_operand(ty, selects, 2, depth)?;
