@@ -34,7 +34,7 @@ impl Search<'_> {
             |search: &mut Self, need, limit| search.reach(from, need, limit, Self::move_and_clear);
         if self.has_room(goal, from, 2) {
             self.finish_with_pack(goal, Instruction::new(Op::Unarrow, I8X16, 0), reach);
-            for listed in CATALOG.unpacks.iter().filter(|l| l.instruction.ty == I8X16) {
+            for listed in self.unpacks().iter().filter(|l| l.instruction.ty == I8X16) {
                 if let Some(needs) = listed.picks.pull_back(&goal.want) {
                     self.finish_with(goal, listed.instruction, needs, reach);
                 }
@@ -47,9 +47,7 @@ impl Search<'_> {
 
     /// Whether this many instructions after `from` could beat the best so far.
     fn has_room(&self, goal: &Goal, from: Id, instructions: i32) -> bool {
-        let is_source = from < self.request.sources.len();
-        let spent = if is_source { 0 } else { self.cost(from) };
-        spent + instructions * cost::SHUFFLE < goal.limit
+        self.least_cost(from) + instructions * cost::SHUFFLE < goal.limit
     }
 
     fn reach(
@@ -121,9 +119,8 @@ impl Search<'_> {
             let Instruction { op, ty, control } = listed.instruction;
             op.info().shift && 2 * control == ty.lane_bits().into()
         });
-        for listed in by_half_lanes.chain(&CATALOG.unpacks) {
+        for listed in by_half_lanes.chain(self.unpacks()) {
             if self.has_room(goal, from, 2)
-                && !listed.instruction.ty.is_float()
                 && let Some(needs) = listed.picks.pull_back(&goal.want)
                 && needs.iter().any(|need| need.sources() == 0)
             {

@@ -1,6 +1,6 @@
 //! The instructions that have few enough immediates to be listed.
 
-use super::{Instruction, Mask};
+use super::{Instruction, Mask, Pick};
 use crate::dag::Op::{self, *};
 use crate::types::Type::{self, *};
 use iced_x86::CpuidFeature::{self, AVX2, SSE2, SSE3, SSE4_1, SSSE3};
@@ -12,6 +12,8 @@ pub struct Listed {
     pub picks: Mask,
     /// For each operand, the positions that reach the result.
     pub reads: [u16; 2],
+    /// The positions that it clears.
+    pub zeros: u16,
 }
 
 /// Among instructions that do the same, the earlier one is preferred.
@@ -22,16 +24,20 @@ pub struct Catalog {
     pub zero_filling: Vec<Listed>,
     /// Of one operand, bringing in copies of signs.
     pub sign_filling: Vec<Listed>,
-    pub unpacks: Vec<Listed>,
+    /// For integers, and for floats.
+    pub unpacks: [Vec<Listed>; 2],
     /// The others of two operands.
     pub splices: Vec<Listed>,
 }
 
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let broadcasts = [I8X16, I16X8, I32X4].map(|ty| listed(Broadcast, ty, 0, AVX2));
-    let unpacks = [I64X2, F64X2, I32X4, F32X4, I16X8, I8X16]
-        .into_iter()
-        .flat_map(|ty| [UnpackLow, UnpackHigh].map(|op| listed(op, ty, 0, SSE2)));
+    // Each kind of 64-bit unpack can take a load of another size.
+    let unpacks = [[I64X2, F64X2, I32X4], [F64X2, I64X2, F32X4]].map(|[own, other, dwords]| {
+        let both = [own, dwords, I16X8, I8X16].map(|ty| [(UnpackLow, ty), (UnpackHigh, ty)]);
+        let all = both.into_iter().flatten().chain([(UnpackLow, other)]);
+        all.map(|(op, ty)| listed(op, ty, 0, SSE2)).collect()
+    });
     let merges = [F32X4, F64X2].map(|ty| listed(MergeLow, ty, 0, SSE2));
     let alignments = (1..16).map(|bytes| listed(Palignr, I8X16, bytes, SSSE3));
     let whole_shifts =
@@ -51,7 +57,7 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
             .chain(shifts(Sshr, &[I16X8, I32X4]))
             .chain(sign_spreads)
             .collect(),
-        unpacks: unpacks.collect(),
+        unpacks,
         splices: merges.into_iter().chain(alignments).collect(),
     }
 });
@@ -80,5 +86,6 @@ fn listed(op: Op, ty: Type, control: u32, needs: CpuidFeature) -> Listed {
         needs,
         picks,
         reads,
+        zeros: picks.positions(|pick| pick == Pick::ZERO),
     }
 }

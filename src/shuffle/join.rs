@@ -25,6 +25,9 @@ impl Search<'_> {
                 self.attempt(goal, Some(self.or()), [first, last]);
             }
         }
+        if !is_pair {
+            self.gather_halves(goal);
+        }
         self.insert(goal, last);
         if is_pair {
             self.insert(goal, first);
@@ -33,8 +36,8 @@ impl Search<'_> {
             }
             self.join_then_permute(goal, [first, last]);
             self.join_then_permute(goal, [last, first]);
+            self.gather_halves(goal);
         }
-        self.gather_halves(goal);
         self.permute_then_interleave(goal);
         self.permute_then_blend(goal, last);
         if is_pair && self.has(AVX512_VBMI) && self.has(AVX512VL) {
@@ -99,16 +102,17 @@ impl Search<'_> {
             }
             _ => None,
         };
-        let listed = (self.available(&CATALOG.unpacks))
+        let listed = (self.available(self.unpacks()))
             .chain(self.available(&CATALOG.splices))
             .filter(|listed| (0..2).all(|operand| used[operand] & !listed.reads[operand] == 0))
             .map(|listed| listed.instruction);
         for instruction in blend.into_iter().chain(listed).chain(shufps) {
-            let joined = self.run(instruction, operands);
-            if self.cost(joined) + cost::SHUFFLE < goal.limit {
-                let permuted = self.permute(joined, want, goal.limit);
-                self.offer(goal, permuted);
+            if self.cost_of(&instruction, operands) + cost::SHUFFLE >= goal.limit {
+                continue;
             }
+            let joined = self.run(instruction, operands);
+            let permuted = self.permute(joined, want, goal.limit);
+            self.offer(goal, permuted);
         }
     }
 
@@ -133,7 +137,10 @@ impl Search<'_> {
         if let Some(both) = sources.find(|s| holds(s, first) && holds(s, first + 1)) {
             return Some(both);
         }
-        let mut orders = [([a?, b?], [first, first + 1]), ([b?, a?], [first + 1, first])];
+        let mut orders = [
+            ([a?, b?], [first, first + 1]),
+            ([b?, a?], [first + 1, first]),
+        ];
         // The first operand may be overwritten, so it should not be one that the other half needs.
         if want[(4 * first + 8) % 16].source() == a {
             orders.reverse();
@@ -153,7 +160,7 @@ impl Search<'_> {
     fn permute_then_interleave(&mut self, goal: &mut Goal) {
         let count = goal.want.sources().count_ones();
         // With the operands free to move, the high unpacks matter only where they need not.
-        for listed in self.available(&CATALOG.unpacks) {
+        for listed in self.available(self.unpacks()) {
             if let Some(needs) = listed.picks.pull_back(&goal.want)
                 && needs.iter().all(|need| need.sources().count_ones() < count)
             {

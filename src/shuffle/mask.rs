@@ -110,17 +110,39 @@ impl Mask {
         self.with(self.positions(|pick| pick == Pick::ZERO), Pick::ANY)
     }
 
+    #[inline]
+    fn bits(&self) -> u128 {
+        u128::from_le_bytes(self.0.map(|pick| pick.0))
+    }
+
+    /// All ones in the bytes that are not [`Pick::ANY`].
+    #[inline]
+    fn cares(&self) -> u128 {
+        const LOW: u128 = u128::MAX / 0xff * 0x7f;
+        let inverted = !self.bits();
+        ((((inverted & LOW) + LOW) | inverted) >> 7 & (u128::MAX / 0xff)) * 0xff
+    }
+
+    #[inline]
     pub fn fits(&self, want: &Mask) -> bool {
-        self.lane_fits(0, want, 0, 16)
+        (self.bits() ^ want.bits()) & want.cares() == 0
     }
 
     /// Whether lane `from`, of `width` bytes, has what lane `to` wants.
     #[inline]
     pub fn lane_fits(&self, from: usize, want: &Mask, to: usize, width: usize) -> bool {
-        (0..width).all(|i| self.0[from * width + i].fits(want.0[to * width + i]))
+        let (mut have, mut wanted) = (from * width, to * width);
+        while wanted < (to + 1) * width {
+            if !self.0[have].fits(want.0[wanted]) {
+                return false;
+            }
+            (have, wanted) = (have + 1, wanted + 1);
+        }
+        true
     }
 
     /// Which of `lanes` has what lane `to` wants. One that need not move is preferred.
+    #[inline]
     pub fn find_lane(
         &self,
         mut lanes: Range<usize>,
@@ -128,10 +150,13 @@ impl Mask {
         to: usize,
         width: usize,
     ) -> Option<usize> {
-        if lanes.contains(&to) && self.lane_fits(to, want, to, width) {
-            return Some(to);
-        }
-        lanes.find(|&from| self.lane_fits(from, want, to, width))
+        let fits = |from: usize| self.lane_fits(from, want, to, width);
+        // In a source, a byte is where its number says.
+        let home = usize::from(want.0[to * width].0 % 16) / width;
+        let likely = [to, home]
+            .into_iter()
+            .find(|&from| lanes.contains(&from) && fits(from));
+        likely.or_else(|| lanes.find(|&from| fits(from)))
     }
 
     /// Where the byte that `to` wants is. Of several, one whose neighbours come along.

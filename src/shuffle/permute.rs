@@ -21,8 +21,7 @@ impl Search<'_> {
     /// At most one instruction.
     pub fn permute_at_once(&mut self, goal: &mut Goal, from: Id) {
         self.offer(goal, Some(from));
-        let is_source = from < self.request.sources.len();
-        let floor = cost::SHUFFLE + if is_source { 0 } else { self.cost(from) };
+        let floor = cost::SHUFFLE + self.least_cost(from);
         let (have, want, operands) = (self.holds(from), goal.want, [from; 2]);
         if goal.limit <= floor || have.fits(&want) {
             return;
@@ -68,7 +67,7 @@ impl Search<'_> {
                 self.attempt(goal, blend(ty, [&a, &b], &want), operands);
             }
         }
-        self.attempt_listed(goal, &CATALOG.unpacks, operands);
+        self.attempt_listed(goal, self.unpacks(), operands);
         self.attempt(goal, four_lanes(Op::Shufps, [&a, &b], &want), operands);
         self.attempt_listed(goal, &CATALOG.splices, operands);
         if self.has(SSE4_1) {

@@ -74,12 +74,22 @@ impl<'a> Search<'a> {
         self.steps[step].cost
     }
 
+    /// What a step costs even as an operand that can be memory.
+    pub fn least_cost(&self, step: Id) -> i32 {
+        let is_load = (self.request.sources.get(step)).is_some_and(|source| source.load.is_some());
+        if is_load { 0 } else { self.cost(step) }
+    }
+
     /// The type for an instruction that has a float and an integer form.
     pub fn dwords(&self) -> Type {
         match self.request.float {
             true => Type::F32X4,
             false => Type::I32X4,
         }
+    }
+
+    pub fn unpacks(&self) -> &'static [Listed] {
+        &CATALOG.unpacks[usize::from(self.request.float)]
     }
 
     /// The cheapest way from the sources to `want`, if it costs less than `limit`.
@@ -148,7 +158,7 @@ impl<'a> Search<'a> {
         self.steps.len() - 1
     }
 
-    fn cost_of(&self, instruction: &Instruction, [a, b]: [Id; 2]) -> i32 {
+    pub fn cost_of(&self, instruction: &Instruction, [a, b]: [Id; 2]) -> i32 {
         let operand = |slot: usize, step: Id| match self.steps[step].action {
             Action::Source(index)
                 if absorbs(instruction, slot, self.request.sources[index].load) =>
@@ -228,12 +238,20 @@ impl<'a> Search<'a> {
 
     pub fn attempt_listed(&mut self, goal: &mut Goal, list: &'static [Listed], operands: [Id; 2]) {
         let [a, b] = operands.map(|step| self.holds(step));
-        let Some(first) = goal.want.0.iter().position(|&pick| pick != Pick::ANY) else {
-            return;
-        };
+        let want = goal.want;
+        let moved = want.positions(|pick| pick != Pick::ANY && pick != Pick::ZERO);
+        let (first, last) = (
+            moved.trailing_zeros() as usize % 16,
+            (moved | 1).ilog2() as usize,
+        );
         for listed in list {
-            let gives = |i: usize| Mask::select([&a, &b], listed.picks[i]).fits(goal.want[i]);
-            if (first..16).all(gives) && self.has(listed.needs) {
+            let gives = |i: usize| Mask::select([&a, &b], listed.picks.0[i]).fits(want.0[i]);
+            if listed.zeros & moved == 0
+                && gives(first)
+                && gives(last)
+                && (0..16).all(gives)
+                && self.has(listed.needs)
+            {
                 self.attempt(goal, Some(listed.instruction), operands);
             }
         }
@@ -248,7 +266,14 @@ impl<'a> Search<'a> {
         mut reach: impl FnMut(&mut Self, Mask, i32) -> Option<Id>,
     ) {
         // The instruction may take over a load.
-        let limit = (goal.limit - instruction.cost()).saturating_add(cost::LOAD);
+        let has_load = needs[1].sources() >> Pick::CONSTANT_SOURCE != 0
+            || self
+                .request
+                .sources
+                .iter()
+                .any(|source| source.load.is_some());
+        let limit =
+            (goal.limit - instruction.cost()).saturating_add(cost::LOAD * i32::from(has_load));
         let [first, second] = match needs {
             [Mask::ANY, only] => [only, Mask::ANY],
             both => both,

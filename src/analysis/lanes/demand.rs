@@ -73,6 +73,16 @@ fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
         set.fold(0, |all, lane| all | lane_positions(lane, to))
     };
     let lanes = || lanes_of(demanded, width);
+    // The lanes in which the other of two operands is not a constant zero.
+    let beside_nonzero = |width: usize| {
+        graph
+            .constant(node.args[slot ^ 1])
+            .map_or(ALL_BYTES, |bits| {
+                let nonzero =
+                    (0..16).fold(0, |set, i| set | u16::from(bits.to_le_bytes()[i] != 0) << i);
+                spread(lanes_of(nonzero, width), width)
+            })
+    };
     match (node.op, slot) {
         (Extractlane | LowLane, _) => lane_positions(node.imm as usize, width),
         _ if !node.ty.is_vector() => ALL_BYTES,
@@ -83,13 +93,9 @@ fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
         (Psll | Psrl | Psra | FaddLow | FsubLow | FmulLow | FdivLow, 0) => spread(lanes(), width),
         (Pmuludq | Pmuldq, _) => spread(lanes(), 8) & 0x0f0f,
         (Swizzle | X86Pshufb, 1) => demanded,
-        (Band, 0) => {
-            let mask = graph
-                .constant(node.args[1])
-                .unwrap_or(u128::MAX)
-                .to_le_bytes();
-            demanded & (0..16).fold(0, |set, i| set | u16::from(mask[i] != 0) << i)
-        }
+        (Band, _) => demanded & beside_nonzero(1),
+        (Pmaddwd, _) => spread(lanes(), 4) & beside_nonzero(2),
+        (Pmaddubsw, _) => spread(lanes(), 2) & beside_nonzero(1),
         (op, _) if is_horizontal(op) => spread(lanes() >> (slot * 8 / width), 2 * width),
         (op, _) => match reach(op) {
             Some(Reach::Bit) => demanded,

@@ -105,6 +105,16 @@ impl Origins {
         sources
     }
 
+    /// Whether no dword has bytes from two values.
+    pub fn moves_dwords(&self) -> bool {
+        self.0.chunks(4).all(|dword| {
+            let mut values = dword.iter().filter_map(|origin| origin.value());
+            values
+                .next()
+                .is_none_or(|first| values.all(|value| value == first))
+        })
+    }
+
     /// The bytes of `source` that are used, one bit each.
     pub fn used(&self, source: Value) -> u16 {
         self.0.iter().fold(0, |set, origin| match *origin {
@@ -186,13 +196,21 @@ fn read(graph: &Graph, facts: &mut Facts, value: Value) -> Option<[Origin; 16]> 
     }))
 }
 
-/// The steps between a lane of one vector and a lane of another.
+/// Whether an operation is a step between a lane of one vector and a lane of another.
+pub fn is_scalar_move(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Extractlane | LowLane | Bitcast | Ireduce | Uextend | Sextend
+    )
+}
+
 fn scalar(graph: &Graph, node: &Node) -> Option<Mask> {
     let from = graph.ty(node.args[0]);
     let (size, operand_size) = (node.ty.bytes() as usize, from.bytes() as usize);
     let start = match node.op {
         Op::Extractlane | Op::LowLane => node.imm as usize * size,
-        Op::Bitcast | Op::Ireduce | Op::Uextend | Op::Sextend if from.vector().is_some() => 0,
+        op if is_scalar_move(op) && from.vector().is_some() => 0,
         _ => return None,
     };
     Some(Mask::from_fn(|i| match node.op {

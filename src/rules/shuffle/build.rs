@@ -8,6 +8,9 @@ use crate::types::Type::{self, *};
 use iced_x86::CpuidFeature;
 use smallvec::SmallVec;
 
+/// The most actions, sources included, of a plan whose result is merged again.
+const SHORT_PLAN: usize = 4;
+
 /// A request, and the values that its sources stand for.
 pub struct Problem {
     pub request: Request,
@@ -119,6 +122,13 @@ impl Rewriter<'_, '_> {
                 }
             };
             built.push(value);
+        }
+        // The last node of a long plan is not worth another look either.
+        let inner = built.len() - usize::from(built.len() <= SHORT_PLAN);
+        for (&value, action) in built[..inner].iter().zip(&plan.actions) {
+            if matches!(action, Action::Run(..)) && !self.graph.is_live(value) {
+                self.facts.shuffles.inner_nodes.insert(value);
+            }
         }
         built[built.len() - 1]
     }

@@ -1,17 +1,19 @@
 //! Merges any chain of nodes that only move bytes, when the shuffle search does it for less.
 
 use super::build::Problem;
-use crate::analysis::lanes::{ALL_BYTES, Origins, instruction_of};
+use crate::analysis::lanes::{ALL_BYTES, Origins, instruction_of, is_scalar_move};
 use crate::dag::{Graph, Op, Value};
 use crate::machine::Form;
 use crate::rules::Rewriter;
-use crate::shuffle::{Plan, cost};
+use crate::shuffle::{Pick, Plan, cost};
 use smallvec::{SmallVec, smallvec};
 
 /// The most nodes in a chain. A vector that is built from its 16 bytes takes two each.
 const MAX_NODES: usize = 34;
 /// The most nodes that are looked through though they stay in use.
 const MAX_SHARED: usize = 4;
+/// The most nodes in a chain that may stop within an earlier plan.
+const SHORT_CHAIN: usize = 3;
 /// The most that a shuffle may cost when it is put in front of an operation.
 const ALLOWANCE: i32 = 6 * cost::SHUFFLE;
 /// For a node that is not an instruction, and that the search cannot make either.
@@ -65,8 +67,17 @@ impl Rewriter<'_, '_> {
     fn plan_alone(&mut self, value: Value) -> Option<(Problem, Plan)> {
         let chain = self.chain_of(value, ALL_BYTES)?;
         let problem = self.problem(&chain.origins, |this, v| chain.is_spent(this.graph, v))?;
-        let plan = problem.request.plan(self.job.target, None)?;
+        let plan = self.search(&problem, None)?;
         Some((problem, plan))
+    }
+
+    fn search(&mut self, problem: &Problem, limit: Option<i32>) -> Option<Plan> {
+        (self.facts.shuffles).plan(&problem.request, self.job.target, limit)
+    }
+
+    /// Whether the search made the node on the way to another, and so has looked at it.
+    pub(super) fn is_inner(&self, value: Value) -> bool {
+        self.facts.shuffles.inner_nodes.contains(value)
     }
 
     pub(super) fn chain_of(&mut self, value: Value, bytes: u16) -> Option<Chain> {
@@ -110,6 +121,9 @@ impl Rewriter<'_, '_> {
 
     /// A cheaper value with these bytes of one that its only user, or the root, gives up.
     pub(super) fn merged_bytes(&mut self, value: Value, bytes: u16) -> Option<Value> {
+        if bytes == ALL_BYTES && self.is_inner(value) {
+            return None;
+        }
         let mut chain = self.chain_of(value, bytes)?;
         // A node alone is what the search would make of it, unless its operands have changed.
         if bytes == ALL_BYTES && !self.is_loosely_made(value, &chain.origins) {
@@ -145,7 +159,7 @@ impl Rewriter<'_, '_> {
     /// A vector with these bytes, and its cost.
     pub fn vector_from(&mut self, origins: &Origins) -> Option<(Value, i32)> {
         let problem = self.problem(origins, |_, _| false)?;
-        let plan = problem.request.plan(self.job.target, None)?;
+        let plan = self.search(&problem, None)?;
         Some((self.build(&problem, &plan)?, plan.cost))
     }
 
@@ -165,25 +179,37 @@ impl Rewriter<'_, '_> {
         };
         let is_whole = priced == 0;
         loop {
-            price += self.price_of(&chain.spent[priced..]);
-            priced = chain.spent.len();
-            let price = price
-                + if is_whole {
-                    self.dropped_work(&chain)
-                } else {
-                    0
-                };
-            self.weigh(&chain, &chain.origins, price, &mut best);
-            let is_spent = |graph: &Graph, value| chain.is_spent(graph, value);
-            if !self.before_lowering()
-                && let Some((origins, saving)) = self.tighter_loads(&chain.origins, is_spent)
-            {
-                self.weigh(&chain, &origins, price + saving, &mut best);
+            if self.is_worth_weighing(&chain) {
+                price += self.price_of(&chain.spent[priced..]);
+                priced = chain.spent.len();
+                let price = price + i32::from(is_whole) * self.dropped_work(&chain);
+                self.weigh(&chain, &chain.origins, price, &mut best);
+                let is_spent = |graph: &Graph, value| chain.is_spent(graph, value);
+                if !self.before_lowering()
+                    && let Some((origins, saving)) = self.tighter_loads(&chain.origins, is_spent)
+                {
+                    self.weigh(&chain, &origins, price + saving, &mut best);
+                }
             }
-            if self.grow(&mut chain).is_none() {
+            if self.grow(&mut chain).is_none() || self.is_hopeless(&chain) {
                 return best;
             }
         }
+    }
+
+    /// Half of an earlier plan is no place to stop.
+    fn is_worth_weighing(&self, chain: &Chain) -> bool {
+        let is_half_done = |&source: &Value| self.is_inner(source) && self.dies_with(chain, source);
+        !chain.origins.sources().iter().any(is_half_done) || chain.spent.len() <= SHORT_CHAIN
+    }
+
+    /// Whether there are too many sources that cannot be looked through or joined.
+    fn is_hopeless(&self, chain: &Chain) -> bool {
+        let is_final = |source: &&Value| match self.graph.op(**source) {
+            Op::Load => !self.can_reload(**source, 0),
+            _ => self.graph.ty(**source).in_gpr() && !is_scalar_move(self.graph.op(**source)),
+        };
+        chain.origins.sources().iter().filter(is_final).count() > Pick::CONSTANT_SOURCE
     }
 
     /// Whether a node leaves an operand unused, inserts with a constant, takes a load that
@@ -194,7 +220,7 @@ impl Rewriter<'_, '_> {
         let node = self.graph.node(value);
         self.graph.operands(value).any(is_idle)
             || (node.op == Op::Insertlane && node.args.iter().any(|&v| self.is_constant(v)))
-            || sources.iter().any(|&source| self.can_reload(source, 0))
+            || (!self.before_lowering() && sources.iter().any(|&v| self.can_reload(v, 0)))
             || self.unmoved_source(origins).is_some()
     }
 
@@ -203,22 +229,22 @@ impl Rewriter<'_, '_> {
         let [source] = origins.sources()[..] else {
             return None;
         };
+        self.graph.ty(source).is_vector().then_some(())?;
         let request = self.problem(origins, |_, _| false)?.request;
-        let fits = request.sources.first()?.holds.fits(&request.want);
-        (fits && self.graph.ty(source).is_vector()).then_some(source)
+        (request.sources.first()?.holds.fits(&request.want)).then_some(source)
     }
 
     /// Keeps a plan for `origins` if it saves the most, against nodes of this price.
     fn weigh(&mut self, chain: &Chain, origins: &Origins, price: i32, best: &mut Best) {
-        let Some(problem) = self.problem(origins, |this, v| chain.is_spent(this.graph, v)) else {
-            return;
-        };
-        let Problem { request, values } = &problem;
-        let is_generic = values.len() <= 2 && values.iter().all(|&v| self.graph.ty(v).is_vector());
-        if self.before_lowering() && !is_generic {
-            return;
-        }
-        if let Some(plan) = request.plan(self.job.target, Some(price - best.saving)) {
+        let sources = origins.sources();
+        let is_vector = |&source: &Value| self.graph.ty(source).is_vector();
+        let is_generic = sources.len() <= 2 && sources.iter().all(is_vector);
+        // Beyond two sources the search is slow, and gains only on whole dwords.
+        let is_in_reach = sources.len() <= 2 || (sources.len() <= 4 && origins.moves_dwords());
+        if (is_generic || (is_in_reach && !self.before_lowering()))
+            && let Some(problem) = self.problem(origins, |this, v| chain.is_spent(this.graph, v))
+            && let Some(plan) = self.search(&problem, Some(price - best.saving))
+        {
             best.saving = price - plan.cost;
             best.found = Some((problem, plan));
         }

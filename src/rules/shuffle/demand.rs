@@ -16,7 +16,7 @@ impl Rewriter<'_, '_> {
     /// The same node, around an operand that is cheaper in the bytes that it does not read.
     pub fn reading_fewer_lanes(&mut self, value: Value) -> Option<Value> {
         let node = self.graph.node(value);
-        if !self.graph.ty(node.args[0]).is_vector() || !node.op.is_pure() {
+        if !self.graph.ty(node.args[0]).is_vector() || !node.op.is_pure() || self.is_inner(value) {
             return None;
         }
         (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH))
@@ -54,7 +54,11 @@ impl Rewriter<'_, '_> {
         }
         (self.merged_bytes(value, bytes))
             .or_else(|| matchers::constructor_weakened_for_bytes(self, value, bytes.into()))
-            .or_else(|| self.with_cheaper_operand(node, bytes, depth - 1))
+            .or_else(|| {
+                // Merging has looked at the rest of an earlier plan.
+                let is_long_plan = self.is_inner(value) && depth < MAX_DEPTH - 2;
+                self.with_cheaper_operand(node, bytes, (depth - 1) * u32::from(!is_long_plan))
+            })
     }
 
     /// An operand of a value that others use too, if it has these bytes already.

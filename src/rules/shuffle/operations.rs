@@ -85,6 +85,7 @@ impl Rewriter<'_, '_> {
     fn moved(&mut self, chain: Chain, depth: u32) -> Option<Priced> {
         let sources = chain.origins.sources();
         if let [source] = sources[..]
+            && self.graph.ty(source).is_vector()
             && chain.origins.trace(self.graph, self.facts) == self.origins(source)
         {
             return Some((source, 0));
@@ -184,6 +185,10 @@ impl Rewriter<'_, '_> {
         pairs: impl Fn(&Origins, &Origins) -> [Origins; 2],
     ) -> Option<(Value, i32, usize)> {
         let node = self.graph.node(root);
+        let is_moved = |this: &mut Self, slot: usize| this.chain_of(node.args[slot], 1).is_some();
+        if !is_moved(self, 0) && !is_moved(self, 1) {
+            return None;
+        }
         let [a, b] = [0, 1].map(|slot| self.stages(root, node.args[slot]));
         let width = node.ty.lane().bytes() as usize;
         let mut best: Option<(Value, i32, usize)> = None;
@@ -191,6 +196,9 @@ impl Rewriter<'_, '_> {
             let Some((sources, lanes)) = whole_pairs(&pairs(&a.origins, &b.origins), width) else {
                 continue;
             };
+            if !sources.iter().all(|&v| self.graph.ty(v).is_vector()) {
+                continue;
+            }
             let whole = self.add(Node::new(
                 op,
                 node.ty,
