@@ -151,8 +151,9 @@ impl Instruction {
         })
     }
 
-    /// What the result holds when the operands hold these bytes.
-    pub fn simulate(&self, operands: [&Mask; 2]) -> Mask {
+    /// What the result holds when the operands hold these bytes. `sign` names the copies
+    /// of a byte's top bit.
+    pub fn simulate(&self, operands: [&Mask; 2], sign: impl Fn(Pick) -> Pick) -> Mask {
         match self.op {
             Op::Bor => Mask::from_fn(|i| match operands.map(|mask| mask[i]) {
                 [pick, Pick::ZERO] | [Pick::ZERO, pick] => pick,
@@ -162,7 +163,7 @@ impl Instruction {
                 let (width, operand) = (self.width(), operands[i / 8]);
                 let (kept, dropped) = operand.0[i % 8 / width * 2 * width..].split_at(width);
                 let in_range = match self.op {
-                    Op::Snarrow => kept[width - 1].sign(),
+                    Op::Snarrow => sign(kept[width - 1]),
                     _ => Pick::ZERO,
                 };
                 match in_range != Pick::ANY && dropped[..width].iter().all(|&p| p == in_range) {

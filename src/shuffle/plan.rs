@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 pub struct Source {
     /// Its bytes, once in a vector register. Those known to be equal have one name.
     pub holds: Mask,
+    /// The bytes whose top bit is known to be clear.
+    pub nonnegative: u16,
     /// Its type, if it starts in a general register.
     pub gpr: Option<Type>,
     /// Its size, if it is a load that one instruction could take as an operand.

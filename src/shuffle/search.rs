@@ -190,7 +190,7 @@ impl<'a> Search<'a> {
     /// Simulates an instruction. One that takes one operand is given it twice.
     pub fn run(&mut self, instruction: Instruction, operands: [Id; 2]) -> Id {
         let [a, b] = operands.map(|step| &self.steps[step].holds);
-        let mut holds = instruction.simulate([a, b]);
+        let mut holds = instruction.simulate([a, b], |pick| self.sign_of(pick));
         if instruction.op == Op::Bor {
             for i in 0..16 {
                 holds[i] = [a[i], b[i]]
@@ -204,6 +204,18 @@ impl<'a> Search<'a> {
             holds,
             cost: self.cost_of(&instruction, operands),
         })
+    }
+
+    fn sign_of(&self, pick: Pick) -> Pick {
+        let is_nonnegative = pick.number().is_some_and(|number| {
+            let source = self.request.sources.get(number / 16);
+            source.is_some_and(|source| source.nonnegative >> (number % 16) & 1 != 0)
+        });
+        if is_nonnegative {
+            Pick::ZERO
+        } else {
+            pick.sign()
+        }
     }
 
     pub fn is_ones(&self, pick: Pick) -> bool {
@@ -304,7 +316,7 @@ impl<'a> Search<'a> {
                 match i % (2 * width) {
                     at if at < width => lane[at],
                     _ if lane.iter().all(|&pick| pick == Pick::ANY) => Pick::ANY,
-                    _ if pack.op == Op::Snarrow => lane[width - 1].sign(),
+                    _ if pack.op == Op::Snarrow => self.sign_of(lane[width - 1]),
                     _ => Pick::ZERO,
                 }
             })

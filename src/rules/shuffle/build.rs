@@ -1,5 +1,6 @@
 //! Puts byte origins to the shuffle search, and its answer into the graph.
 
+use crate::analysis::KnownBits;
 use crate::analysis::lanes::{Origin, Origins};
 use crate::dag::{Access, Node, Op, Value};
 use crate::rules::Rewriter;
@@ -36,7 +37,7 @@ impl Rewriter<'_, '_> {
         sources.sort_unstable();
         for value in sources {
             let used = origins.used(value);
-            let zeros = self.known(value).zeros.to_le_bytes();
+            let zeros = self.known_in_lanes(value).zeros.to_le_bytes();
             if (0..16).all(|i| used >> i & 1 == 0 || zeros[i] == 0xff) {
                 continue;
             }
@@ -51,6 +52,7 @@ impl Rewriter<'_, '_> {
                     values.len(),
                     origins.0.contains(&Origin::Constant(0)),
                 ),
+                nonnegative: (0..16).fold(0, |set, i| set | u16::from(zeros[i] >> 7) << i),
                 gpr: ty.in_gpr().then_some(ty),
                 load: self.foldable_size(value).filter(|_| is_spent(self, value)),
                 stays: !is_spent(self, value),
@@ -76,7 +78,7 @@ impl Rewriter<'_, '_> {
 
     /// Names the bytes of a source, so that those known to be equal can stand for each other.
     fn holds(&mut self, value: Value, source: usize, wants_zeros: bool) -> Mask {
-        let (node, known) = (self.graph.node(value), self.known(value));
+        let (node, known) = (self.graph.node(value), self.known_in_lanes(value));
         let (zeros, repeats) = (known.zeros.to_le_bytes(), known.repeats.to_le_bytes());
         let above = match node.ty {
             I32 | I64 => Pick::ZERO,
@@ -95,6 +97,26 @@ impl Rewriter<'_, '_> {
             };
         }
         holds
+    }
+
+    /// What is known about a value, with the range of a clamp, which takes two nodes to see.
+    /// A truncation of such lanes is a pack.
+    fn known_in_lanes(&mut self, value: Value) -> KnownBits {
+        let (known, outer) = (self.known(value), self.graph.node(value));
+        let inner = self.graph.node(outer.args[0]);
+        let clamps = matches!(
+            (outer.op, inner.op),
+            (Op::Smin, Op::Smax) | (Op::Smax, Op::Smin)
+        );
+        if !clamps || outer.ty != inner.ty || !outer.ty.is_vector() {
+            return known;
+        }
+        // The result lies between the bounds, so it starts with the bits that they share.
+        let [a, b] = [outer, inner].map(|node| self.known(node.args[1]));
+        known.also(KnownBits::lanewise(outer.ty, [a, b], |[a, b]| {
+            let signs = KnownBits::with_sign_bits(a.width, a.sign_bits().min(b.sign_bits()));
+            signs.also(KnownBits::at_most(a.width, a.possible() | b.possible()))
+        }))
     }
 
     /// The size of a load that an instruction here could take as its operand.

@@ -31,6 +31,18 @@ impl Rewriter<'_, '_> {
         let sources = chain.origins.sources();
         let (&first, &last) = (sources.first()?, sources.last()?);
         let (mut node, mut other) = (self.graph.node(first), self.graph.node(last));
+        // The low half of any 64-bit product is that of `pmuludq`, and that of a 32-bit product.
+        let is_low_half = |origin: &Origin| !matches!(origin, Origin::Byte(_, i) if i % 8 >= 4);
+        let is_wide_product = |node: &Node| {
+            matches!(node.op, Op::Imul | Op::Pmuludq | Op::Pmuldq) && node.ty == I64X2
+        };
+        let mut each = weight(node.op, node.ty);
+        if is_wide_product(&node)
+            && is_wide_product(&other)
+            && chain.origins.0.iter().all(is_low_half)
+        {
+            (node.op, other.op, each) = (Op::Imul, Op::Imul, weight(Op::Pmuludq, I64X2));
+        }
         let reach = reach(node.op)?;
         if sources.len() > 2
             || !node.ty.is_vector()
@@ -41,7 +53,7 @@ impl Rewriter<'_, '_> {
             return None;
         }
         // Without an operand that takes a shuffle in, two cheap operations are no worse.
-        let old = weight(node.op, node.ty) * sources.len() as i32;
+        let old = each * sources.len() as i32;
         let mut operands = [node, other].into_iter().flat_map(|node| node.args);
         if old <= 2 * cost::LOGIC && !operands.any(|operand| self.may_absorb(operand, depth)) {
             return None;
