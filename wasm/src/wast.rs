@@ -79,7 +79,7 @@ fn execute(settings: &Settings, backend: Backend, script: &Script) -> Result<()>
     })?;
     let mut context = WastContext::new(&engine, Async::No, lift_limits);
     // Only the wording of errors from the parser and the validator goes unchecked, not traps.
-    context.ignore_error_messages(true);
+    context.ignore_error_messages(true).generate_dwarf(false);
     context.register_spectest(&SpectestConfig {
         use_shared_memory: script.features.threads(),
         suppress_prints: true,
