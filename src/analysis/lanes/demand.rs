@@ -46,6 +46,9 @@ pub fn is_horizontal(op: Op) -> bool {
 
 /// The bytes of `operand`, a vector, that can affect the `demanded` ones of a node.
 pub fn bytes_read(graph: &Graph, node: &Node, operand: Value, demanded: u16) -> u16 {
+    if node.op == Op::Insertlane {
+        return demanded & !lane_positions(node.imm as usize, node.ty.lane().bytes() as usize);
+    }
     if let Some((instruction, operands)) = instruction_of(graph, node)
         && node.op != Op::Band
         && operands.contains(&operand)

@@ -1,15 +1,18 @@
 //! Spares the shuffle search the questions that it has answered.
 
-use crate::dag::Value;
+use crate::dag::{Node, Value};
 use crate::shuffle::{Plan, Request};
 use crate::target::Target;
 use cranelift_codegen::entity::EntitySet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
 pub struct Memo {
     /// The nodes within the sequences that the search has made, which it could not improve.
     pub inner_nodes: EntitySet<Value>,
+    /// The merges that found nothing: a node, how often its operands were used, the
+    /// bytes that were wanted, and whether it was before lowering.
+    pub fruitless: FxHashSet<(Node, [u32; 3], u16, bool)>,
     /// The plan, or else a cost that none is below.
     answers: FxHashMap<Request, Result<Plan, i32>>,
 }

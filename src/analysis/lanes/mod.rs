@@ -6,7 +6,7 @@ mod origins;
 
 pub use demand::{Reach, bytes_read, demanded_bytes, is_horizontal, reach};
 pub use memo::Memo;
-pub use origins::{Origin, Origins, instruction_of, is_scalar_move};
+pub use origins::{Origin, Origins, instruction_of, leaves_vector};
 
 use super::KnownBits;
 use crate::dag::{Node, Op};

@@ -97,8 +97,12 @@ impl Origins {
     /// The values that bytes come from, in order of appearance.
     pub fn sources(&self) -> SmallVec<[Value; 4]> {
         let mut sources = SmallVec::new();
-        for value in self.0.iter().filter_map(|origin| origin.value()) {
-            if !sources.contains(&value) {
+        let mut last = None;
+        for origin in self.0 {
+            if let Origin::Byte(value, _) | Origin::Sign(value, _) = origin
+                && last.replace(value) != Some(value)
+                && !sources.contains(&value)
+            {
                 sources.push(value);
             }
         }
@@ -196,21 +200,26 @@ fn read(graph: &Graph, facts: &mut Facts, value: Value) -> Option<[Origin; 16]> 
     }))
 }
 
-/// Whether an operation is a step between a lane of one vector and a lane of another.
-pub fn is_scalar_move(op: Op) -> bool {
+/// Whether a scalar is a lane of a vector, but for a few casts and changes of width.
+pub fn leaves_vector(graph: &Graph, mut value: Value) -> bool {
     use Op::*;
-    matches!(
-        op,
-        Extractlane | LowLane | Bitcast | Ireduce | Uextend | Sextend
-    )
+    for _ in 0..3 {
+        match graph.op(value) {
+            Extractlane | LowLane | Bitcast => return true,
+            Ireduce | Uextend | Sextend => value = graph.node(value).args[0],
+            _ => break,
+        }
+    }
+    false
 }
 
+/// The steps between a lane of one vector and a lane of another.
 fn scalar(graph: &Graph, node: &Node) -> Option<Mask> {
     let from = graph.ty(node.args[0]);
     let (size, operand_size) = (node.ty.bytes() as usize, from.bytes() as usize);
     let start = match node.op {
         Op::Extractlane | Op::LowLane => node.imm as usize * size,
-        op if is_scalar_move(op) && from.vector().is_some() => 0,
+        Op::Bitcast | Op::Ireduce | Op::Uextend | Op::Sextend if from.vector().is_some() => 0,
         _ => return None,
     };
     Some(Mask::from_fn(|i| match node.op {

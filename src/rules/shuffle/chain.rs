@@ -1,17 +1,19 @@
 //! Merges any chain of nodes that only move bytes, when the shuffle search does it for less.
 
 use super::build::Problem;
-use crate::analysis::lanes::{ALL_BYTES, Origins, instruction_of, is_scalar_move};
-use crate::dag::{Graph, Op, Value};
+use crate::analysis::lanes::{ALL_BYTES, Origin, Origins, instruction_of, leaves_vector};
+use crate::dag::{Graph, Node, Op, Value};
 use crate::machine::Form;
 use crate::rules::Rewriter;
-use crate::shuffle::{Pick, Plan, cost};
+use crate::shuffle::{Plan, cost, lane_positions};
 use smallvec::{SmallVec, smallvec};
 
 /// The most nodes in a chain. A vector that is built from its 16 bytes takes two each.
 const MAX_NODES: usize = 34;
 /// The most nodes that are looked through though they stay in use.
 const MAX_SHARED: usize = 4;
+/// The most scalars from general registers that a merged chain may have.
+const MAX_SCALARS: usize = 2;
 /// The most nodes in a chain that may stop within an earlier plan.
 const SHORT_CHAIN: usize = 3;
 /// The most that a shuffle may cost when it is put in front of an operation.
@@ -105,14 +107,21 @@ impl Rewriter<'_, '_> {
     }
 
     fn look_through(&mut self, chain: &mut Chain, dying: bool) -> Option<Value> {
-        chain.origins.sources().into_iter().find(|&source| {
-            let further = (self.dies_with(chain, source) == dying)
-                .then(|| chain.origins.through(self.graph, self.facts, source));
-            further
-                .flatten()
-                .map(|origins| chain.origins = origins)
-                .is_some()
-        })
+        let sources = chain.origins.sources();
+        // Nothing beats inserting more scalars than this one by one.
+        if sources.iter().filter(|&&v| self.is_plain_scalar(v)).count() > MAX_SCALARS {
+            return None;
+        }
+        for source in sources {
+            if !self.graph.op(source).info().unique
+                && self.dies_with(chain, source) == dying
+                && let Some(origins) = chain.origins.through(self.graph, self.facts, source)
+            {
+                chain.origins = origins;
+                return Some(source);
+            }
+        }
+        None
     }
 
     pub fn merged(&mut self, value: Value) -> Option<Value> {
@@ -121,10 +130,35 @@ impl Rewriter<'_, '_> {
 
     /// A cheaper value with these bytes of one that its only user, or the root, gives up.
     pub(super) fn merged_bytes(&mut self, value: Value, bytes: u16) -> Option<Value> {
-        if bytes == ALL_BYTES && self.is_inner(value) {
+        let node = self.graph.node(value);
+        if (bytes == ALL_BYTES && self.is_inner(value)) || self.extends_inserts(&node, bytes) {
             return None;
         }
-        let mut chain = self.chain_of(value, bytes)?;
+        let chain = self.chain_of(value, bytes)?;
+        let uses = node.args.map(|arg| self.graph.uses(arg).min(3));
+        let question = (node, uses, bytes, self.before_lowering());
+        if self.facts.shuffles.fruitless.contains(&question) {
+            return None;
+        }
+        let merged = self.merged_chain(value, chain, bytes);
+        if merged.is_none() {
+            self.facts.shuffles.fruitless.insert(question);
+        }
+        merged
+    }
+
+    /// Whether a node inserts a scalar, which is read, into a vector that got one just before.
+    fn extends_inserts(&self, node: &Node, bytes: u16) -> bool {
+        let inserts = |node: &Node| {
+            node.op == Op::Insertlane
+                && bytes & lane_positions(node.imm as usize, node.ty.lane().bytes() as usize) != 0
+                && self.is_plain_scalar(node.args[1])
+        };
+        let before = self.graph.node(node.args[0]);
+        inserts(node) && inserts(&before) && (node.ty, node.imm) != (before.ty, before.imm)
+    }
+
+    fn merged_chain(&mut self, value: Value, mut chain: Chain, bytes: u16) -> Option<Value> {
         // A node alone is what the search would make of it, unless its operands have changed.
         if bytes == ALL_BYTES && !self.is_loosely_made(value, &chain.origins) {
             self.grow(&mut chain)?;
@@ -191,7 +225,7 @@ impl Rewriter<'_, '_> {
                     self.weigh(&chain, &origins, price + saving, &mut best);
                 }
             }
-            if self.grow(&mut chain).is_none() || self.is_hopeless(&chain) {
+            if self.grow(&mut chain).is_none() {
                 return best;
             }
         }
@@ -203,13 +237,13 @@ impl Rewriter<'_, '_> {
         !chain.origins.sources().iter().any(is_half_done) || chain.spent.len() <= SHORT_CHAIN
     }
 
-    /// Whether there are too many sources that cannot be looked through or joined.
-    fn is_hopeless(&self, chain: &Chain) -> bool {
-        let is_final = |source: &&Value| match self.graph.op(**source) {
-            Op::Load => !self.can_reload(**source, 0),
-            _ => self.graph.ty(**source).in_gpr() && !is_scalar_move(self.graph.op(**source)),
-        };
-        chain.origins.sources().iter().filter(is_final).count() > Pick::CONSTANT_SOURCE
+    /// A scalar that can only come from a general register.
+    pub(super) fn is_plain_scalar(&self, value: Value) -> bool {
+        let op = self.graph.op(value);
+        self.graph.ty(value).in_gpr()
+            && op != Op::Const
+            && !self.can_reload(value, 0)
+            && !leaves_vector(self.graph, value)
     }
 
     /// Whether a node leaves an operand unused, inserts with a constant, takes a load that
@@ -230,6 +264,14 @@ impl Rewriter<'_, '_> {
             return None;
         };
         self.graph.ty(source).is_vector().then_some(())?;
+        let is_in_place =
+            |(i, &origin): (u8, &Origin)| [Origin::Any, Origin::Byte(source, i)].contains(&origin);
+        if (0..).zip(&origins.0).all(is_in_place) {
+            return Some(source);
+        }
+        if self.known(source).is_unknown() {
+            return None;
+        }
         let request = self.problem(origins, |_, _| false)?.request;
         (request.sources.first()?.holds.fits(&request.want)).then_some(source)
     }

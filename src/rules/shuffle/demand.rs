@@ -55,9 +55,18 @@ impl Rewriter<'_, '_> {
         (self.merged_bytes(value, bytes))
             .or_else(|| matchers::constructor_weakened_for_bytes(self, value, bytes.into()))
             .or_else(|| {
-                // Merging has looked at the rest of an earlier plan.
-                let is_long_plan = self.is_inner(value) && depth < MAX_DEPTH - 2;
-                self.with_cheaper_operand(node, bytes, (depth - 1) * u32::from(!is_long_plan))
+                let depth = match node.op {
+                    // Merging has looked at the rest of an earlier plan.
+                    _ if self.is_inner(value) && depth < MAX_DEPTH - 2 => 0,
+                    // Each insert that is still here leaves fewer bytes, which ends a chain of them.
+                    Op::Insertlane
+                        if bytes_read(self.graph, &node, node.args[0], bytes) != bytes =>
+                    {
+                        depth
+                    }
+                    _ => depth - 1,
+                };
+                self.with_cheaper_operand(node, bytes, depth)
             })
     }
 
