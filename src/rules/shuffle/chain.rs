@@ -281,8 +281,16 @@ impl Rewriter<'_, '_> {
         let sources = origins.sources();
         let is_vector = |&source: &Value| self.graph.ty(source).is_vector();
         let is_generic = sources.len() <= 2 && sources.iter().all(is_vector);
-        // Beyond two sources the search is slow, and gains only on whole dwords.
-        let is_in_reach = sources.len() <= 2 || (sources.len() <= 4 && origins.moves_dwords());
+        // With many sources the search is slow, and gains only on whole dwords.
+        let scalars = sources
+            .iter()
+            .filter(|&&v| self.graph.ty(v).in_gpr())
+            .count();
+        let is_in_reach = match (sources.len(), scalars) {
+            (..=2, ..=1) => true,
+            (..=4, ..=MAX_SCALARS) => origins.moves_dwords(),
+            _ => false,
+        };
         if (is_generic || (is_in_reach && !self.before_lowering()))
             && let Some(problem) = self.problem(origins, |this, v| chain.is_spent(this.graph, v))
             && let Some(plan) = self.search(&problem, Some(price - best.saving))
