@@ -45,6 +45,8 @@ pub(super) struct Entry {
     pub uses: u32,
     /// An effect that is part of the function.
     pub pinned: bool,
+    /// The graph's clock when the node was made or its use count last changed.
+    pub changed_at: u32,
     /// An equal node in some other block, or [`NOTHING`].
     twin: Value,
 }
@@ -66,6 +68,7 @@ pub struct Graph {
     pub(super) lists: Vec<Value>,
     /// Every node that is or was pinned.
     pub(super) effects: Vec<Value>,
+    pub(super) clock: u32,
     shared: FxHashMap<Node, Value>,
 }
 
@@ -190,6 +193,7 @@ impl Graph {
             place,
             uses: 0,
             pinned: false,
+            changed_at: self.clock,
             twin: NOTHING,
         });
         self.share(value);

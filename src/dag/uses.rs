@@ -20,6 +20,20 @@ impl Graph {
         entry.uses > 0 || entry.pinned
     }
 
+    /// A moment to ask [`Graph::changed_since`] about.
+    pub fn now(&mut self) -> u32 {
+        self.clock += 1;
+        self.clock
+    }
+
+    /// Whether the node, or one up to `depth` operands away, is new or has gained or lost a use.
+    pub fn changed_since(&self, moment: u32, value: Value, depth: u32) -> bool {
+        let entry = &self.entries[value.index()];
+        let deeper = |operand| self.changed_since(moment, operand, depth - 1);
+        entry.node.op != Op::Const
+            && (entry.changed_at >= moment || depth > 0 && self.operands(value).any(deeper))
+    }
+
     /// Makes an effect part of the function.
     pub fn pin(&mut self, effect: Value) {
         if !self.is_live(effect) {
@@ -77,7 +91,8 @@ impl Graph {
     /// Changes the operands of a live node.
     pub(super) fn set_node(&mut self, value: Value, node: Node) {
         let before = self.operands(value).collect();
-        self.entries[value.index()].node = node;
+        let entry = &mut self.entries[value.index()];
+        (entry.node, entry.changed_at) = (node, self.clock);
         self.acquire(self.operands(value).collect());
         self.release(before);
     }
@@ -98,13 +113,15 @@ impl Graph {
             if !self.is_live(value) {
                 values.extend(self.operands(value));
             }
-            self.entries[value.index()].uses += 1;
+            let entry = &mut self.entries[value.index()];
+            (entry.uses, entry.changed_at) = (entry.uses + 1, self.clock);
         }
     }
 
     fn release(&mut self, mut values: Stack) {
         while let Some(value) = values.pop() {
-            self.entries[value.index()].uses -= 1;
+            let entry = &mut self.entries[value.index()];
+            (entry.uses, entry.changed_at) = (entry.uses - 1, self.clock);
             if !self.is_live(value) {
                 values.extend(self.operands(value));
             }

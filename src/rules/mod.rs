@@ -14,7 +14,7 @@ mod types;
 mod vector;
 
 pub use shuffle::prune_lanes;
-pub use sweep::{Phase, Rewriter};
+pub use sweep::{Misses, Phase, Rewriter};
 
 use crate::dag::Value;
 

@@ -164,7 +164,7 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn before_lowering(&self) -> bool {
-        self.phase == Phase::Combine
+        self.phase() == Phase::Combine
     }
 }
 

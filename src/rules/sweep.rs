@@ -6,13 +6,28 @@ use crate::dag::{Graph, NOTHING, Op, Place, Value};
 use crate::job::Job;
 use crate::pipeline::{Observer, internal_error};
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::entity::{EntityRef, EntitySet};
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use std::cell::Cell;
 
 /// Rules are written to terminate. As a backstop, optional ones stop after this many
 /// rewrites for each node that a pass starts with.
 const REWRITES_PER_NODE: usize = 32;
 /// Lowering gives up after this many times as many.
 const LOWERING_ALLOWANCE: usize = 16;
+
+/// How far from a node a change can make a combine apply to it, for all practical purposes.
+const PATTERN_DEPTH: u32 = 3;
+
+/// When each node last matched no combine, so that later sweeps can pass over it.
+#[derive(Default)]
+pub struct Misses(SecondaryMap<Value, Option<Miss>>);
+
+#[derive(Clone, Copy)]
+struct Miss {
+    moment: u32,
+    /// The phase that it holds for, if a rule asked which one it was.
+    phase: Option<Phase>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -26,7 +41,9 @@ pub struct Rewriter<'a, 'o> {
     pub graph: &'a mut Graph,
     pub facts: &'a mut Facts,
     pub job: Job<'a>,
-    pub phase: Phase,
+    phase: Phase,
+    asked_for_phase: Cell<bool>,
+    pub misses: Misses,
     /// The node being rewritten.
     pub root: Value,
     /// Where new nodes go: the root's place, or just after the last effect made for it.
@@ -52,6 +69,8 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             facts,
             job,
             phase,
+            asked_for_phase: Cell::new(false),
+            misses: Misses::default(),
             root: NOTHING,
             place: Place::start(),
             new_effects: Vec::new(),
@@ -129,15 +148,38 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         }
         self.root = value;
         let found = match self.phase {
-            Phase::Combine => self.attempt(matchers::combine),
-            Phase::Lower => {
-                (self.attempt(matchers::combine)).or_else(|| self.attempt(matchers::lower))
-            }
+            Phase::Combine => self.combine(),
+            Phase::Lower => self.combine().or_else(|| self.attempt(matchers::lower)),
             Phase::Choose => self.attempt(matchers::choose),
         };
         found.map_or(Ok(false), |replacement| {
             self.commit(replacement).map(|()| true)
         })
+    }
+
+    fn combine(&mut self) -> Option<Value> {
+        if let Some(miss) = self.misses.0[self.root]
+            && miss.phase.is_none_or(|phase| phase == self.phase)
+            && !self
+                .graph
+                .changed_since(miss.moment, self.root, PATTERN_DEPTH)
+        {
+            return None;
+        }
+        self.asked_for_phase.set(false);
+        let found = self.attempt(matchers::combine);
+        if found.is_none() {
+            self.misses.0[self.root] = Some(Miss {
+                moment: self.graph.now(),
+                phase: self.asked_for_phase.get().then_some(self.phase),
+            });
+        }
+        found
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.asked_for_phase.set(true);
+        self.phase
     }
 
     fn merge_with_equal(&mut self, value: Value) -> bool {

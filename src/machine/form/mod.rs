@@ -112,9 +112,15 @@ fn widen(slots: &[Slot]) -> SmallVec<[Slot; 5]> {
 
 /// The form of the same mnemonic and encoding that has these operands.
 fn sibling(code: Code, slots: &[Slot]) -> Option<Code> {
-    Code::values().find(|&other| {
-        other.mnemonic() == code.mnemonic()
-            && other.encoding() == code.encoding()
+    static BY_MNEMONIC: LazyLock<Vec<Code>> = LazyLock::new(|| {
+        let mut codes: Vec<_> = Code::values().collect();
+        codes.sort_by_key(|code| code.mnemonic());
+        codes
+    });
+    let first = BY_MNEMONIC.partition_point(|other| other.mnemonic() < code.mnemonic());
+    let family = BY_MNEMONIC[first..].iter().copied();
+    (family.take_while(|other| other.mnemonic() == code.mnemonic())).find(|&other| {
+        other.encoding() == code.encoding()
             && other.op_code().mode64()
             && !other.op_code().op_kinds().iter().any(is_fixed_register)
             && slots_of(other)[..] == *slots
