@@ -89,7 +89,11 @@ fn refusals_are_clear() {
             "{}: {error:?}",
             case.describe()
         );
-        let stock_does_better = !changes_lane_count(case) && stock_compiles(case, &isa);
+        // From a vector, Cranelift's own backend converts to f32 or f64 whatever is asked for.
+        let from_lanes =
+            case.opcode().to_string().starts_with("fcvt_from") && case.args[0].is_vector();
+        let stock_does_better =
+            !changes_lane_count(case) && !from_lanes && stock_compiles(case, &isa);
         assert!(!stock_does_better, "Cranelift compiles {}", case.describe());
     }
 }
