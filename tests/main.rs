@@ -17,6 +17,7 @@ macro_rules! modules {
 }
 
 modules! {
+    combines,
     command,
     conventions,
     examples,

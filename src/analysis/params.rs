@@ -70,9 +70,8 @@ impl<'a> Web<'a> {
         let (mut next, mut edges) = (0, 0);
         while let Some(&param) = params.get(next) {
             next += 1;
-            if graph.incoming(param).next().is_none() {
-                return None;
-            }
+            // The function's own parameters can be anything.
+            graph.incoming(param).next()?;
             for source in graph.incoming(param) {
                 edges += 1;
                 if edges > MAX_SOURCES {

@@ -50,7 +50,7 @@ impl Rewriter<'_, '_> {
         None
     }
 
-    /// A quick test, which nearly every sum and `bor` fails.
+    /// A quick test, which nearly every node fails.
     fn may_swap_bytes(&mut self, root: Value) -> bool {
         use Op::*;
         let node = self.graph.node(root);
@@ -61,9 +61,14 @@ impl Rewriter<'_, '_> {
             }
             op => matches!(op, Bor | Bxor | Iadd | Band | Bswap | Uextend | Ireduce),
         };
-        self.merging_op(node.op).is_none()
-            || node.operands().iter().all(moves_bytes)
-                && self.are_disjoint(node.args[0], node.args[1])
+        let [a, b, _] = node.args;
+        match node.op {
+            Bor | Bxor | Iadd => [a, b].iter().all(moves_bytes) && self.are_disjoint(a, b),
+            Band | Ireduce | Rotl | Ushr => {
+                matches!(self.graph.op(a), Bor | Bxor | Bswap | Rotl) && self.one_use(a)
+            }
+            _ => false,
+        }
     }
 
     fn scalar_origins(&mut self, value: Value, dies: bool, search: &mut Search) -> Origins {

@@ -27,7 +27,6 @@ impl Rewriter<'_, '_> {
         zero_count_op: Clz | Ctz,
         scan_op: Bsf | Bsr,
         trimming_op: Band | Ireduce | Rotl | Ushr,
-        byte_mover_op: Bor | Bxor | Bswap | Rotl,
         overflow_op: UaddOverflows | SaddOverflows | UsubOverflows | SsubOverflows
             | UmulOverflows | SmulOverflows,
         condition_op: Icmp | Fcmp | Setcc | VanyTrue | VallTrue | UaddOverflows | SaddOverflows
