@@ -187,12 +187,6 @@ impl Emitter<'_> {
                 self.move_if(Cond::Ne, ty, args);
                 self.move_if(Cond::P, ty, args);
             }
-            (Cond::FloatEq, _) => {
-                self.unless(Cond::P, |this| this.move_if(Cond::E, ty, args));
-                if ty != Type::I64 {
-                    self.op(Mov_r32_rm32, &[args[0], args[0]]);
-                }
-            }
             (_, Type::I64) => self.op(conditional(Cmovo_r64_rm64, Cmovno_r64_rm64, cond), args),
             _ => self.op(conditional(Cmovo_r32_rm32, Cmovno_r32_rm32, cond), args),
         }

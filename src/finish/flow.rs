@@ -13,7 +13,7 @@ const SHARED_EPILOGUE_SAVES: u32 = 2;
 /// The most instructions that are copied to save a jump to a return, a branch or a dispatch.
 const COPIED_BEFORE_RETURN: usize = 1;
 const COPIED_BEFORE_BRANCH: usize = 3;
-const COPIED_BEFORE_DISPATCH: usize = 10;
+const COPIED_BEFORE_DISPATCH: usize = 16;
 
 /// Longer blocks than the moves on an edge are seldom equal.
 const MERGED_INSTS: usize = 8;

@@ -270,6 +270,7 @@ impl Inst {
     }
 
     /// Whether any flag may differ afterwards.
+    #[inline]
     pub fn clobbers_flags(&self) -> bool {
         match self.kind {
             Kind::Real(code) => Form::of(code).flags_modified != 0,
@@ -291,24 +292,26 @@ impl Inst {
 
 impl Operand {
     /// The registers that the operand reads.
+    #[inline]
     pub fn uses(self) -> impl Iterator<Item = Reg> {
-        let regs = match self {
+        let (first, second) = match self {
             Operand::Use(reg)
             | Operand::LateUse(reg)
             | Operand::FixedUse(reg, _)
-            | Operand::Modify { input: reg, .. } => [Some(reg), None],
+            | Operand::Modify { input: reg, .. } => (Some(reg), None),
             Operand::Mem(Address {
                 base: Base::Reg(base),
                 index,
                 ..
-            }) => [Some(base), index],
-            Operand::Mem(address) => [address.index, None],
-            _ => [None, None],
+            }) => (Some(base), index),
+            Operand::Mem(address) => (address.index, None),
+            _ => (None, None),
         };
-        regs.into_iter().flatten()
+        first.into_iter().chain(second)
     }
 
     /// Replaces each register that the operand reads.
+    #[inline]
     pub fn map_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {
         match self {
             Operand::Use(reg)
@@ -326,6 +329,7 @@ impl Operand {
     }
 
     /// The register that the operand writes.
+    #[inline]
     pub fn def(self) -> Option<Reg> {
         match self {
             Operand::Def(reg)
