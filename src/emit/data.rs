@@ -150,8 +150,9 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn high_byte(&mut self) {
-        let instruction = Instruction::with2(Movzx_r32_rm8, Register::EAX, Register::AH);
+    pub(super) fn high_byte(&mut self, to: Reg) {
+        let to = Register::EAX + u32::from(to.encoding());
+        let instruction = Instruction::with2(Movzx_r32_rm8, to, Register::AH);
         self.encode(&instruction.unwrap_or_default());
     }
 

@@ -112,7 +112,7 @@ impl Emitter<'_> {
             Kind::Load(ty) => self.load(ty, reg(inst, 0), args[1], inst.trap),
             Kind::Store(ty) => self.store(ty, args[0], args[1], inst.trap),
             Kind::SymbolAddress(id) => self.symbol_address(reg(inst, 0), id),
-            Kind::HighByte => self.high_byte(),
+            Kind::HighByte => self.high_byte(reg(inst, 0)),
             Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args),
             Kind::Call(ref call) => self.call(inst, call, &[]),
             Kind::Locked(code) => self.locked(code, &args, inst.trap),

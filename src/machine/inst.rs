@@ -51,7 +51,7 @@ pub enum Kind {
     /// this type (`I32` or `I64`), or a branch around a copy for vector registers.
     /// No `cmov`s can test [`Cond::FloatEq`]: exchange the values and test the opposite.
     MoveIf(Type),
-    /// `FixedDef` and `FixedUse` of `rax`: zero-extends `ah`.
+    /// `FixedDef` of a register that needs no REX prefix, `FixedUse` of `rax`: zero-extends `ah`.
     HighByte,
     /// Traps with `trap` if `flags_in` holds.
     TrapIf,

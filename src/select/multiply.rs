@@ -105,8 +105,17 @@ impl Selector<'_> {
         if matches!(node.op, Op::DivQuotient | Op::IdivQuotient) {
             self.selected[value].reg = Some(division.quotient);
         } else if node.ty == Type::I8 {
+            let quotient = if signed {
+                Op::IdivQuotient
+            } else {
+                Op::DivQuotient
+            };
+            let free = match self.partner(node, quotient, Type::I8) {
+                Some(_) => RDX,
+                None => RAX,
+            };
             let operands = [
-                FixedDef(self.define(value, Type::I8), RAX),
+                FixedDef(self.define(value, Type::I8), free),
                 FixedUse(division.quotient, RAX),
             ];
             self.push(value, Inst::new(Kind::HighByte, operands));
