@@ -1,7 +1,7 @@
 //! States that one rewrite changes nothing that a program can observe.
 
 use super::formula::{Formula, Origins};
-use super::region::Region;
+use super::region::{Region, is_guard};
 use super::term::{self, Filler, Id, Term, Terms, id};
 use super::translate::{Translator, Unstated};
 use crate::dag::{Access, Graph, Immediate, Op, Trap, Value};
@@ -51,6 +51,10 @@ impl Claim {
         region: &Region,
         trusts_facts: bool,
     ) -> Result<Claim, Unstated> {
+        let guards = |&value: &Value| is_guard(graph, value) && !region.dying.contains(&value);
+        if is_guard(graph, firing.root) && !region.open.iter().any(guards) {
+            return Err("a Spectre guard is lost".to_owned());
+        }
         let terms = Terms::default();
         let mut translator = Translator::new(graph, firing, region, &terms, trusts_facts);
         if trusts_facts {

@@ -224,7 +224,8 @@ impl<'a> Prover<'a> {
         });
         let error = match compiled {
             // Not every level has every operation.
-            Ok(Ok(_) | Err(CodegenError::Unsupported(_))) => None,
+            Ok(Err(CodegenError::Unsupported(what))) if !what.contains("internal error") => None,
+            Ok(Ok(_)) => None,
             Ok(Err(error)) => Some(error.into()),
             Err(panic) => Some(panic),
         };

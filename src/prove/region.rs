@@ -64,11 +64,10 @@ impl Region {
             .filter(|&v| !is_shared(v))
             .collect();
         // No rule may look through a Spectre guard, so what it gives stays arbitrary.
-        let is_guard = |value| matches!(graph.op(value), Op::GuardedSelect | Op::GuardedCmov);
         let opens = |value| match graph.op(value) {
             _ if value == firing.root => true,
             Op::Load => !new_loads.is_empty(),
-            _ => computes(value) && !(is_guard(value) && old.contains(&value)),
+            _ => computes(value) && !(is_guard(graph, value) && old.contains(&value)),
         };
 
         let mut open = BTreeSet::new();
@@ -132,6 +131,10 @@ impl Region {
             is_used,
         })
     }
+}
+
+pub fn is_guard(graph: &Graph, value: Value) -> bool {
+    matches!(graph.op(value), Op::GuardedSelect | Op::GuardedCmov)
 }
 
 /// The nodes that `tops` reach through those that `opens` accepts, nearest first, up to a limit.

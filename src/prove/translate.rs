@@ -136,24 +136,16 @@ impl<'a> Translator<'a> {
         let (graph, ty) = (self.graph, self.graph.ty(value));
         let mut bits = self.terms.variable(meaning::width_of(ty), ty);
         if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
-            let widths = [8, 16, 32, 64, 128].into_iter();
-            let widths = widths.filter(|&width| ty.is_vector() || width == ty.bits());
-            let signs: Vec<_> = widths
-                .map(|width| (width, facts.sign_bits(graph, value, width)))
-                .collect();
-            let extended = |x: Bits<'a>, &(width, signs): &(u32, u32)| {
-                Bits::join(ty.bits() / width, |i| {
-                    x.lane(width, i).low(width + 1 - signs).sext(width)
+            let known = facts.known_bits(graph, value);
+            let repeating = |x: Bits<'a>| {
+                Bits::join(x.width(), |bit| {
+                    x.bit(bit + (known.repeats >> bit).trailing_ones())
                 })
             };
             // Shaping the input, rather than only assuming, lets random values meet the facts.
-            let known = facts.known_bits(graph, value);
-            bits =
-                signs.iter().fold(bits, extended) & bits.like(!known.zeros) | bits.like(known.ones);
-            for fact in &signs {
-                self.assumed = self.assumed & bits.equals(extended(bits, fact));
-            }
-            if ty.is_int() && !ty.is_vector() && facts.is_nonzero(graph, value) {
+            bits = repeating(bits) & bits.like(!known.zeros) | bits.like(known.ones);
+            self.assumed = self.assumed & bits.equals(repeating(bits));
+            if known.nonzero {
                 self.assumed = self.assumed & !bits.is_zero();
             }
         }

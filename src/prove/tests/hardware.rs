@@ -1,8 +1,7 @@
 //! The meanings of the nodes that reach selection, against the instructions that they become.
 
 use super::page::GuardedPage;
-use super::{filetest_functions, with_graph};
-use crate::analysis::Facts;
+use super::{filetest_functions, rewrite};
 use crate::cli::jit;
 use crate::cli::setup::{LEVELS, Setup};
 use crate::cond::Cond;
@@ -11,7 +10,6 @@ use crate::machine::{Class, Form, Slot};
 use crate::meaning::{self, Bits, Concrete, Domain, Inputs};
 use crate::prove::effects::effect;
 use crate::prove::sample::Sampler;
-use crate::rules::{Phase, Rewriter};
 use crate::target::Target;
 use crate::types::{Type, low_bits};
 use iced_x86::{
@@ -191,59 +189,50 @@ fn cases() -> (Vec<(Case, Option<u128>)>, BTreeSet<Op>) {
     let (mut cases, mut left) = (BTreeMap::new(), BTreeSet::new());
     for func in filetest_functions() {
         for target in &targets {
-            with_graph(&func, target, |mut graph, job| {
-                let mut facts = Facts::default();
-                Rewriter::new(&mut graph, &mut facts, job, Phase::Lower, None)
-                    .sweep_up()
-                    .ok()?;
-                Rewriter::new(&mut graph, &mut facts, job, Phase::Choose, None)
-                    .sweep_down()
-                    .ok()?;
-                for value in graph.postorder() {
-                    let node = graph.node(value);
-                    let operand_types: Vec<_> =
-                        node.operands().iter().map(|&v| graph.ty(v)).collect();
-                    let Some(&from) = operand_types.first() else {
-                        continue;
-                    };
-                    let count = graph.constant(node.args[operand_types.len() - 1]);
-                    let form =
-                        Form::for_op(target, node.op, node.ty, from).filter(|_| node.op.is_pure());
-                    let by_form = form.map(|form| from_form(form, node, count));
-                    let by_form = by_form.map(|(instruction, operands, result)| {
-                        (vec![instruction], operands, result)
-                    });
-                    let Some((instructions, operands, result)) =
-                        by_form.or_else(|| special(node, from))
-                    else {
-                        left.insert(node.op);
-                        continue;
-                    };
-                    let count = count.filter(|_| operands.len() < operand_types.len());
-                    let key = (
-                        node.op,
-                        node.ty,
-                        node.imm,
+            let Some(graph) = rewrite(&func, target, None) else {
+                continue;
+            };
+            for value in graph.postorder() {
+                let node = graph.node(value);
+                let operand_types: Vec<_> = node.operands().iter().map(|&v| graph.ty(v)).collect();
+                let Some(&from) = operand_types.first() else {
+                    continue;
+                };
+                let count = graph.constant(node.args[operand_types.len() - 1]);
+                let form =
+                    Form::for_op(target, node.op, node.ty, from).filter(|_| node.op.is_pure());
+                let by_form = form.map(|form| from_form(form, node, count));
+                let by_form = by_form
+                    .map(|(instruction, operands, result)| (vec![instruction], operands, result));
+                let Some((instructions, operands, result)) =
+                    by_form.or_else(|| special(node, from))
+                else {
+                    left.insert(node.op);
+                    continue;
+                };
+                let count = count.filter(|_| operands.len() < operand_types.len());
+                let key = (
+                    node.op,
+                    node.ty,
+                    node.imm,
+                    count,
+                    operand_types.clone(),
+                    instructions[0].code(),
+                );
+                cases.insert(
+                    key,
+                    (
+                        Case {
+                            node,
+                            operand_types,
+                            instructions,
+                            operands,
+                            result,
+                        },
                         count,
-                        operand_types.clone(),
-                        instructions[0].code(),
-                    );
-                    cases.insert(
-                        key,
-                        (
-                            Case {
-                                node,
-                                operand_types,
-                                instructions,
-                                operands,
-                                result,
-                            },
-                            count,
-                        ),
-                    );
-                }
-                Some(())
-            });
+                    ),
+                );
+            }
         }
     }
     (cases.into_values().collect(), left)

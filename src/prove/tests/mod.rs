@@ -6,6 +6,7 @@ mod faults;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod hardware;
 mod interpreter;
+mod near_misses;
 mod operations;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod page;
@@ -13,10 +14,13 @@ mod rewrites;
 mod terms;
 
 use crate::Options;
+use crate::analysis::Facts;
 use crate::cli::setup::Setup;
 use crate::cli::source::{self, Source};
 use crate::dag::{self, Graph};
 use crate::job::Job;
+use crate::pipeline::Observer;
+use crate::rules::{Phase, Rewriter};
 use crate::target::Target;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
@@ -36,6 +40,26 @@ fn with_graph<T>(
     };
     let domtree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
     Some(work(dag::build(job, &domtree).ok()?, job))
+}
+
+/// The graph as selection would get it.
+fn rewrite(
+    func: &Function,
+    target: &Target,
+    mut observer: Option<&mut dyn Observer>,
+) -> Option<Graph> {
+    with_graph(func, target, |mut graph, job| {
+        let mut facts = Facts::default();
+        for phase in [Phase::Combine, Phase::Lower, Phase::Choose] {
+            let mut rewriter =
+                Rewriter::new(&mut graph, &mut facts, job, phase, observer.as_deref_mut());
+            match phase {
+                Phase::Choose => rewriter.sweep_down().ok()?,
+                _ => drop(rewriter.sweep_up().ok()?),
+            }
+        }
+        Some(graph)
+    })?
 }
 
 fn filetest_functions() -> Vec<Function> {

@@ -107,6 +107,22 @@ fn a_spectre_guard_is_not_looked_through() {
 }
 
 #[test]
+fn a_spectre_guard_stays_one() {
+    let refuted = |cmov: Op| {
+        is_refuted(
+            "v9 = select_spectre_guard v0, v1, v2",
+            Op::GuardedSelect,
+            |e| {
+                let [condition, a, b] = e.graph.node(e.root).args;
+                let flags = e.op(Op::Test, Flags, &[condition, condition]);
+                e.add(cmov, I32, Cond::Ne, &[flags, a, b])
+            },
+        )
+    };
+    assert_eq!([Op::GuardedCmov, Op::Cmov].map(refuted), [false, true]);
+}
+
+#[test]
 fn a_trap_keeps_its_code() {
     let refuted = |code: Option<TrapCode>| {
         is_refuted("v9 = udiv v1, v2", Op::Udiv, |e| {
