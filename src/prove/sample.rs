@@ -63,8 +63,10 @@ impl Sampler {
         let centre = match (rng.u8(..8), width) {
             (0 | 1, _) => rng.u128(..),
             (2, _) => rng.choice(&self.familiar).copied().unwrap_or(0),
-            (3..7, 32) if is_float => sign | u128::from((float(rng) as f32).to_bits()),
-            (3..7, 64) if is_float => sign | u128::from(float(rng).to_bits()),
+            (3, 32) if is_float => (rng.u32(..) | f32::INFINITY.to_bits()).into(),
+            (3, 64) if is_float => (rng.u64(..) | f64::INFINITY.to_bits()).into(),
+            (4..7, 32) if is_float => sign | u128::from((float(rng) as f32).to_bits()),
+            (4..7, 64) if is_float => sign | u128::from(float(rng).to_bits()),
             (3, _) => sign,
             (4, _) => 1 << rng.u32(..width),
             (5, _) => u128::MAX << rng.u32(..width),
