@@ -9,7 +9,7 @@ use crate::cli::jit::{Jit, Outcome};
 use crate::types::low_bits;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Opcode, Signature, types,
+    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Opcode, Signature, TrapCode, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_interpreter::environment::FunctionStore;
@@ -63,7 +63,7 @@ fn call<'a>(
     let mut inst = enter(state, func.layout.entry_block()?, args)?;
     for _ in 0..FUEL {
         let flow = match corrected(state, func, inst) {
-            Some(results) => ControlFlow::Assign(results.into()),
+            Some(flow) => flow,
             None => step(state, DfgInstructionContext::new(inst, &func.dfg)).ok()?,
         };
         let results = match flow {
@@ -90,22 +90,48 @@ fn call<'a>(
     None
 }
 
-/// The results of an instruction that the interpreter gets wrong.
-fn corrected(state: &InterpreterState, func: &Function, inst: Inst) -> Option<Vec<DataValue>> {
+/// What an instruction does, where the interpreter gets it wrong.
+fn corrected(
+    state: &InterpreterState,
+    func: &Function,
+    inst: Inst,
+) -> Option<ControlFlow<'static>> {
     let ty = func.dfg.value_type(*func.dfg.inst_results(inst).first()?);
     let last = *func.dfg.inst_args(inst).last()?;
     let operand = || bits_of(state.current_frame().get(last));
+    let assign = |results: &[u128]| {
+        Some(ControlFlow::Assign(
+            results.iter().map(|&bits| data_value(ty, bits)).collect(),
+        ))
+    };
     match func.dfg.insts[inst].opcode() {
         // It loses the bits of an i128 that becomes a vector.
-        Opcode::Bitcast => Some(vec![data_value(ty, operand())]),
+        Opcode::Bitcast => assign(&[operand()]),
         // It splits everything at bit 64.
-        Opcode::Isplit => Some(
-            [0, ty.bits()]
-                .map(|at| data_value(ty, operand() >> at))
-                .into(),
-        ),
+        Opcode::Isplit => assign(&[operand(), operand() >> ty.bits()]),
         // It traps on `MIN % -1`.
-        Opcode::Srem if operand() == low_bits(ty.bits()) => Some(vec![data_value(ty, 0)]),
+        Opcode::Srem if operand() == low_bits(ty.bits()) => assign(&[0]),
+        // It computes these in an i128, and so misses the ends of that range.
+        opcode @ (Opcode::FcvtToSint | Opcode::FcvtToUint | Opcode::FcvtToUintSat)
+            if ty == types::I128 =>
+        {
+            let float = match func.dfg.value_type(last) {
+                types::F32 => f32::from_bits(operand() as u32).into(),
+                _ => f64::from_bits(operand() as u64),
+            };
+            let (range, bits) = match opcode {
+                Opcode::FcvtToSint => (i128::MIN as f64..i128::MAX as f64, float as i128 as u128),
+                _ => (0.0..u128::MAX as f64, float as u128),
+            };
+            let code = match float.is_nan() {
+                _ if opcode == Opcode::FcvtToUintSat || range.contains(&float.trunc()) => {
+                    return assign(&[bits]);
+                }
+                true => TrapCode::BAD_CONVERSION_TO_INTEGER,
+                false => TrapCode::INTEGER_OVERFLOW,
+            };
+            Some(ControlFlow::Trap(CraneliftTrap::User(code)))
+        }
         _ => None,
     }
 }
