@@ -1,6 +1,7 @@
 //! What is recorded beside the code, against what stock records for the same function.
 
 use cranelift_codegen::ir::{self, SourceLoc, TrapCode, ValueLabel};
+use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, LabelValueLoc, MachDebugTagPos};
@@ -15,6 +16,7 @@ tests![
     value_labels_cover_a_call,
     block_offsets_form_the_graph,
     long_branches_reach_their_targets,
+    windows_unwinding_names_every_save,
     oversized_frames_are_refused,
     impossible_signatures_are_refused,
 ];
@@ -301,6 +303,31 @@ fn long_branches_reach_their_targets() {
             assert!(distance.abs() > 127, "{fences} fences");
         }
     }
+}
+
+fn windows_unwinding_names_every_save() {
+    let clif = "function %f() windows_fastcall {
+        ss0 = explicit_slot 100000
+        fn0 = colocated %clobbers_all() winch
+    block0:
+        call fn0()
+        return
+    }";
+    let settings = [
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+    ];
+    let isa = isa("x86_64-pc-windows-msvc", &settings);
+    let [ours, stock] = both(clif, &isa).map(|code| {
+        let Ok(Some(UnwindInfo::WindowsX64(info))) = code.create_unwind_info(&*isa) else {
+            panic!("no unwind information");
+        };
+        let mut bytes = vec![0; info.emit_size()];
+        info.emit(&mut bytes);
+        // The number of codes, and the frame register with its offset.
+        (bytes[2], bytes[3])
+    });
+    assert_eq!(ours, stock);
 }
 
 fn oversized_frames_are_refused() {

@@ -122,14 +122,17 @@ impl Case {
         let mut results = match convention {
             "preserve_all" => Vec::new(),
             _ if !in_c => some(&values, 14),
-            "system_v" if number % 3 == 0 => some(&[I64, F64], 2),
+            "system_v" if number.is_multiple_of(3) => some(&[I64, F64], 2),
             _ => some(&values, 1),
         };
         if system_v {
-            values.extend([Struct(24), Struct(if number % 4 == 0 { 328 } else { 40 })]);
+            values.extend([
+                Struct(24),
+                Struct(if number.is_multiple_of(4) { 328 } else { 40 }),
+            ]);
         }
         let params = some(&values, 24);
-        let sret = system_v && number % 5 == 0;
+        let sret = system_v && number.is_multiple_of(5);
         if sret {
             results = vec![I64; SRET_BYTES / 8];
         }
