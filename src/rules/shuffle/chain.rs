@@ -107,11 +107,13 @@ impl Rewriter<'_, '_> {
     }
 
     fn look_through(&mut self, chain: &mut Chain, dying: bool) -> Option<Value> {
-        let sources = chain.origins.sources();
+        let mut sources = chain.origins.sources();
         // Nothing beats inserting more scalars than this one by one.
         if sources.iter().filter(|&&v| self.is_plain_scalar(v)).count() > MAX_SCALARS {
             return None;
         }
+        // The way through a general register is the dearest, and should go whatever else does.
+        sources.sort_by_key(|&source| self.graph.ty(source).is_vector());
         for source in sources {
             if !self.graph.op(source).info().unique
                 && self.dies_with(chain, source) == dying

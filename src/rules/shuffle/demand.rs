@@ -49,7 +49,10 @@ impl Rewriter<'_, '_> {
     /// Rebuilds a value that has no other user.
     fn cheaper_bytes(&mut self, value: Value, bytes: u16, depth: u32) -> Option<Value> {
         let node = self.graph.node(value);
-        if !node.op.is_pure() || depth == 0 {
+        // A splat of which two lanes are read still needs its shuffle.
+        let width = node.ty.lane().bytes() as usize;
+        let is_needed = node.op == Op::Splat && bytes.count_ones() as usize > width;
+        if !node.op.is_pure() || depth == 0 || is_needed {
             return None;
         }
         (self.merged_bytes(value, bytes))
