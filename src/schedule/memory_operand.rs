@@ -1,7 +1,7 @@
 //! The one place that turns a register operand into a memory operand.
 
 use super::flags::{COMPARES_WITH_IMM8, tested_reg, width};
-use super::uses;
+use super::{commute, commuting_pair, uses};
 use crate::machine::{
     Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot,
 };
@@ -80,18 +80,17 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
         .flatten()
         .find(|form| takes(form, position))
     };
-    let mut chosen = form_for(position);
-    if chosen.is_none()
-        && let Some(partner) = commuting_partner(inst, position)
-    {
-        chosen = form_for(partner);
-        if let (Some(_), Operand::Use(other)) = (chosen, inst.operands[partner]) {
-            inst.operands[position].map_uses(|_| other);
-            position = partner;
+    let chosen = match form_for(position) {
+        Some(chosen) => chosen,
+        None => {
+            let commutes = inst.commutative && commuting_pair(inst) == Some(position);
+            let Some(chosen) = form_for(position + 1).filter(|_| commutes) else {
+                return false;
+            };
+            commute(inst);
+            position += 1;
+            chosen
         }
-    }
-    let Some(chosen) = chosen else {
-        return false;
     };
     inst.kind = Kind::Real(chosen.code);
     inst.operands[position] = Operand::Mem(memory.address);
@@ -101,21 +100,6 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
 
 fn is_memory(operand: &Operand) -> bool {
     matches!(operand, Operand::Mem(_))
-}
-
-/// The operand that may change places with the one at `position`.
-pub fn commuting_partner(inst: &Inst, position: usize) -> Option<usize> {
-    if !inst.commutative {
-        return None;
-    }
-    let at = |wanted: fn(&Operand) -> bool| inst.operands.iter().position(wanted);
-    let first = at(|operand| matches!(operand, Operand::Modify { .. }))
-        .or_else(|| at(|operand| matches!(operand, Operand::Use(_))))?;
-    match inst.operands.get(first + 1) {
-        Some(Operand::Use(_)) if position == first => Some(first + 1),
-        Some(Operand::Use(_)) if position == first + 1 => Some(first),
-        _ => None,
-    }
 }
 
 /// Whether [`Form::reversed`] is the same operation, as it is for the integer ALU.
@@ -211,10 +195,10 @@ pub fn fold_destination(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
         return false;
     }
     if input != reg {
-        if commuting_partner(inst, 0).is_none() {
+        if commuting_pair(inst).is_none() {
             return false;
         }
-        inst.operands[1] = Operand::Use(input);
+        commute(inst);
     }
     inst.kind = Kind::Real(chosen.code);
     inst.operands[0] = Operand::Mem(memory.address);

@@ -1,5 +1,6 @@
 //! Orders each block, keeps the flags intact, and folds loads into their users.
 
+mod commute;
 mod extensions;
 mod flags;
 mod fma;
@@ -8,7 +9,8 @@ mod graph;
 mod memory_operand;
 mod order;
 
-pub use memory_operand::{Memory, commuting_partner, fold_operand};
+pub use commute::{commute, commuting_pair};
+pub use memory_operand::{Memory, fold_operand};
 
 use crate::job::Job;
 use crate::machine::{Effect, Function, Inst, Kind, Reg};

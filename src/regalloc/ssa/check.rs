@@ -9,7 +9,7 @@ use super::program::{is_deferred, lazy_constant, repeatable};
 use super::rewrite::Provenance;
 use crate::cfg::Block;
 use crate::machine::{Address, Base, ConstantId, Function, Inst, Kind, Operand, Reg};
-use crate::schedule::commuting_partner;
+use crate::schedule::commute;
 use crate::types::Type;
 use iced_x86::Code;
 use std::collections::{BTreeMap, BTreeSet};
@@ -311,13 +311,12 @@ impl Checker<'_> {
             self.rename(&Vec::from_iter(params.iter().copied().zip(arguments)));
             return Ok(());
         }
-        let mut commuted = original.operands.clone();
-        for at in 0..original.operands.len() {
-            let partner =
-                commuting_partner(original, at).and_then(|p| original.operands[p].uses().next());
-            commuted[at].map_uses(|value| partner.unwrap_or(value));
-        }
-        if !self.reads_match(&original.operands, inst) && !self.reads_match(&commuted, inst) {
+        let mut commuted = original.clone();
+        commute(&mut commuted);
+        let matches = |wanted: &Inst| {
+            wanted.flags_in == inst.flags_in && self.reads_match(&wanted.operands, inst)
+        };
+        if !matches(original) && !matches(&commuted) {
             return Err(format!("it does not read the values of `{original}`"));
         }
         check_overlaps(inst)?;
@@ -369,6 +368,7 @@ impl Checker<'_> {
                 }
                 _ => false,
             },
+            (Operand::Imm(_), _) => wanted == given,
             // A `test` of a slot with itself has become a compare with zero.
             (Operand::Use(_), Operand::Imm(0)) => matches!(inst.operands[0], Operand::Mem(_)),
             _ => wanted.uses().zip(given.uses()).all(|(value, real)| {

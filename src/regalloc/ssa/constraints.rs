@@ -6,7 +6,7 @@ use super::program::{Mask, NextUse, Step, Touch, bit, members};
 use super::wishes::{WishId, fixed_for};
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::set_def;
-use crate::schedule::commuting_partner;
+use crate::schedule::{commute, commuting_pair};
 use cranelift_codegen::{CodegenError, CodegenResult};
 use iced_x86::Mnemonic;
 use smallvec::SmallVec;
@@ -64,7 +64,7 @@ impl Assigner<'_> {
         };
         self.collect_inputs(function, &mut site, inst);
         if step.has_tie {
-            self.commute(&site, inst);
+            self.choose_tie(&mut site, inst);
         }
         let displaced = self.displace(&site, inst);
         self.place_inputs(&mut site, inst)?;
@@ -124,29 +124,36 @@ impl Assigner<'_> {
     }
 
     /// Ties the result to whichever input gives up the better register.
-    fn commute(&self, site: &Site, inst: &mut Inst) {
-        let Some(partner) = commuting_partner(inst, 0) else {
+    fn choose_tie(&self, site: &mut Site, inst: &mut Inst) {
+        let Operand::Modify { input, output } = inst.operands[0] else {
             return;
         };
-        let (Operand::Modify { input, output }, Operand::Use(other)) =
-            (inst.operands[0], inst.operands[partner])
-        else {
-            return;
-        };
-        let costs = self.costs(self.result_wish(site, output), None);
-        let cost = |value| match site.input(value) {
-            Some(input) if !input.touch.keep => match input.was {
-                Some(held) => costs[usize::from(held.real.encoding())],
-                None => f32::MAX,
-            },
-            _ => f32::INFINITY,
-        };
-        if cost(other) < cost(input) {
-            inst.operands[0] = Operand::Modify {
-                input: other,
-                output,
+        let wish = self.result_wish(site, output);
+        let mut tied = input;
+        if let (Some(0), Some(&Operand::Use(other))) = (commuting_pair(inst), inst.operands.get(1))
+        {
+            let costs = self.costs(wish, None);
+            let inputs = site.inputs.iter().filter_map(|input| input.was);
+            let taken = inputs.fold(self.registers.occupied, |mask, held| mask | bit(held.real));
+            let cost = |value| {
+                let input = site.input(value).filter(|input| !input.touch.keep)?;
+                let reloaded = || self.choose(self.registers_for(value) & !taken, wish);
+                let real = input.was.map(|held| held.real).or_else(reloaded)?;
+                Some(costs[usize::from(real.encoding())])
             };
-            inst.operands[partner] = Operand::Use(input);
+            if cost(other).is_some_and(|other| cost(input).is_none_or(|input| other < input)) {
+                commute(inst);
+                tied = other;
+            }
+        }
+        let is_heir = |input: &&mut Input| input.touch.value == tied && !input.touch.keep;
+        if let Some(input) = site
+            .inputs
+            .iter_mut()
+            .find(is_heir)
+            .filter(|_| wish != WishId::NONE)
+        {
+            input.touch.wish = wish;
         }
     }
 
@@ -475,13 +482,16 @@ impl Assigner<'_> {
         self.free_fixed_results(after, &fixed);
     }
 
-    /// Moves a result out of its fixed register at once, if every path would have to.
+    /// Moves a result out of its fixed register at once, if calls on every path would drive it
+    /// out. Any other move can wait, and may yet become part of a `lea`.
     fn free_fixed_results(&mut self, step: usize, fixed: &[Reg]) {
         for &real in fixed {
             let mut held = self.registers.get(real);
             let costs = self.costs(held.wish, None);
             let cost = |real: Reg| costs[usize::from(real.encoding())];
-            let free = self.registers_for(held.value) & !self.registers.occupied;
+            let free = self.registers_for(held.value)
+                & self.program.callee_saved
+                & !self.registers.occupied;
             let better = self.choose(free, held.wish);
             if let Some(better) = better.filter(|&b| cost(real) - cost(b) > 0.9 * self.weight) {
                 let first = self.edits.moves.len();

@@ -73,7 +73,13 @@ fn probabilities(function: &Function) -> Vec<f32> {
     }
     let mut probability = vec![1.0; cfg.len()];
     for block in cfg.blocks().filter(|&block| cfg[block].succs.len() > 1) {
+        let calls = function.blocks[block]
+            .insts
+            .last()
+            .is_some_and(|last| matches!(last.kind, Kind::Call(_)));
         let odds = |succ: Block| match &cfg[succ] {
+            // Only the last successor of a call is not an exception handler.
+            _ if calls && cfg[block].succs.last() != Some(&succ) => COLD,
             info if info.cold || doomed[index(succ)] => COLD,
             info if info.loop_depth < cfg[block].loop_depth => LOOP_EXIT,
             _ => 1.0,

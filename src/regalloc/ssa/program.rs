@@ -38,6 +38,8 @@ pub struct Value {
     pub spill_type: Type,
     pub block: Block,
     pub origin: Origin,
+    /// Born in a fixed register, or in the place of a value that was.
+    pub is_anchored: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,6 +133,7 @@ impl Program {
                 spill_type: spill_type(ty),
                 block: Block::ENTRY,
                 origin: Origin::Result,
+                is_anchored: false,
             }
         };
         let inst_count = function.blocks.values().map(|code| code.insts.len()).sum();
@@ -204,8 +207,17 @@ impl Program {
             }
         }
         let first_def = self.touches.len();
-        for value in operands.iter().filter_map(|operand| operand.def()) {
+        for &operand in operands {
+            let Some(value) = operand.def() else { continue };
             self.define(value, block, Origin::Result);
+            self.values[value.index()].is_anchored = match operand {
+                Operand::FixedDef(..) => true,
+                Operand::Modify { input, .. } if !inst.commutative => self.value(input).is_anchored,
+                Operand::Modify { .. } => self.touches[first_use..first_def]
+                    .iter()
+                    .all(|touch| self.value(touch.value).is_anchored),
+                _ => false,
+            };
             self.touch(value);
         }
         self.steps.push(Step {

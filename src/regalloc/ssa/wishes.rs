@@ -4,7 +4,7 @@ use super::program::{Mask, Program, Step, class_mask};
 use super::residency::Residency;
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
-use crate::schedule::commuting_partner;
+use crate::schedule::commuting_pair;
 
 /// The cost of sitting in the register that a later value must end up in, in moves.
 const RIVALRY: f32 = 0.15;
@@ -229,11 +229,11 @@ impl Walk<'_> {
             self.seek_fixed(step, inst);
         }
         for index in step.uses() {
-            let touch = self.program.touches[index];
-            if touch.reloaded {
+            self.stay(self.program.touches[index].value);
+        }
+        for index in step.uses() {
+            if self.program.touches[index].reloaded {
                 self.begin_stay(index);
-            } else {
-                self.stay(touch.value);
             }
         }
     }
@@ -274,24 +274,29 @@ impl Walk<'_> {
     /// An input that hands its register to a result wishes what the result does.
     fn follow_ties(&mut self, step: Step, inst: &Inst) {
         for (position, operand) in inst.operands.iter().enumerate() {
-            let (output, partner) = match *operand {
-                Operand::Modify { output, .. } => (output, commuting_partner(inst, position)),
-                Operand::Def(output) if !step.has_tie => (output, Some(position + 1)),
+            let (output, sources) = match *operand {
+                Operand::Modify { output, .. } if commuting_pair(inst) == Some(position) => {
+                    (output, position..position + 2)
+                }
+                Operand::Modify { output, .. } => (output, position..position + 1),
+                Operand::Def(output) if !step.has_tie => (output, 1..2),
                 _ => continue,
             };
-            let inputs = [Some(position), partner].into_iter().flatten();
-            for input in inputs.flat_map(|at| inst.operands[at].uses()) {
-                let touches = &self.program.touches[step.uses()];
-                if touches
+            let touches = &self.program.touches[step.uses()];
+            let inputs = inst.operands[sources]
+                .iter()
+                .flat_map(|operand| operand.uses());
+            let leaving = inputs.filter(|&input| {
+                touches
                     .iter()
                     .any(|touch| touch.value == input && !touch.keep)
-                {
-                    let at = self.stay(input);
-                    self.wishes
-                        .merge(&mut self.staying[at].1, self.at_definition[output.index()]);
-                    // One heir is enough: two would compete for the register.
-                    break;
-                }
+            });
+            // One is enough, since two would compete for the register.
+            if let Some(input) = leaving.min_by_key(|&input| self.program.value(input).is_anchored)
+            {
+                let at = self.stay(input);
+                self.wishes
+                    .merge(&mut self.staying[at].1, self.at_definition[output.index()]);
             }
         }
     }
