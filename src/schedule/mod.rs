@@ -8,6 +8,7 @@ mod fold;
 mod graph;
 mod memory_operand;
 mod order;
+mod overwrite;
 
 pub use commute::{commute, commuting_pair};
 pub use memory_operand::{Memory, fold_operand};
@@ -21,6 +22,7 @@ pub fn run(function: &mut Function, job: Job) {
     let mut usage = Usage::count(function);
     let by_pressure = job.optimizes() && !job.options.keep_order;
     let mut numbering = graph::Numbering::default();
+    let carried = by_pressure.then(|| overwrite::Carried::find(function));
     for block in function.cfg.blocks() {
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
         let tangled = flags::are_tangled(&insts);
@@ -29,6 +31,9 @@ pub fn run(function: &mut Function, job: Job) {
             order::improve(&mut insts, &graph, tangled);
         }
         flags::repair(function, &mut insts, &mut usage);
+        if let Some(carried) = &carried {
+            overwrite::sink(&mut insts, &usage, carried);
+        }
         flags::drop_tests(&mut insts, &mut usage);
         function.blocks[block].insts = insts;
     }

@@ -1,0 +1,87 @@
+//! Sinks an instruction below the other readers of the value whose register it should take.
+//!
+//! The mid-end computes a loop's condition, and with it the next index, before the other
+//! values that the loop carries. Both indices would then be live, at the price of a copy.
+
+use super::{Usage, is_barrier, is_pure, uses};
+use crate::machine::{Function, Inst, Operand, Reg};
+
+/// How far an instruction sinks.
+const REACH: usize = 24;
+
+/// For each value that a back edge passes, the parameter that it becomes. A parameter of
+/// a loop's header maps to itself.
+pub struct Carried(Vec<Option<Reg>>);
+
+impl Carried {
+    pub fn find(function: &Function) -> Carried {
+        let mut carried = vec![None; function.reg_count()];
+        for (block, code) in &function.blocks {
+            if let (&[header], Some(jump)) = (&function.cfg[block].succs[..], code.insts.last())
+                && header <= block
+            {
+                for (argument, &param) in uses(jump).zip(&function.blocks[header].params) {
+                    carried[argument.index()].get_or_insert(param);
+                    carried[param.index()] = Some(param);
+                }
+            }
+        }
+        Carried(carried)
+    }
+
+    fn get(&self, reg: Reg) -> Option<Reg> {
+        *self.0.get(reg.index())?
+    }
+}
+
+pub fn sink(insts: &mut [Inst], usage: &Usage, carried: &Carried) {
+    for position in (0..insts.len()).rev() {
+        if let Some(last) = last_reader(insts, position, usage, carried) {
+            insts[position..=last].rotate_left(1);
+        }
+    }
+}
+
+/// The position below which the instruction at `position` needs no copy, if it can go there.
+fn last_reader(insts: &[Inst], position: usize, usage: &Usage, carried: &Carried) -> Option<usize> {
+    let inst = &insts[position];
+    let result = inst.operands.first()?.def()?;
+    let old = match inst.operands[..] {
+        _ if let Some(param) = carried.get(result) => param,
+        [Operand::Modify { .. }, Operand::Use(other), ..]
+            if inst.commutative && usage.of(other) == 1 =>
+        {
+            return None;
+        }
+        [Operand::Modify { input, .. }, ..] if usage.of(input) > 1 => input,
+        _ => return None,
+    };
+    let has_one_result = inst.operands[1..]
+        .iter()
+        .all(|operand| operand.def().is_none());
+    if inst.flags_in.is_some() || inst.flags_out.is_some() || !has_one_result || !is_pure(inst) {
+        return None;
+    }
+    let reads = |inst: &Inst, reg| uses(inst).filter(|&used| used == reg).count() as u32;
+    let (mut last, mut seen) = (None, reads(inst, old));
+    let mut pinned = false;
+    for (at, later) in insts.iter().enumerate().skip(position + 1).take(REACH) {
+        pinned |= is_barrier(later) || reads(later, result) > 0;
+        match reads(later, old) {
+            0 => {}
+            _ if pinned => return None,
+            count => (last, seen) = (Some(at), seen + count),
+        }
+    }
+    let last = last?;
+    let earlier = insts[position.saturating_sub(REACH)..position].iter();
+    let dies = carried.get(old).is_some()
+        || seen + earlier.map(|inst| reads(inst, old)).sum::<u32>() == usage.of(old);
+    let flags_are_read = || {
+        let next = insts[last + 1..]
+            .iter()
+            .find(|inst| inst.flags_in.is_some() || inst.clobbers_flags());
+        next.is_some_and(|inst| inst.flags_in.is_some())
+    };
+    (dies && !(inst.clobbers_flags() && flags_are_read())).then_some(last)
+}
