@@ -415,14 +415,14 @@ impl Assigner<'_> {
         if reusable && !survives && gain < self.weight * if adds { 0.4 } else { 1.05 } {
             return Ok(own);
         }
-        if reusable && survives && !adds {
+        if reusable && survives {
             // One copy is due anyway. It is the old value that moves, if that suits the two better.
             let held = self.registers.get(own);
             let free = fresh & !self.registers.occupied;
             let refuge = self.choose(free, held.wish).unwrap_or(other);
             let costs = self.costs(held.wish, None);
             let loss = costs[usize::from(refuge.encoding())] - costs[usize::from(own.encoding())];
-            if gain + loss < -0.4 * self.weight {
+            if gain + loss < -self.weight * if adds { 1.05 } else { 0.4 } {
                 self.registers.take(own);
                 self.add_move(refuge, value, input.was);
                 self.settle(Held {

@@ -6,6 +6,7 @@ use crate::machine::{Function, Kind};
 /// The odds of an edge to a cold or trapping block, against 1 for an ordinary edge.
 const COLD: f32 = 1.0 / 1024.0;
 const LOOP_EXIT: f32 = 1.0 / 16.0;
+const CALL: f32 = 0.5;
 const FEWEST_TRIPS: f32 = 4.0;
 const MOST_TRIPS: f32 = 32.0;
 
@@ -62,6 +63,14 @@ fn index(block: Block) -> usize {
     block.as_u32() as usize
 }
 
+/// Programs branch around calls more often than to them, as Ball and Larus observed.
+fn leads_to_call(function: &Function, block: Block) -> bool {
+    function.blocks[block]
+        .insts
+        .iter()
+        .any(|inst| matches!(inst.kind, Kind::Call(_)))
+}
+
 fn probabilities(function: &Function) -> Vec<f32> {
     let cfg = &function.cfg;
     let mut doomed = vec![false; cfg.len()];
@@ -82,6 +91,7 @@ fn probabilities(function: &Function) -> Vec<f32> {
             _ if calls && cfg[block].succs.last() != Some(&succ) => COLD,
             info if info.cold || doomed[index(succ)] => COLD,
             info if info.loop_depth < cfg[block].loop_depth => LOOP_EXIT,
+            _ if leads_to_call(function, succ) => CALL,
             _ => 1.0,
         };
         let total: f32 = cfg[block].succs.iter().map(|&succ| odds(succ)).sum();

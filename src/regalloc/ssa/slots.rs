@@ -7,7 +7,8 @@ use crate::machine::Reg;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-/// What each store after a value's first costs for its size, in executions of the definition.
+/// What each store after a value's first costs for its size, in executions of the
+/// definition. In a loop, where speed counts for more, it is in calls of the function.
 const STORE_SIZE_COST: f32 = 0.2;
 
 pub struct Slots {
@@ -98,7 +99,7 @@ impl Slots {
             let value = stores[0].0;
             let scattered: f32 = stores.iter().map(|&(_, block)| program.weight(block)).sum();
             let once = program.weight(program.value(value).block);
-            let larger = STORE_SIZE_COST * once * (stores.len() - 1) as f32;
+            let larger = STORE_SIZE_COST * once.min(1.0) * (stores.len() - 1) as f32;
             self.homes[value.index()].stored_at_birth =
                 edits.births[value.index()].is_some() && once <= (scattered + larger) * 1.01;
         }

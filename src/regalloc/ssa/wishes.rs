@@ -9,6 +9,9 @@ use crate::schedule::commuting_pair;
 /// The cost of sitting in the register that a later value must end up in, in moves.
 const RIVALRY: f32 = 0.15;
 
+/// The cost of being in an instruction's way: a move out, and often one back at the next join.
+const EVASION: f32 = 1.6;
+
 /// What the rest of one stay in a register asks for.
 #[derive(Clone, Copy, Default)]
 pub struct Wish {
@@ -262,7 +265,7 @@ impl Walk<'_> {
             let taken = (step.destroyed | step.fixed_uses & !fixed_for(inst, *value)) & registers;
             if taken != 0 && taken != registers {
                 let wish = self.wishes.edit(wish);
-                let moved = wish.cheapest(registers & !taken) + self.weight;
+                let moved = wish.cheapest(registers & !taken) + EVASION * self.weight;
                 lanes(taken).for_each(|lane| wish.costs[lane] = moved);
                 wish.ends_in = wish
                     .ends_in
