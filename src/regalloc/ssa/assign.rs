@@ -37,11 +37,14 @@ pub struct Held {
 pub struct Registers {
     held: [Held; REAL_COUNT],
     pub occupied: Mask,
+    /// By [`Reg::index`], the register that each value was last put in.
+    latest: Vec<u8>,
 }
 
 impl Registers {
     pub fn find(&self, value: Reg) -> Option<Reg> {
-        members(self.occupied).find(|real| self.held[real.index()].value == value)
+        let real = Reg::from_index(self.latest[value.index()].into());
+        (self.occupied & bit(real) != 0 && self.get(real).value == value).then_some(real)
     }
 
     pub fn get(&self, real: Reg) -> Held {
@@ -51,6 +54,7 @@ impl Registers {
     pub fn put(&mut self, held: Held) {
         self.held[held.real.index()] = held;
         self.occupied |= bit(held.real);
+        self.latest[held.value.index()] = held.real.index() as u8;
     }
 
     pub fn take(&mut self, real: Reg) -> Held {
@@ -108,17 +112,20 @@ pub fn run(
         residency,
         edits: Edits {
             births: vec![None; program.values.len()],
+            list: Vec::with_capacity(program.steps.len() / 2),
+            moves: Vec::with_capacity(program.steps.len() / 2),
             ..Edits::default()
         },
         registers: Registers {
             held: [nothing; REAL_COUNT],
             occupied: 0,
+            latest: vec![0; program.values.len()],
         },
         block: Block::ENTRY,
         weight: 0.0,
         seats: vec![Seat::default(); residency.entries.len()],
-        exits: Vec::new(),
-        exit_ranges: SecondaryMap::new(),
+        exits: Vec::with_capacity(residency.entries.len()),
+        exit_ranges: SecondaryMap::with_capacity(program.blocks.len()),
         reserved: 0,
         untouched: program.callee_saved,
     };

@@ -54,6 +54,9 @@ impl Assigner<'_> {
         if step.touches().is_empty() && step.destroyed == 0 {
             return Ok(());
         }
+        if self.plain(now, step, inst) {
+            return Ok(());
+        }
         let mut site = Site {
             now,
             step,
@@ -82,8 +85,50 @@ impl Assigner<'_> {
                     .map_uses(|value| site.input(value).and_then(|i| i.real).unwrap_or(value)),
             }
         }
-        self.define(&site, inst, &results);
+        self.define(now, inst, &results);
         Ok(())
+    }
+
+    /// Handles the usual instruction, which finds its inputs in registers and needs no move.
+    fn plain(&mut self, now: usize, step: Step, inst: &mut Inst) -> bool {
+        let (uses, defs) = (
+            &self.program.touches[step.uses()],
+            &self.program.touches[step.defs()],
+        );
+        if step.destroyed | step.fixed_uses != 0 || step.has_early_def || defs.len() > 1 {
+            return false;
+        }
+        let mut leaving = 0;
+        for touch in uses {
+            match self.registers.find(touch.value) {
+                Some(_) if touch.keep => {}
+                Some(real) if touch.next == NextUse::NEVER => leaving |= bit(real),
+                _ => return false,
+            }
+        }
+        let mut result = None;
+        if let [def] = defs {
+            let free = self.program.registers(def.class) & (!self.registers.occupied | leaving);
+            result = match inst.operands[0] {
+                Operand::Def(_) if !matches!(inst.kind, Kind::Copy) => self.choose(free, def.wish),
+                Operand::Modify { input, .. } => self.registers.find(input).filter(|&own| {
+                    leaving & bit(own) != 0
+                        && (def.wish == WishId::NONE || self.choose(free, def.wish) == Some(own))
+                }),
+                _ => None,
+            };
+            if result.is_none() {
+                return false;
+            }
+        }
+        for operand in &mut inst.operands {
+            operand.map_uses(|value| self.registers.find(value).unwrap_or(value));
+        }
+        self.registers.occupied &= !leaving;
+        if let Some(real) = result {
+            self.define(now, inst, &[(0, real)]);
+        }
+        true
     }
 
     /// Lists the inputs, reads one from memory if it can, and releases those that leave.
@@ -441,13 +486,13 @@ impl Assigner<'_> {
         to
     }
 
-    fn define(&mut self, site: &Site, inst: &mut Inst, results: &[(usize, Reg)]) {
-        let after = site.now + 1;
+    fn define(&mut self, now: usize, inst: &mut Inst, results: &[(usize, Reg)]) {
+        let (after, step) = (now + 1, self.program.steps[now]);
         let terminates = after == self.program.blocks[self.block].steps.end;
         let mut fixed: SmallVec<[Reg; 2]> = SmallVec::new();
         for &(at, real) in results {
             let operand = &mut inst.operands[at];
-            let mut defs = self.program.touches[site.step.defs()].iter();
+            let mut defs = self.program.touches[step.defs()].iter();
             let touch = defs.find(|touch| Some(touch.value) == operand.def());
             set_def(operand, real);
             if let Operand::Modify { input, .. } = operand {

@@ -61,6 +61,7 @@ pub struct NextUse(pub u32);
 #[derive(Clone, Copy)]
 pub struct Touch {
     pub value: Reg,
+    pub class: Class,
     pub next: NextUse,
     /// The value stays in a register afterwards.
     pub keep: bool,
@@ -79,6 +80,8 @@ pub struct Step {
     pub fixed_uses: Mask,
     /// Clobbered, or the place of a fixed result.
     pub destroyed: Mask,
+    /// By class, the results that may go in any register.
+    pub loose_results: [u8; 2],
     pub has_tie: bool,
     pub has_early_def: bool,
 }
@@ -207,9 +210,12 @@ impl Program {
             }
         }
         let first_def = self.touches.len();
+        let mut loose_results = [0; 2];
         for &operand in operands {
             let Some(value) = operand.def() else { continue };
             self.define(value, block, Origin::Result);
+            let is_loose = !value.is_real() && !matches!(operand, Operand::FixedDef(..));
+            loose_results[self.value(value).class as usize] += u8::from(is_loose);
             self.values[value.index()].is_anchored = match operand {
                 Operand::FixedDef(..) => true,
                 Operand::Modify { input, .. } if !inst.commutative => self.value(input).is_anchored,
@@ -226,6 +232,7 @@ impl Program {
             end: self.touches.len() as u32,
             fixed_uses,
             destroyed,
+            loose_results,
             has_tie,
             has_early_def,
         });
@@ -235,6 +242,7 @@ impl Program {
         if !value.is_real() {
             self.touches.push(Touch {
                 value,
+                class: self.value(value).class,
                 next: NextUse::NEVER,
                 keep: false,
                 reloaded: false,

@@ -12,6 +12,7 @@ use super::wishes::WishId;
 use crate::cfg::Block;
 use crate::machine::{Class, Function, Inst, Operand, Reg};
 use cranelift_codegen::entity::SecondaryMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Calls that together run less often than this do not repay saving a register for them.
@@ -45,7 +46,6 @@ struct Resident {
     latest: Latest,
 }
 
-#[derive(Default)]
 pub struct Residency {
     pub entries: Vec<Entry>,
     entry_ranges: SecondaryMap<Block, Range<usize>>,
@@ -63,6 +63,15 @@ impl Residency {
         residency.propagate_needs(program);
         residency.keep_arguments(program);
         residency
+    }
+
+    fn with_capacity(blocks: usize) -> Residency {
+        Residency {
+            entries: Vec::with_capacity(8 * blocks),
+            entry_ranges: SecondaryMap::with_capacity(blocks),
+            exits: Vec::with_capacity(8 * blocks),
+            exit_ranges: SecondaryMap::with_capacity(blocks),
+        }
     }
 
     /// Indices into [`Residency::entries`].
@@ -193,11 +202,11 @@ impl<'a> Planner<'a> {
         Planner {
             keeps_across_calls: program.blocks.iter().map(calls).sum::<f32>() >= RARE_CALLS,
             votes: vec![Votes::default(); program.values.len()],
+            plan: Residency::with_capacity(program.blocks.len()),
             function,
             program,
             liveness,
             earlier,
-            plan: Residency::default(),
             residents: [Vec::with_capacity(20), Vec::with_capacity(20)],
         }
     }
@@ -270,7 +279,7 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let mut elected = Vec::new();
+        let mut elected: SmallVec<[_; 32]> = SmallVec::new();
         for live in self.liveness.of(block) {
             let votes = std::mem::take(&mut self.votes[live.value.index()]);
             let missing = 1.0 - (votes.present + unknown) / total;
@@ -306,7 +315,7 @@ impl<'a> Planner<'a> {
         }
         for index in step.uses() {
             let touch = self.program.touches[index];
-            let class = self.class(touch.value);
+            let class = touch.class as usize;
             let residents = &mut self.residents[class];
             if let Some(at) = residents.iter().position(|r| r.value == touch.value) {
                 residents[at].next = touch.next;
@@ -337,8 +346,7 @@ impl<'a> Planner<'a> {
     fn read(&mut self, now: usize, index: usize, inst: &Inst, may_fold: &mut bool) {
         let touch = &mut self.program.touches[index];
         (touch.keep, touch.reloaded) = (false, false);
-        let (value, next) = (touch.value, touch.next);
-        let class = self.program.value(value).class;
+        let (value, class, next) = (touch.value, touch.class, touch.next);
         let latest = Latest::Touch(index as u32);
         let residents = &mut self.residents[class as usize];
         if let Some(resident) = residents.iter_mut().find(|r| r.value == value) {
@@ -369,14 +377,7 @@ impl<'a> Planner<'a> {
 
     fn make_room_for_results(&mut self, now: usize, inst: &Inst, dying: [u32; 2]) {
         let (program, step) = (&*self.program, self.program.steps[now]);
-        let mut results = [0; 2];
-        for operand in &inst.operands {
-            if let Some(value) = operand.def().filter(|value| !value.is_real())
-                && !matches!(operand, Operand::FixedDef(..))
-            {
-                results[program.value(value).class as usize] += 1;
-            }
-        }
+        let results = step.loose_results.map(u32::from);
         for class in [Class::Gpr, Class::Xmm] {
             if results[class as usize] == 0 && step.destroyed & class_mask(class) == 0 {
                 continue;
@@ -384,6 +385,10 @@ impl<'a> Planner<'a> {
             let residents = &mut self.residents[class as usize];
             let mut room = (program.registers(class) & !step.destroyed).count_ones();
             room = room.saturating_sub(results[class as usize]);
+            if residents.len() + dying[class as usize] as usize <= room as usize && !is_call(&step)
+            {
+                continue;
+            }
             if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
                 room = room.saturating_sub(dying[class as usize]);
             }

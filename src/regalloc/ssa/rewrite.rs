@@ -1,6 +1,6 @@
 //! Merges the edits into the function.
 
-use super::edits::{Action, Edits};
+use super::edits::{Action, Edit, Edits};
 use super::program::{Program, is_deferred};
 use super::shuffle::Shuffler;
 use super::slots::Slots;
@@ -21,12 +21,18 @@ pub fn run(
     let mut pending = edits.list.iter().peekable();
     let mut shuffler = Shuffler::new(program, slots);
     let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
-    let mut old = Vec::new();
     for (block, code) in &program.blocks {
-        let mut out = std::mem::take(&mut function.blocks[block].insts);
-        old.append(&mut out);
+        let old = std::mem::take(&mut function.blocks[block].insts);
+        let edited = pending
+            .clone()
+            .take_while(|edit| (edit.step as usize) < code.steps.end);
+        let most = |edit: &Edit| match &edit.action {
+            Action::Shuffle { moves, .. } => moves.len(),
+            _ => 1,
+        };
+        let mut out = Vec::with_capacity(old.len() + edited.map(most).sum::<usize>());
         let first = provenance.len();
-        for (step, mut inst) in code.steps.clone().zip(old.drain(..)) {
+        for (step, mut inst) in code.steps.clone().zip(old) {
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
                 match edit.action {
                     Action::Store { value, from } => {

@@ -12,6 +12,9 @@ const RIVALRY: f32 = 0.15;
 /// The cost of being in an instruction's way: a move out, and often one back at the next join.
 const EVASION: f32 = 1.6;
 
+/// How much of a move it is worth to keep a chain of instructions in one register.
+const CHAIN: f32 = 0.3;
+
 /// What the rest of one stay in a register asks for.
 #[derive(Clone, Copy, Default)]
 pub struct Wish {
@@ -75,8 +78,10 @@ impl std::ops::Index<WishId> for Wishes {
 impl Wishes {
     /// Sets `wish` in the entries, and in the touches that bring a value into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
+        let mut list = Vec::with_capacity(program.steps.len());
+        list.push(Wish::default());
         let mut walk = Walk {
-            wishes: Wishes(vec![Wish::default()]),
+            wishes: Wishes(list),
             at_definition: vec![WishId::NONE; program.values.len()],
             staying: Vec::with_capacity(32),
             weight: 0.0,
@@ -228,6 +233,9 @@ impl Walk<'_> {
         if step.has_tie || matches!(inst.kind, Kind::Copy) {
             self.follow_ties(step, inst);
         }
+        if !step.has_tie {
+            self.follow_chain(inst);
+        }
         if step.fixed_uses != 0 {
             self.seek_fixed(step, inst);
         }
@@ -301,6 +309,25 @@ impl Walk<'_> {
                 self.wishes
                     .merge(&mut self.staying[at].1, self.at_definition[output.index()]);
             }
+        }
+    }
+
+    /// An instruction such as `rorx` is free to move its value, but a variable that stays
+    /// put is in the right register when its loop comes round.
+    fn follow_chain(&mut self, inst: &Inst) {
+        if let (Kind::Real(_), &[Operand::Def(output), Operand::Use(input), ..]) =
+            (&inst.kind, &inst.operands[..])
+            && let Wish {
+                target: target @ Some(_),
+                pull,
+                ..
+            } = self.wishes[self.at_definition[output.index()]]
+            && !input.is_real()
+            && self.program.value(input).class == self.program.value(output).class
+            && self.staying.iter().all(|&(value, _)| value != input)
+        {
+            let pull = pull.min(CHAIN * self.weight);
+            self.wish_of(input).aim(target, pull);
         }
     }
 
