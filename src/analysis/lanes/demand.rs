@@ -123,7 +123,7 @@ pub fn demanded_bytes(graph: &Graph, live: &[Value]) -> SecondaryMap<Value, u16>
     let is_vector = |value| graph.ty(value).is_vector();
     // A set only grows, so a vector is visited at most 16 times.
     let mut pending: Vec<Value> = live.to_vec();
-    pending.retain(|&v| graph.op(v) != Op::Jump && (!is_vector(v) || graph.op(v) == Op::Store));
+    pending.retain(|&v| graph.op(v) != Op::Jump && !(is_vector(v) && graph.op(v).is_pure()));
     while let Some(user) = pending.pop() {
         let (node, own) = (graph.node(user), demanded[user]);
         let mut read = |value: Value, bytes: u16| {

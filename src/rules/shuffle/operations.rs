@@ -69,7 +69,8 @@ impl Rewriter<'_, '_> {
         for slot in 0..node.operands().len() {
             let (own, others) = (node.args[slot], other.args[slot]);
             if !self.graph.ty(own).is_vector() {
-                (own == others).then_some(())?;
+                // A count or a condition holds for every lane.
+                (own == others && self.graph.ty(own).is_int()).then_some(())?;
                 continue;
             }
             let origins =
