@@ -1,6 +1,6 @@
 //! Questions that the vector rules put to the analysis of byte origins.
 
-use super::{ZERO_BYTE, vector_of};
+use super::vector_of;
 use crate::analysis::lanes::{Origin, Origins};
 use crate::dag::{Op, Value};
 use crate::rules::Rewriter;
@@ -85,24 +85,8 @@ impl Rewriter<'_, '_> {
     }
 
     fn shuffled(&mut self, bytes: Origins) -> Option<(Value, u32)> {
-        let sources = bytes.sources();
-        let (mut picks, mut constant) = ([ZERO_BYTE; 16], [0; 16]);
-        for (position, byte) in bytes.0.into_iter().enumerate() {
-            match byte {
-                Origin::Constant(bits) => constant[position] = bits,
-                Origin::Byte(source, index) if self.graph.ty(source).is_vector() => {
-                    picks[position] = u32::from(index) + if source == sources[0] { 0 } else { 16 };
-                }
-                _ => return None,
-            }
-        }
-        match (&sources[..], u128::from_le_bytes(constant)) {
-            ([], bits) => Some((self.graph.add_constant(I8X16, bits), 0)),
-            (&[a @ b] | &[a, b], 0) => {
-                Some((self.pick_bytes(a, b, |byte| picks[byte as usize]), 1))
-            }
-            _ => None,
-        }
+        let (vector, _) = self.vector_from(&bytes)?;
+        Some((vector, (!self.is_constant(vector)).into()))
     }
 
     /// The narrower vector, and the half of it, that the low halves of the lanes are.
