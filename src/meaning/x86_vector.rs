@@ -40,6 +40,7 @@ pub fn meaning(op: Op) -> Option<Meaning> {
         Op::Vtestpd => |n| test_bits(n, Type::I64X2.splat(1 << 63)),
 
         Op::Cvtdq2pd => |n| n.each_lane(|i| n.register(0, 64).lane(32, i).int_to_float(true, 64)),
+        Op::Cvtudq2pd => |n| n.each_lane(|i| n.register(0, 64).lane(32, i).int_to_float(false, 64)),
         Op::Cvttpd2dq => {
             |n| Bits::join(2, |i| n.vector(0).lane(64, i).float_to_int_or_min(32)).zext(128)
         }

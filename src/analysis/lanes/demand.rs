@@ -90,7 +90,7 @@ fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
         (Extractlane | LowLane, _) => lane_positions(node.imm as usize, width),
         _ if !node.ty.is_vector() => ALL_BYTES,
         (Psll | Psrl | Psra, 1) => lane_positions(0, 8),
-        (FvpromoteLow | Cvtdq2pd, _) => spread(lanes(), 4),
+        (FvpromoteLow | Cvtdq2pd | Cvtudq2pd, _) => spread(lanes(), 4),
         (Fvdemote | Cvttpd2dq, _) => spread(lanes(), 8),
         (FaddLow | FsubLow | FmulLow | FdivLow, 1) => spread(lanes() & 1, width),
         (Psll | Psrl | Psra | FaddLow | FsubLow | FmulLow | FdivLow, 0) => spread(lanes(), width),

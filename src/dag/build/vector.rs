@@ -45,8 +45,8 @@ impl Builder<'_> {
                 self.reinterpret(args[0], from, to, big)?
             }
             _ => match data.opcode() {
-                Opcode::Splat => self.from_lane(Op::Splat, ty, args[0]),
-                Opcode::ScalarToVector => self.from_lane(Op::ScalarToVector, ty, args[0]),
+                Opcode::Splat => self.with_lane(Op::Splat, ty, args[0]),
+                Opcode::ScalarToVector => self.with_lane(Op::ScalarToVector, ty, args[0]),
                 Opcode::VanyTrue => self.reduce(Op::VanyTrue, ty, args[0], from, input),
                 Opcode::VallTrue => self.reduce(Op::VallTrue, ty, args[0], from, input),
                 Opcode::VhighBits => self.reduce(Op::VhighBits, ty, args[0], from, input),
@@ -93,7 +93,7 @@ impl Builder<'_> {
         self.cast(value, ty)
     }
 
-    fn from_lane(&mut self, op: Op, ty: Type, lane: Value) -> Value {
+    fn with_lane(&mut self, op: Op, ty: Type, lane: Value) -> Value {
         let lane = self.cast(lane, ty.lane());
         self.op(op, ty, &[lane])
     }
@@ -111,7 +111,7 @@ impl Builder<'_> {
             value = match input.vector() {
                 Some(vector) => self.op(Op::ScalarToVector, vector, &[value]),
                 None if input == Type::F16 => {
-                    self.from_lane(Op::ScalarToVector, Type::I16X8, value)
+                    self.with_lane(Op::ScalarToVector, Type::I16X8, value)
                 }
                 None => self.op(Op::Bitcast, ty, &[value]),
             };

@@ -146,6 +146,7 @@ forms! {
     FcvtFromUint: F32X4 => EVEX_Vcvtudq2ps_xmm_k1z_xmmm128b32;
     FcvtFromUint: F64X2 => EVEX_Vcvtuqq2pd_xmm_k1z_xmmm128b64;
     Cvtdq2pd: _ => VEX_Vcvtdq2pd_xmm_xmmm64 Cvtdq2pd_xmm_xmmm64;
+    Cvtudq2pd: _ => EVEX_Vcvtudq2pd_xmm_k1z_xmmm64b32;
     Cvtt: I32X4 => VEX_Vcvttps2dq_xmm_xmmm128 Cvttps2dq_xmm_xmmm128;
     Cvtt: I64X2 => EVEX_Vcvttpd2qq_xmm_k1z_xmmm128b64;
     Cvttpd2dq: _ => VEX_Vcvttpd2dq_xmm_xmmm128 Cvttpd2dq_xmm_xmmm128;
