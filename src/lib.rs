@@ -47,6 +47,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// The passes have hooks that only the command uses. The default build finds what is really dead.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
 mod abi;
 mod analysis;
 mod cfg;
