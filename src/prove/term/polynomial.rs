@@ -130,7 +130,7 @@ impl Arena {
             (_, Some((Concat, [a, b, _]))) => {
                 self.exactly(a).plus(1 << self.width(a), &self.exactly(b))
             }
-            (_, Some((Extract(start), [a, ..]))) if (start | width) % 8 == 0 => {
+            (_, Some((Extract(start), [a, ..]))) if (start | width).is_multiple_of(8) => {
                 Polynomial::bytes(a, start / 8, width)
             }
             _ => Polynomial::bytes(id, 0, width),
