@@ -17,7 +17,6 @@ pub struct Node {
     /// `None` for an operation that takes any number.
     operands: Option<Vec<String>>,
     attributes: Vec<String>,
-    doc: String,
 }
 
 impl Node {
@@ -35,24 +34,17 @@ impl Node {
 pub fn parse(tables: &[Source]) -> Result<Vec<Node>> {
     let mut nodes = Vec::new();
     for (file, text) in tables {
-        let mut doc = String::new();
         for (number, line) in (1..).zip(text.lines()) {
-            if line.is_empty() || line.starts_with("##") {
-                continue;
-            }
-            match line.strip_prefix('#') {
-                Some(comment) => doc += comment,
-                None => nodes.push(
-                    parse_row(line, std::mem::take(&mut doc))
-                        .ok_or_else(|| format!("{file}:{number}: malformed row"))?,
-                ),
+            if !line.is_empty() && !line.starts_with('#') {
+                let malformed = || format!("{file}:{number}: malformed row");
+                nodes.push(parse_row(line).ok_or_else(malformed)?);
             }
         }
     }
     Ok(nodes)
 }
 
-fn parse_row(row: &str, doc: String) -> Option<Node> {
+fn parse_row(row: &str) -> Option<Node> {
     let words = |list: &str| -> Vec<String> {
         let words = list.split([',', ' ', ']']).filter(|word| !word.is_empty());
         words.map(String::from).collect()
@@ -65,7 +57,6 @@ fn parse_row(row: &str, doc: String) -> Option<Node> {
         immediates: words(immediates),
         operands: (operands != "...").then(|| words(operands)),
         attributes: words(attributes),
-        doc,
     };
     let known = |attribute: &String| ATTRIBUTES.contains(&attribute.as_str());
     let fits = node.immediates.len() <= 2 && words(operands).len() <= 3;
@@ -75,7 +66,7 @@ fn parse_row(row: &str, doc: String) -> Option<Node> {
 pub fn to_rust(nodes: &[Node]) -> String {
     let (mut variants, mut all, mut infos) = (String::new(), String::new(), String::new());
     for node in nodes {
-        variants += &format!("    #[doc = {:?}]\n    {},\n", node.doc, node.variant());
+        variants += &format!("    {},\n", node.variant());
         all += &format!("Op::{}, ", node.variant());
         let attributes = ATTRIBUTES.map(|a| format!("{a}: {}", node.is(a)));
         let kinds: Vec<_> = (node.immediates.iter())

@@ -85,14 +85,6 @@ impl Cfg {
         self[above].dominated.contains(&self[below].dominated.start)
     }
 
-    /// The lowest block that dominates both.
-    pub fn common_dominator(&self, mut a: Block, b: Block) -> Block {
-        while !self.dominates(a, b) {
-            a = self[a].idom.unwrap_or(Block::ENTRY);
-        }
-        a
-    }
-
     fn number_dominator_tree(&mut self) {
         let mut size = vec![1; self.len()];
         for block in self.blocks().rev() {

@@ -110,7 +110,14 @@ impl Generator<'_> {
                 let at = self.location();
                 vec![self.load_by(opcode, &at, ctrl)]
             }
-            (InstructionData::LoadNoOffset { opcode, arg, .. }, _) if opcode == Opcode::Bitcast => {
+            (
+                InstructionData::LoadNoOffset {
+                    opcode: Opcode::Bitcast,
+                    arg,
+                    ..
+                },
+                _,
+            ) => {
                 let value = self.copied(splice, arg);
                 vec![self.out.cast(value, ctrl)]
             }

@@ -52,11 +52,6 @@ impl Form {
         FORMS[code as usize].get_or_init(|| Box::new(Form::describe(code)))
     }
 
-    /// The position of the operand that may be memory.
-    pub fn memory_slot(&self) -> Option<usize> {
-        (self.slots.iter()).position(|slot| matches!(slot, Slot::RegOrMem(..) | Slot::Mem))
-    }
-
     fn describe(code: Code) -> Form {
         let slots = slots_of(code);
         let sample = sample(code, &slots);

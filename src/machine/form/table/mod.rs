@@ -15,6 +15,7 @@ macro_rules! forms {
         ) -> &'static [iced_x86::Code] {
             #[allow(unused_imports)]
             use crate::types::Type::*;
+            #[allow(clippy::unneeded_wildcard_pattern)]
             match (op, ty, from) {
                 $(($(crate::dag::Op::$op)|+, $ty, $($from,)? ..) => &[$(iced_x86::Code::$code),+],)*
                 _ => &[],
