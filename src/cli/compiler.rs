@@ -103,6 +103,7 @@ pub enum Compiler {
 }
 
 impl Compiler {
+    #[cfg(test)]
     pub fn gantry(options: Options) -> Compiler {
         Compiler::Gantry(Backend::new(options), RuleLimits::default())
     }
