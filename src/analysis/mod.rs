@@ -31,12 +31,6 @@ impl Facts {
         (self.cached(value)).unwrap_or_else(|| self.search(graph, value))
     }
 
-    /// How many top bits of every lane of `lane_bits` equal its sign, the sign included.
-    pub fn sign_bits(&mut self, graph: &Graph, value: Value, lane_bits: u32) -> u32 {
-        let known = self.known_bits(graph, value);
-        known.common_lane(lane_bits).sign_bits()
-    }
-
     /// Whether a scalar is never zero.
     pub fn is_nonzero(&mut self, graph: &Graph, value: Value) -> bool {
         self.known_bits(graph, value).nonzero
