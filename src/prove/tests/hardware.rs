@@ -129,6 +129,7 @@ fn special(node: Node, from: Type) -> Option<(Vec<Instruction>, Vec<Place>, Plac
                 RAX,
             )
         }
+        Op::AnyExtend => (Instruction::with(Nopd), vec![RAX], RAX),
         Op::UmulFlags => (
             on_rcx([Mul_rm8, Mul_rm16, Mul_rm32, Mul_rm64])?,
             pair,
