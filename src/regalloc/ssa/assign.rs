@@ -5,8 +5,8 @@
 
 use super::edits::{Birth, Edits, Move};
 use super::liveness::Liveness;
-use super::program::{Mask, Program, bit, class_mask, members};
-use super::residency::Residency;
+use super::program::{Mask, Program, Step, bit, class_mask, members};
+use super::residency::{EDGE_SIZE_COST, Residency};
 use super::wishes::{WishId, Wishes};
 use crate::cfg::Block;
 use crate::machine::reg::REAL_COUNT;
@@ -197,12 +197,23 @@ impl Assigner<'_> {
                 .entries_of(block)
                 .map(|index| residency.entries[index]);
             if let Some(entry) = entries.find(|entry| entry.value == held.value) {
-                self.settle(Held {
+                self.registers.put(Held {
                     wish: entry.wish,
                     ..held
                 });
             } else if self.liveness.get(block, held.value).is_some() {
                 self.save(self.program.blocks[block].steps.start, held);
+            }
+        }
+        // A move here stands for one on each branch below. A call in the block makes its own.
+        let steps = self.program.blocks[block].steps.clone();
+        let is_worthwhile = self.program.cfg[block].succs.len() > 1
+            && !self.program.steps[steps.clone()].iter().any(Step::is_call);
+        for real in members(self.registers.occupied) {
+            if is_worthwhile && self.program.callee_saved & bit(real) == 0 {
+                self.shelter(steps.start, real);
+            } else {
+                self.settle(self.registers.get(real));
             }
         }
     }
@@ -221,8 +232,8 @@ impl Assigner<'_> {
                 .filter(|&&pred| pred < block)
             {
                 if let Some(held) = self.at_exit(pred, program.source(pred, block, entry.value)) {
-                    // At equal cost, not moving is the smaller code.
-                    costs[usize::from(held.real.encoding())] -= program.weight(pred) * 1.01;
+                    costs[usize::from(held.real.encoding())] -=
+                        program.weight(pred) + EDGE_SIZE_COST * self.weight;
                     stored &= held.stored;
                 }
             }
@@ -344,6 +355,34 @@ impl Assigner<'_> {
         if !held.stored {
             self.edits.store(self.block, step, held.value, held.real);
         }
+    }
+
+    /// Settles the value in `real`, but in a callee-saved register if calls on most paths
+    /// would drive it there. Any other move can wait, and may yet become part of a `lea`.
+    pub fn shelter(&mut self, step: usize, real: Reg) {
+        let mut held = self.registers.get(real);
+        let free =
+            self.registers_for(held.value) & self.program.callee_saved & !self.registers.occupied;
+        if free != 0 && held.wish != WishId::NONE {
+            let costs = self.costs(held.wish, None);
+            let cost = |real: Reg| costs[usize::from(real.encoding())];
+            if let Some(to) = self
+                .cheapest(free, &costs)
+                .filter(|&to| cost(real) - cost(to) > 0.9 * self.weight)
+            {
+                let first = self.edits.moves.len();
+                self.edits.moves.push(Move {
+                    to,
+                    from: real,
+                    value: held.value,
+                    is_home: false,
+                });
+                self.edits.shuffle(step, first, self.registers.occupied);
+                self.registers.take(real);
+                held.real = to;
+            }
+        }
+        self.settle(held);
     }
 
     /// Puts a value in its register, and proposes that register to the join it flows into.

@@ -524,28 +524,6 @@ impl Assigner<'_> {
                 _ => self.settle(held),
             }
         }
-        self.free_fixed_results(after, &fixed);
-    }
-
-    /// Moves a result out of its fixed register at once, if calls on every path would drive it
-    /// out. Any other move can wait, and may yet become part of a `lea`.
-    fn free_fixed_results(&mut self, step: usize, fixed: &[Reg]) {
-        for &real in fixed {
-            let mut held = self.registers.get(real);
-            let costs = self.costs(held.wish, None);
-            let cost = |real: Reg| costs[usize::from(real.encoding())];
-            let free = self.registers_for(held.value)
-                & self.program.callee_saved
-                & !self.registers.occupied;
-            let better = self.choose(free, held.wish);
-            if let Some(better) = better.filter(|&b| cost(real) - cost(b) > 0.9 * self.weight) {
-                let first = self.edits.moves.len();
-                self.add_move(better, held.value, Some(held));
-                self.edits.shuffle(step, first, self.registers.occupied);
-                self.registers.take(real);
-                held.real = better;
-            }
-            self.settle(held);
-        }
+        fixed.into_iter().for_each(|real| self.shelter(after, real));
     }
 }

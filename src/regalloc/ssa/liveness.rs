@@ -12,9 +12,6 @@ use crate::machine::Reg;
 const STEP_DISCOUNT: f32 = 0.996;
 const CALL_DISCOUNT: f32 = 0.75;
 
-/// An instruction that destroys this many registers counts as a call.
-pub const CALL_CLOBBERS: u32 = 8;
-
 impl NextUse {
     pub const NEVER: NextUse = NextUse(u32::MAX);
     const BEYOND_BLOCK: u32 = 1 << 31;
@@ -155,7 +152,7 @@ impl Liveness {
                     *heat = -discount;
                 }
             }
-            let calls = step.destroyed.count_ones() >= CALL_CLOBBERS;
+            let calls = step.is_call();
             discount = faded(discount * if calls { CALL_DISCOUNT } else { STEP_DISCOUNT });
         }
         for live in &mut self.live_in[range] {

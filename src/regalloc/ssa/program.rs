@@ -87,6 +87,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// Whatever destroys this many registers is as good as a call.
+    pub fn is_call(&self) -> bool {
+        self.destroyed.count_ones() >= 8
+    }
+
     /// Indices into [`Program::touches`], one for each distinct value.
     pub fn uses(&self) -> Range<usize> {
         self.first_use as usize..self.first_def as usize

@@ -6,8 +6,8 @@
 //! proves wrong, by what they held in the first round. Last, each stay in a register is
 //! cut back to the last read that it serves.
 
-use super::liveness::{CALL_CLOBBERS, Liveness};
-use super::program::{NextUse, Program, Step, class_mask};
+use super::liveness::Liveness;
+use super::program::{NextUse, Program, class_mask};
 use super::wishes::WishId;
 use crate::cfg::Block;
 use crate::machine::{Class, Function, Inst, Operand, Reg};
@@ -19,7 +19,7 @@ use std::ops::Range;
 const RARE_CALLS: f32 = 1.0 / 32.0;
 
 /// What an instruction on an edge costs for its size, as a share of the join's frequency.
-const EDGE_SIZE_COST: f32 = 1.0 / 32.0;
+pub const EDGE_SIZE_COST: f32 = 1.0 / 32.0;
 
 /// A value that is in a register on entry to a block.
 #[derive(Clone, Copy)]
@@ -197,7 +197,7 @@ impl<'a> Planner<'a> {
     ) -> Planner<'a> {
         let calls = |(block, code): (Block, &super::program::BlockSteps)| {
             let steps = program.steps[code.steps.clone()].iter();
-            program.weight(block) * steps.filter(|step| is_call(step)).count() as f32
+            program.weight(block) * steps.filter(|step| step.is_call()).count() as f32
         };
         Planner {
             keeps_across_calls: program.blocks.iter().map(calls).sum::<f32>() >= RARE_CALLS,
@@ -385,14 +385,14 @@ impl<'a> Planner<'a> {
             let residents = &mut self.residents[class as usize];
             let mut room = (program.registers(class) & !step.destroyed).count_ones();
             room = room.saturating_sub(results[class as usize]);
-            if residents.len() + dying[class as usize] as usize <= room as usize && !is_call(&step)
+            if residents.len() + dying[class as usize] as usize <= room as usize && !step.is_call()
             {
                 continue;
             }
             if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
                 room = room.saturating_sub(dying[class as usize]);
             }
-            if is_call(&step) {
+            if step.is_call() {
                 residents.retain(|r| self.keeps_across_calls && !program.is_recomputed(r.value));
             }
             while residents.len() > room as usize {
@@ -400,10 +400,6 @@ impl<'a> Planner<'a> {
             }
         }
     }
-}
-
-fn is_call(step: &Step) -> bool {
-    step.destroyed.count_ones() >= CALL_CLOBBERS
 }
 
 /// The position and remoteness of the best value to evict.

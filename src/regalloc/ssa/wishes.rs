@@ -84,12 +84,13 @@ impl Wishes {
             wishes: Wishes(list),
             at_definition: vec![WishId::NONE; program.values.len()],
             staying: Vec::with_capacity(32),
+            block: Block::ENTRY,
             weight: 0.0,
             program,
             residency,
         };
         for (block, code) in function.blocks.iter().rev() {
-            walk.weight = walk.program.weight(block);
+            (walk.block, walk.weight) = (block, walk.program.weight(block));
             walk.leave(block);
             let steps = walk.program.blocks[block].steps.clone();
             for (index, inst) in steps.zip(&code.insts).rev() {
@@ -124,6 +125,7 @@ struct Walk<'a> {
     at_definition: Vec<WishId>,
     /// The values in registers at this point.
     staying: Vec<(Reg, WishId)>,
+    block: Block,
     weight: f32,
 }
 
@@ -337,6 +339,11 @@ impl Walk<'_> {
             let touch = self.program.touches[index];
             let own = fixed_for(inst, touch.value);
             let others = step.fixed_uses & class_mask(self.program.value(touch.value).class);
+            // Arriving in place saves nothing if the value must leave and come back at a join.
+            let is_local = self.program.value(touch.value).block == self.block;
+            if touch.keep && own & step.destroyed != 0 && !is_local {
+                continue;
+            }
             if own != 0 {
                 let wish = self.wish_of(touch.value);
                 lanes(own).for_each(|lane| wish.costs[lane] -= weight);
