@@ -357,19 +357,19 @@ impl Assigner<'_> {
         }
     }
 
-    /// Settles the value in `real`, but in a callee-saved register if calls on most paths
-    /// would drive it there. Any other move can wait, and may yet become part of a `lea`.
+    /// Settles the value in `real`, or moves it at once if that saves two later moves, or
+    /// the one to a callee-saved register. Any other can wait, and may become part of a `lea`.
     pub fn shelter(&mut self, step: usize, real: Reg) {
         let mut held = self.registers.get(real);
-        let free =
-            self.registers_for(held.value) & self.program.callee_saved & !self.registers.occupied;
-        if free != 0 && held.wish != WishId::NONE {
+        if held.wish != WishId::NONE {
+            let free = self.registers_for(held.value) & !self.registers.occupied;
             let costs = self.costs(held.wish, None);
             let cost = |real: Reg| costs[usize::from(real.encoding())];
-            if let Some(to) = self
-                .cheapest(free, &costs)
-                .filter(|&to| cost(real) - cost(to) > 0.9 * self.weight)
-            {
+            let pays = |&to: &Reg| {
+                let is_saved = self.program.callee_saved & bit(to) != 0;
+                cost(real) - cost(to) > self.weight * if is_saved { 0.9 } else { 1.9 }
+            };
+            if let Some(to) = self.cheapest(free, &costs).filter(pays) {
                 let first = self.edits.moves.len();
                 self.edits.moves.push(Move {
                     to,
