@@ -72,6 +72,7 @@ pub fn by_isa(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
     code.unwrap().clone()
 }
 
+#[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 pub fn define(module: &mut impl Module, name: &str, text: &str) -> ModuleResult<(FuncId, Context)> {
     let mut context = context(text);
     let id = module.declare_function(name, Linkage::Export, &context.func.signature)?;

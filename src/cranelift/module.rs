@@ -107,6 +107,7 @@ impl<M: Module> Wrapped<M> {
     }
 
     /// Defines a function from the code that `context` already holds.
+    #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
     pub(crate) fn define_compiled(&mut self, id: FuncId, context: &Context) -> ModuleResult<()> {
         let code = context.compiled_code().expect("the function is compiled");
         for (_, name) in release::relocated_names(code) {
