@@ -24,12 +24,21 @@ fn object(scratch: &Scratch, command: &mut Command) -> Vec<u8> {
 
 fn listing(text: &str, options: &[&str]) -> String {
     let scratch = Scratch::new();
-    gantry().args(["compile", "--asm"]).arg(scratch.write("in.clif", text)).args(options).succeeds()
+    gantry()
+        .args(["compile", "--asm"])
+        .arg(scratch.write("in.clif", text))
+        .args(options)
+        .succeeds()
 }
 
 fn as_editors_save_it() {
     let scratch = Scratch::new();
-    let compile = |text: &[u8]| object(&scratch, gantry().arg("compile").arg(scratch.write("in.clif", text)));
+    let compile = |text: &[u8]| {
+        object(
+            &scratch,
+            gantry().arg("compile").arg(scratch.write("in.clif", text)),
+        )
+    };
     let clean = format!("set opt_level=none\ntarget x86_64 has_avx\n\n{ADD}");
     let variants = [
         clean.replace('\n', "\r\n").into_bytes(),
@@ -46,7 +55,12 @@ fn as_editors_save_it() {
 fn standard_input() {
     let scratch = Scratch::new();
     let input = scratch.write("in.clif", ADD);
-    let piped = object(&scratch, gantry().args(["compile", "-"]).stdin(File::open(&input).unwrap()));
+    let piped = object(
+        &scratch,
+        gantry()
+            .args(["compile", "-"])
+            .stdin(File::open(&input).unwrap()),
+    );
     assert_eq!(piped, object(&scratch, gantry().arg("compile").arg(input)));
 }
 
@@ -54,13 +68,17 @@ fn same_bytes_on_any_number_of_threads() {
     let scratch = Scratch::new();
     let functions = (0..100).map(|n| [ADD, INDEX][n % 2].replace('%', &format!("%f{n}")));
     let input = scratch.write("in.clif", functions.collect::<String>());
-    let [one, many] = ["-j1", "-j7"].map(|jobs| object(&scratch, gantry().args(["compile", jobs]).arg(&input)));
+    let [one, many] =
+        ["-j1", "-j7"].map(|jobs| object(&scratch, gantry().args(["compile", jobs]).arg(&input)));
     assert_eq!(one, many);
 }
 
 fn files_share_symbols() {
     let scratch = Scratch::new();
-    scratch.write("callee.clif", format!("target x86_64\n{}", ADD.replace("%add", "u0:7")));
+    scratch.write(
+        "callee.clif",
+        format!("target x86_64\n{}", ADD.replace("%add", "u0:7")),
+    );
     let caller = "
         function %plus_bias(i32) -> i32 {
             gv0 = symbol %bias
@@ -84,15 +102,22 @@ fn cpu_levels() {
     let text = ADD.replace("i32", "f32").replace("iadd", "fadd");
     for backend in ["--backend=gantry", "--backend=stock"] {
         assert_has(&listing(&text, &[backend]), &["  addss "]);
-        assert_has(&listing(&text, &[backend, "--cpu=x86-64-v3"]), &["  vaddss "]);
+        assert_has(
+            &listing(&text, &[backend, "--cpu=x86-64-v3"]),
+            &["  vaddss "],
+        );
     }
 }
 
 fn command_line_overrides_the_file() {
     let text = ADD.replace("i32", "f32").replace("iadd", "fadd");
-    let text = format!("set preserve_frame_pointers\ntarget aarch64\ntarget x86_64 sse42 has_avx\n{text}");
+    let text =
+        format!("set preserve_frame_pointers\ntarget aarch64\ntarget x86_64 sse42 has_avx\n{text}");
     assert_has(&listing(&text, &[]), &["push rbp", "  vaddss "]);
-    let overridden = listing(&text, &["--cpu=x86-64", "--set=preserve_frame_pointers=false"]);
+    let overridden = listing(
+        &text,
+        &["--cpu=x86-64", "--set=preserve_frame_pointers=false"],
+    );
     assert_eq!(overridden, "add:\n  addss xmm0, xmm1\n  ret\n\n");
 }
 
@@ -114,18 +139,28 @@ fn other_architectures() {
     const AARCH64: u8 = 183;
     let scratch = Scratch::new();
     let input = scratch.write("in.clif", ADD);
-    let elf = object(&scratch, gantry().args(["compile", "--target=aarch64-unknown-linux-gnu"]).arg(input));
+    let elf = object(
+        &scratch,
+        gantry()
+            .args(["compile", "--target=aarch64-unknown-linux-gnu"])
+            .arg(input),
+    );
     assert_eq!((&elf[..4], elf[18]), (&b"\x7fELF"[..], AARCH64));
 }
 
 /// Stock puts its jump table between instructions, and Gantry after them.
 fn listing_names_everything() {
+    // A few cases would become compares instead of a table.
+    let cases = (5..15).map(|n| {
+        format!("block{n}:\n v{n} = iconst.i32 {n}\n v1{n}0 = ishl v1, v{n}\n return v1{n}0\n")
+    });
     let text = "
         function %f(i32, i64x2) -> i64x2 {
             fn0 = userextname9()
             fn1 = colocated %near()
         block0(v0: i32, v1: i64x2):
-            br_table v0, block1, [block2, block3, block4, block2, block4, block3]
+            br_table v0, block1, [block2, block3, block4, block5, block6, block7,
+                block8, block9, block10, block11, block12, block13, block14]
         block1:
             trap user3
         block2:
@@ -138,7 +173,10 @@ fn listing_names_everything() {
         block4:
             call fn1()
             return v1
-        }";
+        "
+    .to_owned()
+        + &cases.collect::<String>()
+        + "}";
     let parts = [
         "[.T0]",
         ".T0:\n  .long .L",
@@ -151,8 +189,15 @@ fn listing_names_everything() {
     let scratch = Scratch::new();
     let output = scratch.path("out.o").display().to_string();
     for options in [&[][..], &["--backend=stock"], &["-o", &output]] {
-        let listing = listing(text, options);
+        let listing = listing(&text, options);
         assert_has(&listing, &parts);
-        assert_eq!((listing.matches(".long").count(), listing.matches("ud2").count()), (7, 1), "{listing}");
+        assert_eq!(
+            (
+                listing.matches(".long").count(),
+                listing.matches("ud2").count()
+            ),
+            (14, 1),
+            "{listing}"
+        );
     }
 }
