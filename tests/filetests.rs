@@ -10,9 +10,17 @@ use walkdir::WalkDir;
 static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
     let entries = WalkDir::new(root().join("filetests")).sort_by_file_name();
     let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "clif"));
+    let paths = paths.filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "clif")
+    });
     let paths = paths.map(|path| path.strip_prefix(root()).unwrap().display().to_string());
-    paths.map(|path| File { path, report: OnceLock::new() }).collect()
+    paths
+        .map(|path| File {
+            path,
+            report: OnceLock::new(),
+        })
+        .collect()
 });
 
 struct File {
@@ -27,8 +35,15 @@ struct Report {
 }
 
 pub fn tests() -> Vec<Trial> {
-    let files = FILES.iter().map(|file| Trial::ignorable_test(&file.path, || file.test()));
-    files.chain([Trial::test("rules::every_rule_fires_in_an_executed_filetest", every_rule_fires)]).collect()
+    let files = FILES
+        .iter()
+        .map(|file| Trial::ignorable_test(&file.path, || file.test()));
+    files
+        .chain([Trial::test(
+            "rules::every_rule_fires_in_an_executed_filetest",
+            every_rule_fires,
+        )])
+        .collect()
 }
 
 impl File {
@@ -36,8 +51,12 @@ impl File {
         self.report.get_or_init(|| {
             let ran = gantry().args(["test", "--unfired-rules", &self.path]).run();
             let lines = ran.stderr.lines().chain(ran.stdout.lines());
-            let (unfired, others): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("UNFIRED "));
-            Report { text: others.join("\n"), unfired: unfired.into_iter().map(str::to_owned).collect() }
+            let (unfired, others): (Vec<_>, Vec<_>) =
+                lines.partition(|line| line.starts_with("UNFIRED "));
+            Report {
+                text: others.join("\n"),
+                unfired: unfired.into_iter().map(str::to_owned).collect(),
+            }
         })
     }
 
@@ -46,9 +65,9 @@ impl File {
         match text.lines().last() {
             Some("1 passed, 0 failed, 0 skipped") => Ok(Completion::Completed),
             // The only good reason to skip a file of our own.
-            Some("0 passed, 0 failed, 1 skipped") if text.contains("this CPU lacks") => {
-                Ok(Completion::ignored_with(text.lines().next().unwrap_or_default()))
-            }
+            Some("0 passed, 0 failed, 1 skipped") if text.contains("this CPU lacks") => Ok(
+                Completion::ignored_with(text.lines().next().unwrap_or_default()),
+            ),
             _ => Err(text.into()),
         }
     }
@@ -61,6 +80,10 @@ fn every_rule_fires() -> Result<(), Failed> {
     }
     match unfired.len() {
         0 => Ok(()),
-        count => Err(format!("{count} rules need a filetest that runs them:\n{}", Vec::from_iter(unfired).join("\n")).into()),
+        count => Err(format!(
+            "{count} rules need a filetest that runs them:\n{}",
+            Vec::from_iter(unfired).join("\n")
+        )
+        .into()),
     }
 }

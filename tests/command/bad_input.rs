@@ -20,8 +20,15 @@ tests![
 #[track_caller]
 fn assert_refused(text: impl AsRef<[u8]>, parts: &[&str]) {
     let scratch = Scratch::new();
-    let (input, output) = (scratch.write("in.clif", text), scratch.write("out.o", "old"));
-    assert_fails(gantry().arg("compile").arg(input).arg("-o").arg(&output), 1, parts);
+    let (input, output) = (
+        scratch.write("in.clif", text),
+        scratch.write("out.o", "old"),
+    );
+    assert_fails(
+        gantry().arg("compile").arg(input).arg("-o").arg(&output),
+        1,
+        parts,
+    );
     assert_eq!(std::fs::read(output).unwrap(), b"old");
 }
 
@@ -32,7 +39,11 @@ fn syntax_error() {
 }
 
 fn verifier_error() {
-    assert_refused(ADD.replace("i32) ->", "i64) ->").replace("v1: i32", "v1: i64"), &["in.clif:3: %add: `v2 = iadd.i32 v0, v1`", "i64"]);
+    assert_refused(
+        ADD.replace("i32) ->", "i64) ->")
+            .replace("v1: i32", "v1: i64"),
+        &["in.clif:3: %add: `v2 = iadd.i32 v0, v1`", "i64"],
+    );
 }
 
 fn unsupported_operation() {
@@ -41,21 +52,41 @@ fn unsupported_operation() {
 }
 
 fn symbol_defined_twice() {
-    assert_refused(ADD.repeat(2), &["in.clif:6: %add is defined twice", "in.clif:1"]);
+    assert_refused(
+        ADD.repeat(2),
+        &["in.clif:6: %add is defined twice", "in.clif:1"],
+    );
 }
 
 fn not_clif() {
-    assert_refused("function %f() {}", &["in.clif:1: %f: the function has no blocks"]);
+    assert_refused(
+        "function %f() {}",
+        &["in.clif:1: %f: the function has no blocks"],
+    );
     assert_refused("", &["in.clif: no functions"]);
     assert_refused(b"\x7fELF\x02\x01\x01\0\0\0", &["in.clif: not UTF-8 text"]);
 }
 
 fn missing_file() {
-    for command in [&["compile", "--asm"][..], &["run"], &["test"], &["compare"], &["explain"]] {
-        assert_fails(gantry().args(command).arg("absent.clif"), 1, &["cannot read absent.clif"]);
+    for command in [
+        &["compile", "--asm"][..],
+        &["run"],
+        &["test"],
+        &["compare"],
+        &["explain"],
+    ] {
+        assert_fails(
+            gantry().args(command).arg("absent.clif"),
+            1,
+            &["cannot read absent.clif"],
+        );
     }
     let scratch = Scratch::new();
-    assert_fails(gantry().arg("test").arg(scratch.path("")), 1, &["no .clif files"]);
+    assert_fails(
+        gantry().arg("test").arg(scratch.path("")),
+        1,
+        &["no .clif files"],
+    );
 }
 
 fn bad_usage() {
@@ -71,30 +102,54 @@ fn bad_usage() {
         ("--disable-rule=no_such_rule", "no rule has this name"),
     ];
     for (option, message) in cases {
-        assert_fails(gantry().args(["compile", "examples/hello.clif", "--asm", option]), 2, &[message]);
+        assert_fails(
+            gantry().args(["compile", "examples/hello.clif", "--asm", option]),
+            2,
+            &[message],
+        );
     }
-    assert_fails(gantry().args(["compile", "examples/hello.clif"]), 2, &["--output"]);
+    assert_fails(
+        gantry().args(["compile", "examples/hello.clif"]),
+        2,
+        &["--output"],
+    );
 }
 
 fn output_is_an_input() {
     let scratch = Scratch::new();
     let input = scratch.write("in.clif", ADD);
     for command in ["compile", "explain"] {
-        assert_fails(gantry().arg(command).arg(&input).arg("-o").arg(&input), 2, &["also an input"]);
+        assert_fails(
+            gantry().arg(command).arg(&input).arg("-o").arg(&input),
+            2,
+            &["also an input"],
+        );
     }
     assert_eq!(std::fs::read_to_string(input).unwrap(), ADD);
 }
 
 fn nothing_to_run() {
     let scratch = Scratch::new();
-    assert_fails(gantry().arg("run").arg(scratch.write("in.clif", ADD)), 1, &["in.clif: no `; run:`"]);
+    assert_fails(
+        gantry().arg("run").arg(scratch.write("in.clif", ADD)),
+        1,
+        &["in.clif: no `; run:`"],
+    );
     let input = scratch.write("in.clif", format!("{ADD}; run: %add(1) == 1\n"));
-    assert_fails(gantry().arg("run").arg(input), 1, &["in.clif:6: %add: expected a comma"]);
+    assert_fails(
+        gantry().arg("run").arg(input),
+        1,
+        &["in.clif:6: %add: expected a comma"],
+    );
 }
 
 fn missing_import() {
     let scratch = Scratch::new();
     let text = "function %f() {\n fn0 = %absent()\nblock0:\n call fn0()\n return\n}\n; print\n";
     let input = scratch.write("in.clif", text);
-    assert_fails(gantry().arg("run").arg(input), 1, &["in.clif:1: %f: `absent` is defined neither"]);
+    assert_fails(
+        gantry().arg("run").arg(input),
+        1,
+        &["in.clif:1: %f: `absent` is defined neither"],
+    );
 }

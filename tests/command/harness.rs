@@ -19,75 +19,156 @@ tests![
 fn assert_test_fails(text: &str, parts: &[&str]) {
     let scratch = Scratch::new();
     let parts = [parts, &["FAIL ", "0 passed, 1 failed, 0 skipped\n"]].concat();
-    assert_fails(gantry().arg("test").arg(scratch.write("in.clif", text)), 1, &parts);
+    assert_fails(
+        gantry().arg("test").arg(scratch.write("in.clif", text)),
+        1,
+        &parts,
+    );
 }
 
 fn test(text: &str, options: &[&str]) -> String {
     let scratch = Scratch::new();
-    gantry().arg("test").arg(scratch.write("in.clif", text)).args(options).succeeds()
+    gantry()
+        .arg("test")
+        .arg(scratch.write("in.clif", text))
+        .args(options)
+        .succeeds()
 }
 
 fn wrong_results() {
     let text = format!("test run\n{ADD}; run: %add(1, 2) == 4\n; run: %add(1, 2) != 3\n");
-    let parts = ["in.clif:7: %add: run: %add(1, 2) == 4", "got 3", "expected 4", "expected anything but 3"];
-    assert_test_fails(&text, &[&parts[..], &["x86-64 opt_level=none; x86-64 opt_level=speed"]].concat());
+    let parts = [
+        "in.clif:7: %add: run: %add(1, 2) == 4",
+        "got 3",
+        "expected 4",
+        "expected anything but 3",
+    ];
+    assert_test_fails(
+        &text,
+        &[
+            &parts[..],
+            &["x86-64 opt_level=none; x86-64 opt_level=speed"],
+        ]
+        .concat(),
+    );
     let scratch = Scratch::new();
-    assert_fails(gantry().arg("run").arg(scratch.write("in.clif", text)), 1, &parts);
+    assert_fails(
+        gantry().arg("run").arg(scratch.write("in.clif", text)),
+        1,
+        &parts,
+    );
 
-    let zero = "test run\nfunction %f() -> i64 {\nblock0:\n v0 = iconst.i64 0\n return v0\n}\n; run\n";
+    let zero =
+        "test run\nfunction %f() -> i64 {\nblock0:\n v0 = iconst.i64 0\n return v0\n}\n; run\n";
     assert_test_fails(zero, &["anything but 0"]);
     assert_test_fails(&format!("test run fast\n{ADD}"), &["no option `fast`"]);
 }
 
 fn wrong_traps() {
     let divide = format!("test run\n{}", ADD.replace("iadd", "udiv"));
-    let case = |line: &str, parts: &[&str]| assert_test_fails(&format!("{divide}; {line}\n"), parts);
-    case("trap: %add(1, 0) == int_ovf", &["got trap int_divz", "expected trap int_ovf"]);
+    let case =
+        |line: &str, parts: &[&str]| assert_test_fails(&format!("{divide}; {line}\n"), parts);
+    case(
+        "trap: %add(1, 0) == int_ovf",
+        &["got trap int_divz", "expected trap int_ovf"],
+    );
     case("trap: %add(1, 1) == int_divz", &["got 1"]);
     case("run: %add(1, 0) == 0", &["got trap int_divz"]);
-    case("trap: %add(1, 0) == oops", &["in.clif:7: %add: unknown trap code `oops`"]);
+    case(
+        "trap: %add(1, 0) == oops",
+        &["in.clif:7: %add: unknown trap code `oops`"],
+    );
 
-    let unrecorded = "test run\nfunction %f(i64) {\nblock0(v0: i64):\n store notrap v0, v0\n return\n}
+    let unrecorded =
+        "test run\nfunction %f(i64) {\nblock0(v0: i64):\n store notrap v0, v0\n return\n}
         ; trap: %f(8) == heap_oob";
-    assert_test_fails(unrecorded, &["SIGSEGV on address 0x8 at %f+", "no trap is recorded"]);
+    assert_test_fails(
+        unrecorded,
+        &["SIGSEGV on address 0x8 at %f+", "no trap is recorded"],
+    );
 }
 
 fn crashes_and_hangs_fail_one_file() {
     let scratch = Scratch::new();
-    let calling = |name: &str| format!("test run\nfunction %f() {{\n fn0 = %{name}()\nblock0:\n call fn0()\n return\n}}\n; print\n");
+    let calling = |name: &str| {
+        format!(
+            "test run\nfunction %f() {{\n fn0 = %{name}()\nblock0:\n call fn0()\n return\n}}\n; print\n"
+        )
+    };
     scratch.write("a.clif", calling("abort"));
     scratch.write("b.clif", calling("f"));
     scratch.write("c.clif", format!("test run\n{ADD}; run: %add(1, 2) == 3\n"));
-    let parts = ["a.clif:8: %f: print: the process ended", "b.clif:8: %f: print", "SIGSEGV", "1 passed, 2 failed, 0 skipped\n"];
+    let parts = [
+        "a.clif:8: %f: print: the process ended",
+        "b.clif:8: %f: print",
+        "SIGSEGV",
+        "1 passed, 2 failed, 0 skipped\n",
+    ];
     assert_fails(gantry().arg("test").arg(scratch.path("")), 1, &parts);
 
     let hang = scratch.write("d.clif", calling("pause"));
-    assert_fails(gantry().args(["test", "--timeout=1"]).arg(hang), 1, &["d.clif", "no end after 1 s"]);
+    assert_fails(
+        gantry().args(["test", "--timeout=1"]).arg(hang),
+        1,
+        &["d.clif", "no end after 1 s"],
+    );
 }
 
 fn skips_give_reasons() {
     let skipped = "\n0 passed, 0 failed, 1 skipped\n";
-    assert_has(&test(&format!("test interpret\n{ADD}"), &[]), &["no `test run` or `test compile`", skipped]);
-    assert_has(&test(&format!("test run\ntarget aarch64\n{ADD}"), &[]), &["no x86-64 target", skipped]);
+    assert_has(
+        &test(&format!("test interpret\n{ADD}"), &[]),
+        &["no `test run` or `test compile`", skipped],
+    );
+    assert_has(
+        &test(&format!("test run\ntarget aarch64\n{ADD}"), &[]),
+        &["no x86-64 target", skipped],
+    );
 }
 
 fn levels() {
     let wrong = format!("{ADD}; run: %add(0, 0) == 1\n");
     let settings = |header: &str, options: &[&str]| {
         let scratch = Scratch::new();
-        let ran = gantry().arg("test").arg(scratch.write("in.clif", format!("test run\n{header}{wrong}"))).args(options).run();
-        ran.stdout.lines().find_map(|line| line.trim().strip_prefix("with ")).unwrap().to_owned()
+        let ran = gantry()
+            .arg("test")
+            .arg(scratch.write("in.clif", format!("test run\n{header}{wrong}")))
+            .args(options)
+            .run();
+        ran.stdout
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("with "))
+            .unwrap()
+            .to_owned()
     };
-    assert_eq!(settings("", &["--cpu=x86-64-v2"]), "x86-64-v2 opt_level=none; x86-64-v2 opt_level=speed");
-    assert_eq!(settings("set opt_level=none\n", &["--cpu=x86-64"]), "x86-64 opt_level=none");
-    assert_has(&settings("target x86_64 sse3\n", &[]), &["x86-64-v2 opt_level=speed", "x86_64 sse3 opt_level=none"]);
+    assert_eq!(
+        settings("", &["--cpu=x86-64-v2"]),
+        "x86-64-v2 opt_level=none; x86-64-v2 opt_level=speed"
+    );
+    assert_eq!(
+        settings("set opt_level=none\n", &["--cpu=x86-64"]),
+        "x86-64 opt_level=none"
+    );
+    assert_has(
+        &settings("target x86_64 sse3\n", &[]),
+        &["x86-64-v2 opt_level=speed", "x86_64 sse3 opt_level=none"],
+    );
 
     let shuffle = ADD.replace("i32", "i8x16").replace("iadd", "x86_pshufb");
-    assert_has(&test(&format!("test run\n{shuffle}"), &["-v"]), &["left out: x86-64: x86_pshufb needs has_ssse3", "1 passed"]);
+    assert_has(
+        &test(&format!("test run\n{shuffle}"), &["-v"]),
+        &["left out: x86-64: x86_pshufb needs has_ssse3", "1 passed"],
+    );
 }
 
 fn filecheck() {
-    assert_eq!(test(&format!("test compile\n{ADD}; check: ret\n; not: call\n"), &[]), "1 passed, 0 failed, 0 skipped\n");
+    assert_eq!(
+        test(
+            &format!("test compile\n{ADD}; check: ret\n; not: call\n"),
+            &[]
+        ),
+        "1 passed, 0 failed, 0 skipped\n"
+    );
     let wrong = format!("test compile\n{ADD}; check: imul\n");
     assert_test_fails(&wrong, &["in.clif:2: %add", "imul", "ret"]);
     assert_has(&test(&wrong, &["--no-expect"]), &["1 passed"]);
@@ -95,16 +176,25 @@ fn filecheck() {
 
 fn expect_fail() {
     let unsupported = ADD.replace("i32", "f128").replace("iadd", "fadd");
-    assert_has(&test(&format!("test compile expect-fail\n{unsupported}"), &[]), &["1 passed"]);
+    assert_has(
+        &test(&format!("test compile expect-fail\n{unsupported}"), &[]),
+        &["1 passed"],
+    );
     let scratch = Scratch::new();
     let compiles = scratch.write("in.clif", format!("test compile expect-fail\n{ADD}"));
-    assert_fails(gantry().args(["test", "--no-expect"]).arg(compiles), 1, &["%add: compiles"]);
+    assert_fails(
+        gantry().args(["test", "--no-expect"]).arg(compiles),
+        1,
+        &["%add: compiles"],
+    );
 }
 
 fn bless() {
     let float = ADD.replace("i32", "f32").replace("iadd", "fadd");
     let file = |listing: &str| {
-        let text = format!("\u{feff}test compile precise-output\n{float}{listing}; A note.\n{float}{listing}");
+        let text = format!(
+            "\u{feff}test compile precise-output\n{float}{listing}; A note.\n{float}{listing}"
+        );
         text.replace('\n', "\r\n")
     };
     let right = file("; Assembly:\n;   addss xmm0, xmm1\n;   ret\n");
@@ -124,7 +214,10 @@ fn bless() {
 fn only_executed_functions_cover_rules() {
     let unfired = |text: String| {
         let scratch = Scratch::new();
-        let ran = gantry().args(["test", "--unfired-rules"]).arg(scratch.write("in.clif", text)).run();
+        let ran = gantry()
+            .args(["test", "--unfired-rules"])
+            .arg(scratch.write("in.clif", text))
+            .run();
         assert_eq!(ran.status, Some(1));
         ran.stdout.matches("UNFIRED isle/").count()
     };

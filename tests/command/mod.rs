@@ -10,7 +10,13 @@ use crate::support::Run;
 use std::process::Command;
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
-    let modules = [bad_input::tests, compare::tests, compile::tests, explain::tests, harness::tests];
+    let modules = [
+        bad_input::tests,
+        compare::tests,
+        compile::tests,
+        explain::tests,
+        harness::tests,
+    ];
     modules.into_iter().flat_map(|tests| tests()).collect()
 }
 
