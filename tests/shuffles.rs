@@ -87,7 +87,9 @@ fn case(rng: &mut Rng) -> Case {
         0..4 => Operand::Shared,
         4..6 => Operand::Loaded,
         6..8 => Operand::Constant([0; 16]),
-        _ => Operand::Constant(std::array::from_fn(|_| [0, 0xff, rng.u8(..)][rng.usize(..3)])),
+        _ => Operand::Constant(std::array::from_fn(|_| {
+            [0, 0xff, rng.u8(..)][rng.usize(..3)]
+        })),
     };
     Case {
         operands: [operand(6), operand(9)],
@@ -101,7 +103,10 @@ fn build(mut builder: FunctionBuilder, cases: &[Case], module: &impl Module) {
     let block = builder.create_block();
     builder.append_block_params_for_function_params(block);
     builder.switch_to_block(block);
-    let (input, output) = (builder.block_params(block)[0], builder.block_params(block)[1]);
+    let (input, output) = (
+        builder.block_params(block)[0],
+        builder.block_params(block)[1],
+    );
     let flags = MemFlagsData::trusted().with_endianness(ir::Endianness::Little);
     let little = MemFlagsData::new().with_endianness(ir::Endianness::Little);
     let load = |builder: &mut FunctionBuilder, float: bool, offset: usize| {
@@ -121,7 +126,9 @@ fn build(mut builder: FunctionBuilder, cases: &[Case], module: &impl Module) {
         });
         let mask = builder.func.dfg.immediates.push(case.mask[..].into());
         let result = builder.ins().shuffle(a, b, mask);
-        builder.ins().store(flags, result, output, 16 * index as i32);
+        builder
+            .ins()
+            .store(flags, result, output, 16 * index as i32);
     }
     builder.ins().return_(&[]);
     builder.seal_all_blocks();
@@ -146,9 +153,15 @@ fn check(features: &[&str]) {
         let cases: Vec<_> = (0..MASKS_PER_FUNCTION).map(|_| case(&mut rng)).collect();
         let mut context = module.make_context();
         context.func.signature.params = vec![AbiParam::new(types::I64); 2];
-        let id = module.declare_anonymous_function(&context.func.signature).unwrap();
+        let id = module
+            .declare_anonymous_function(&context.func.signature)
+            .unwrap();
         let mut scratch = FunctionBuilderContext::new();
-        build(FunctionBuilder::new(&mut context.func, &mut scratch), &cases, &module);
+        build(
+            FunctionBuilder::new(&mut context.func, &mut scratch),
+            &cases,
+            &module,
+        );
         module.define_function(id, &mut context).unwrap();
         functions.push((id, cases));
     }
@@ -164,7 +177,9 @@ fn check(features: &[&str]) {
         rng.shuffle(&mut bytes);
         for invert in [0, 0xff] {
             let vector = |n: usize| std::array::from_fn(|i| bytes[(16 * n + i) % 254] ^ invert);
-            let input: Vec<_> = (0..2 * cases.len()).map(|n| u128::from_le_bytes(vector(n))).collect();
+            let input: Vec<_> = (0..2 * cases.len())
+                .map(|n| u128::from_le_bytes(vector(n)))
+                .collect();
             let mut output = vec![0; cases.len()];
             function(input.as_ptr(), output.as_mut_ptr());
             for (index, case) in cases.iter().enumerate() {
@@ -173,7 +188,9 @@ fn check(features: &[&str]) {
                     Operand::Loaded => vector(2 * index + side),
                     Operand::Constant(bytes) => bytes,
                 });
-                let expected = case.mask.map(|pick| operands.as_flattened()[usize::from(pick)]);
+                let expected = case
+                    .mask
+                    .map(|pick| operands.as_flattened()[usize::from(pick)]);
                 assert_eq!(output[index].to_le_bytes(), expected, "{case:?}");
             }
         }

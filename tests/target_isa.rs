@@ -1,8 +1,6 @@
 //! Gantry as a `TargetIsa`, from Cranelift 0.137 on.
 
-use crate::library::{
-    CATCHES, LINUX, TRIPLE_IT, by_gantry, by_isa, context, define, flags, stock,
-};
+use crate::library::{CATCHES, LINUX, TRIPLE_IT, by_gantry, by_isa, context, define, flags, stock};
 use cranelift_codegen::incremental_cache::compute_cache_key;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::Configurable;
@@ -68,7 +66,10 @@ fn cache_entries_are_not_shared() {
 
 fn a_wrapped_module_has_the_isa() {
     let jit = JITModule::new(JITBuilder::new(default_libcall_names()).unwrap());
-    assert_eq!(gantry_x64::wrap(jit).isa().name(), finish(lookup(LINUX)).name());
+    assert_eq!(
+        gantry_x64::wrap(jit).isa().name(),
+        finish(lookup(LINUX)).name()
+    );
 }
 
 fn a_jit_on_the_isa_accepts_handlers() {
