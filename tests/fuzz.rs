@@ -14,11 +14,16 @@ fn a_seeded_run_finds_no_mismatch() {
     let mut command = gantry();
     command.args(["fuzz", "--count", "200", "filetests", "--out"]);
     let report = command.arg(scratch.path("found")).succeeds();
-    assert!(report.starts_with("200 functions, 0 mismatches, "), "{report}");
+    assert!(
+        report.starts_with("200 functions, 0 mismatches, "),
+        "{report}"
+    );
 }
 
 fn print(seed: &str) -> String {
-    gantry().args(["fuzz", "--print", "--seed", seed]).succeeds()
+    gantry()
+        .args(["fuzz", "--print", "--seed", seed])
+        .succeeds()
 }
 
 fn a_seed_always_gives_the_same_program() {
@@ -30,7 +35,12 @@ fn a_generated_program_is_a_filetest() {
     let scratch = Scratch::new();
     let file = scratch.write("program.clif", print("7"));
     let object = scratch.path("program.o");
-    gantry().arg("compile").arg(file).arg("-o").arg(&object).succeeds();
+    gantry()
+        .arg("compile")
+        .arg(file)
+        .arg("-o")
+        .arg(&object)
+        .succeeds();
     assert!(object.exists());
 }
 
@@ -49,13 +59,30 @@ fn a_mismatch_is_shrunk_to_a_failing_filetest() {
         }",
     );
     let mut command = gantry();
-    command.args(["fuzz", "--count", "4", "--cpu", "x86-64", "--reassociate-floats"]);
-    let ran = command.arg(material).arg("--out").arg(scratch.path("found")).run();
+    command.args([
+        "fuzz",
+        "--count",
+        "4",
+        "--cpu",
+        "x86-64",
+        "--reassociate-floats",
+    ]);
+    let ran = command
+        .arg(material)
+        .arg("--out")
+        .arg(scratch.path("found"))
+        .run();
     assert_eq!(ran.status, Some(1), "{}", ran.stdout);
 
     let written = ran.stdout.split(':').next().unwrap();
     let text = std::fs::read_to_string(written).unwrap();
     assert!(text.matches("fmul").count() == 2, "{text}");
     gantry().args(["run", written]).succeeds();
-    assert_eq!(gantry().args(["run", written, "--reassociate-floats"]).run().status, Some(1));
+    assert_eq!(
+        gantry()
+            .args(["run", written, "--reassociate-floats"])
+            .run()
+            .status,
+        Some(1)
+    );
 }

@@ -51,7 +51,10 @@ fn a_frame_over_the_limit_is_an_error() {
             }}",
             sizes[0], sizes[1]
         ));
-        assert!(message.contains("%large") && message.contains("limit"), "{message}");
+        assert!(
+            message.contains("%large") && message.contains("limit"),
+            "{message}"
+        );
     }
 }
 

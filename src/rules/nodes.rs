@@ -132,10 +132,6 @@ impl Rewriter<'_, '_> {
         self.partner(op, ty, a, b).is_some()
     }
 
-    pub fn notrap(&self, access: Access) -> Option<()> {
-        access.trap.is_none().then_some(())
-    }
-
     pub fn can_reload(&self, load: Value, skip: u64) -> bool {
         let node = self.graph.node(load);
         node.op == Op::Load && !node.has_effect() && moved(node.imm(), skip).is_some()

@@ -30,7 +30,6 @@ impl Rewriter<'_, '_> {
         k_sar(a: u64, count: u64) -> u64 = (a as i64 >> count.min(63)) as u64;
         k_exact_div(a: u64, b: u64) -> Option<u64> = a.checked_div(b).filter(|q| q * b == a);
         k_trailing_zeros(a: u64) -> u64 = a.trailing_zeros().into();
-        k_leading_zeros(a: u64) -> u64 = a.leading_zeros().into();
         low_mask(count: u64) -> u64 = low_bits(count.min(64) as u32) as u64;
         k_sext(ty: Type, a: u64) -> u64 = ty.signed(a.into()) as u64;
         k_zext(ty: Type, a: u64) -> u64 = a & ty.lane_mask() as u64;

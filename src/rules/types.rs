@@ -36,10 +36,6 @@ impl Rewriter<'_, '_> {
         if ty.lane() == F32 { 23 } else { 52 }
     }
 
-    pub fn xmm(&self, ty: Type) -> Option<Type> {
-        ty.in_xmm().then_some(ty)
-    }
-
     pub fn bits(&self, ty: Type) -> u64 {
         ty.lane_bits().into()
     }
