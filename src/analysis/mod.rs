@@ -36,8 +36,9 @@ impl Facts {
         self.known_bits(graph, value).nonzero
     }
 
+    /// What has already been found out about a value.
     #[inline]
-    fn cached(&self, value: Value) -> Option<KnownBits> {
+    pub fn cached(&self, value: Value) -> Option<KnownBits> {
         let slot = self.slots[value].checked_sub(1)?;
         Some(self.found[slot as usize])
     }

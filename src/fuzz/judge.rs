@@ -82,7 +82,7 @@ impl Configuration {
     }
 
     pub fn judge(&self, program: &Program, inputs: &[Input]) -> Verdict {
-        let ours = match self.load_checked(program) {
+        let ours = match self.load_checked(program, inputs) {
             Ok(jit) => jit,
             // The mid-end is common to both backends, and has faults of its own.
             Err(_) if self.mid_end_fails(program) => return Verdict::NoOracle,
@@ -129,7 +129,7 @@ impl Configuration {
     }
 
     /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
-    fn load_checked(&self, program: &Program) -> Result<Jit> {
+    fn load_checked(&self, program: &Program, inputs: &[Input]) -> Result<Jit> {
         let name = |index: usize| program.functions[index].name.to_string();
         Jit::with(
             &self.gantry,
@@ -143,7 +143,10 @@ impl Configuration {
                         .compile_observed(func, &*self.isa, &mut evaluator, |_| {});
                 let refutation = evaluator.refutations.drain(..).next();
                 EVALUATOR.set(evaluator);
-                match refutation {
+                // The evaluator cannot follow the open bits of a NaN through integer arithmetic.
+                let no_nan =
+                    |_: &String| !inputs.iter().any(|input| self.makes_nan(program, input));
+                match refutation.filter(no_nan) {
                     Some(refutation) => bail!("a rewrite is wrong: {refutation}"),
                     None => compiled.map(Some),
                 }

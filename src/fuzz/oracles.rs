@@ -109,6 +109,19 @@ fn corrected(
         Opcode::Bitcast => assign(&[operand()]),
         // It splits everything at bit 64.
         Opcode::Isplit => assign(&[operand(), operand() >> ty.bits()]),
+        // It reports an overflow of the first step even if the carry undoes it.
+        opcode @ (Opcode::SaddOverflowCin | Opcode::SsubOverflowBin) => {
+            let [a, b] =
+                [0, 1].map(|i| bits_of(state.current_frame().get(func.dfg.inst_args(inst)[i])));
+            let (b, carry) = match opcode {
+                Opcode::SaddOverflowCin => (b, operand() != 0),
+                _ => (!b, operand() == 0),
+            };
+            let sum = a.wrapping_add(b).wrapping_add(carry.into());
+            let overflows = ((a ^ sum) & (b ^ sum)) >> (ty.bits() - 1) & 1;
+            let results = [data_value(ty, sum), data_value(types::I8, overflows)];
+            Some(ControlFlow::Assign(results.into_iter().collect()))
+        }
         // It traps on `MIN % -1`.
         Opcode::Srem if operand() == low_bits(ty.bits()) => assign(&[0]),
         // It computes these in an i128, and so misses the ends of that range.

@@ -136,7 +136,8 @@ impl<'a> Translator<'a> {
         let (graph, ty) = (self.graph, self.graph.ty(value));
         let mut bits = self.terms.variable(meaning::width_of(ty), ty);
         if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
-            let known = facts.known_bits(graph, value);
+            let given = self.firing.facts.cached(value);
+            let known = given.unwrap_or_else(|| facts.known_bits(graph, value));
             let repeating = |x: Bits<'a>| {
                 Bits::join(x.width(), |bit| {
                     x.bit(bit + (known.repeats >> bit).trailing_ones())

@@ -16,6 +16,7 @@ mod vector;
 pub use shuffle::prune_lanes;
 pub use sweep::{Misses, Phase, Rewriter};
 
+use crate::analysis::Facts;
 use crate::dag::Value;
 
 /// The code that `build.rs` makes of the rules.
@@ -58,4 +59,7 @@ pub struct Firing<'a> {
     pub replacement: Value,
     /// The effects that the rule made, in order. If the root is an effect, they replace it.
     pub effects: &'a [Value],
+    /// What the analyses told the rule. Asked afresh, on a graph that has changed since,
+    /// they may know less.
+    pub facts: &'a Facts,
 }

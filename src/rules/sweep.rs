@@ -202,6 +202,7 @@ impl<'a, 'o> Rewriter<'a, 'o> {
                 root,
                 replacement,
                 effects: &self.new_effects,
+                facts: self.facts,
             };
             observer.rewrite(self.graph, &firing);
         }

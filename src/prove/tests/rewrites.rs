@@ -71,6 +71,7 @@ fn is_refuted(body: &str, root: Op, build: impl FnOnce(&mut Edit) -> Value) -> b
             root: edit.root,
             replacement,
             effects: &edit.effects,
+            facts: &Default::default(),
         };
         evaluator.rewrite(&edit.graph, &firing);
         !evaluator.refutations.is_empty()
