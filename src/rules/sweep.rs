@@ -7,6 +7,7 @@ use crate::job::Job;
 use crate::pipeline::{Observer, internal_error};
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 /// Rules are written to terminate. As a backstop, optional ones stop after this many
@@ -14,6 +15,9 @@ use std::cell::Cell;
 const REWRITES_PER_NODE: usize = 32;
 /// Lowering gives up after this many times as many.
 const LOWERING_ALLOWANCE: usize = 16;
+
+/// How often in one pass a combine may give a node that has died.
+const MAX_REVIVALS: u32 = 3;
 
 /// How far from a node a change can make a combine apply to it, for all practical purposes.
 const PATTERN_DEPTH: u32 = 3;
@@ -50,6 +54,7 @@ pub struct Rewriter<'a, 'o> {
     pub(super) place: Place,
     pub(super) new_effects: Vec<Value>,
     rules_fired: Vec<RuleId>,
+    revivals: FxHashMap<Value, u32>,
     rewrites: usize,
     budget: usize,
     observer: Option<&'a mut (dyn Observer + 'o)>,
@@ -75,6 +80,7 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             place: Place::start(),
             new_effects: Vec::new(),
             rules_fired: Vec::new(),
+            revivals: FxHashMap::default(),
             rewrites: 0,
             observer,
         }
@@ -167,7 +173,9 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             return None;
         }
         self.asked_for_phase.set(false);
-        let found = self.attempt(matchers::combine);
+        let first_new = Value::new(self.graph.len());
+        let found = (self.attempt(matchers::combine))
+            .filter(|&result| result >= first_new || self.may_bring_back(result));
         if found.is_none() {
             self.misses.0[self.root] = Some(Miss {
                 moment: self.graph.now(),
@@ -175,6 +183,17 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             });
         }
         found
+    }
+
+    /// Two combines that weigh costs differently can undo each other, and then keep
+    /// bringing the same dead node back.
+    fn may_bring_back(&mut self, value: Value) -> bool {
+        if self.graph.is_live(value) || self.is_constant(value) {
+            return true;
+        }
+        let revivals = self.revivals.entry(value).or_default();
+        *revivals += 1;
+        *revivals <= MAX_REVIVALS
     }
 
     pub fn phase(&self) -> Phase {
