@@ -109,7 +109,10 @@ impl Configuration {
             judged |= !oracles.is_empty() && differences.is_empty();
             let crashed = matches!(got.outcome, Outcome::Crashed(_));
             let wrong = !oracles.is_empty() && differences.len() == oracles.len();
-            if crashed || (wrong && !self.makes_nan(program, input)) {
+            let excused = || {
+                self.makes_nan(program, input) || self.stock_agrees_natively(program, input, &got)
+            };
+            if crashed || (wrong && !excused()) {
                 return Verdict::Mismatch(Box::new(Mismatch {
                     description: differences.pop().unwrap_or(got.outcome.to_string()),
                     input: input.clone(),
@@ -159,6 +162,17 @@ impl Configuration {
             let mut context = Context::for_function(function.clone());
             let optimize = || context.optimize(&*self.isa, &mut Default::default());
             !matches!(catch_panic(optimize), Ok(Ok(())))
+        })
+    }
+
+    /// Stock has faults that depend on the CPU, such as a trap on an unaligned vector without
+    /// AVX. Where it disagrees with itself it is no oracle.
+    fn stock_agrees_natively(&self, program: &Program, input: &Input, got: &Observation) -> bool {
+        let setup = Setup::default().on_cpu("native").with(&self.settings);
+        let load = |isa| Jit::new(&Compiler::Stock, &isa, program.functions.clone());
+        (jit::isa(&setup).and_then(load)).is_ok_and(|jit| {
+            got.difference(&run_natively(&jit, program, input))
+                .is_none()
         })
     }
 
