@@ -2,6 +2,7 @@
 
 use super::oracles::{interpret, run_natively};
 use super::program::{Input, Observation, Program};
+use super::rewrites::RewriteCheck;
 use crate::Options;
 use crate::cli::compiler::{Compiler, GantryArgs, catch_panic};
 use crate::cli::jit::{self, Jit, Outcome};
@@ -82,7 +83,7 @@ impl Configuration {
     }
 
     pub fn judge(&self, program: &Program, inputs: &[Input]) -> Verdict {
-        let ours = match self.load_checked(program, inputs) {
+        let ours = match self.load_checked(program) {
             Ok(jit) => jit,
             // The mid-end is common to both backends, and has faults of its own.
             Err(_) if self.mid_end_fails(program) => return Verdict::NoOracle,
@@ -132,7 +133,7 @@ impl Configuration {
     }
 
     /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
-    fn load_checked(&self, program: &Program, inputs: &[Input]) -> Result<Jit> {
+    fn load_checked(&self, program: &Program) -> Result<Jit> {
         let name = |index: usize| program.functions[index].name.to_string();
         Jit::with(
             &self.gantry,
@@ -141,15 +142,15 @@ impl Configuration {
             name,
             |_, func| {
                 let mut evaluator = EVALUATOR.take();
-                let compiled =
-                    self.gantry
-                        .compile_observed(func, &*self.isa, &mut evaluator, |_| {});
+                let compiled = self.gantry.compile_observed(
+                    func,
+                    &*self.isa,
+                    &mut RewriteCheck(&mut evaluator),
+                    |_| {},
+                );
                 let refutation = evaluator.refutations.drain(..).next();
                 EVALUATOR.set(evaluator);
-                // The evaluator cannot follow the open bits of a NaN through integer arithmetic.
-                let no_nan =
-                    |_: &String| !inputs.iter().any(|input| self.makes_nan(program, input));
-                match refutation.filter(no_nan) {
+                match refutation {
                     Some(refutation) => bail!("a rewrite is wrong: {refutation}"),
                     None => compiled.map(Some),
                 }

@@ -8,6 +8,7 @@ mod memory;
 mod operations;
 mod oracles;
 mod program;
+mod rewrites;
 mod shrink;
 mod values;
 mod watchdog;
