@@ -1,7 +1,12 @@
-//! Derives the graph's operations from `isle/nodes/` and compiles the rules in `isle/`.
+//! Derives the graph's operations from `isle/nodes/`, compiles the rules in `isle/`, and
+//! tabulates the instruction forms.
 
 #[path = "build/commute.rs"]
 mod commute;
+#[path = "build/forms.rs"]
+mod forms;
+#[path = "build/groups.rs"]
+mod groups;
 #[path = "build/nodes.rs"]
 mod nodes;
 #[path = "build/rules.rs"]
@@ -40,6 +45,7 @@ fn generate() -> Result<()> {
     let compiled = rules::compile(isle, &nodes)?;
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("forms.rs"), forms::to_rust())?;
     fs::write(out.join("ops.rs"), nodes::to_rust(&nodes))?;
     fs::write(out.join("matchers.rs"), compiled.matchers)?;
     fs::write(out.join("rule_list.rs"), compiled.list)?;

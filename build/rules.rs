@@ -2,6 +2,7 @@
 //! switches, commuted operands, and source order as the default priority.
 
 use crate::commute::{self, Nodes};
+use crate::groups::Groups;
 use crate::nodes::Node;
 use crate::{Result, Source, shadow};
 use cranelift_isle::ast::{Decl, Def, Expr, Extern, Ident, IfLet, LetDef, Pattern, Rule};
@@ -11,11 +12,8 @@ use cranelift_isle::files::Files;
 use cranelift_isle::lexer::{Lexer, Pos};
 use cranelift_isle::sema::{TermEnv, TypeEnv};
 use cranelift_isle::{parser, recursion, trie_again};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
-
-/// The terms that the passes call, and whether their rules may be switched off.
-const ENTRIES: [(&str, bool); 3] = [("combine", true), ("lower", false), ("choose", true)];
 
 pub struct Compiled {
     pub matchers: String,
@@ -43,7 +41,7 @@ pub fn compile(sources: Vec<Source>, nodes: &[Node]) -> Result<Compiled> {
         predicates: predicates(&defs),
         names: HashSet::new(),
         list: String::new(),
-        groups: BTreeMap::new(),
+        groups: Groups::new(&defs),
     };
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.prio.unwrap_or(0)));
     let mut priority = 0;
@@ -54,11 +52,11 @@ pub fn compile(sources: Vec<Source>, nodes: &[Node]) -> Result<Compiled> {
             defs.push(Def::Rule(order));
         }
     }
-    defs.extend(editor.groups.keys().map(|term| group_decl(term)));
+    defs.extend(editor.groups.declarations());
 
     let code = generate(&files, &defs).map_err(|errors| report(&errors, &files))?;
     Ok(Compiled {
-        matchers: without_trait(&code)? + &editor.dispatchers(),
+        matchers: without_trait(&code)? + &editor.groups.dispatchers(),
         list: format!("&[\n{}]", editor.list),
     })
 }
@@ -100,9 +98,7 @@ struct Editor<'a> {
     predicates: HashSet<String>,
     names: HashSet<String>,
     list: String,
-    /// Each entry is split into one term for each operation, to keep functions small.
-    /// This maps such a term to its entry and operation.
-    groups: BTreeMap<String, (&'static str, Option<&'a Node>)>,
+    groups: Groups<'a>,
 }
 
 impl<'a> Editor<'a> {
@@ -119,7 +115,7 @@ impl<'a> Editor<'a> {
                 iflet.pattern = Pattern::ConstBool { val: true, pos };
             }
         }
-        let entry = self.assign_group(&mut rule.pattern);
+        let entry = self.groups.assign(&mut rule.pattern, &self.nodes);
         let place = pos.pretty_print_line(self.files);
         let Some(Ident(name, _)) = rule.name.take() else {
             return match entry {
@@ -162,46 +158,6 @@ impl<'a> Editor<'a> {
         }
         Ok(orders)
     }
-
-    /// Moves a rule for an entry into the term for its operation, and says if it is optional.
-    fn assign_group(&mut self, pattern: &mut Pattern) -> Option<bool> {
-        let Pattern::Term { sym, args, .. } = pattern else {
-            return None;
-        };
-        let &(entry, optional) = ENTRIES.iter().find(|(entry, _)| *entry == sym.0)?;
-        let node = self.root_node(args.first()?);
-        sym.0 = format!("{entry}__{}", node.map_or("any", |node| &node.name));
-        self.groups.insert(sym.0.clone(), (entry, node));
-        Some(optional)
-    }
-
-    fn root_node(&self, pattern: &Pattern) -> Option<&'a Node> {
-        match pattern {
-            Pattern::Term { sym, .. } => self.nodes.get(sym.0.as_str()).copied(),
-            Pattern::And { subpats, .. } => subpats.iter().find_map(|p| self.root_node(p)),
-            _ => None,
-        }
-    }
-
-    /// For each entry, a function that tries the rules for any operation, then the node's own.
-    fn dispatchers(&self) -> String {
-        let mut code = String::new();
-        for (entry, _) in ENTRIES {
-            let (mut any, mut arms) = ("None".to_string(), String::new());
-            for (term, (_, node)) in self.groups.iter().filter(|(_, group)| group.0 == entry) {
-                let call = format!("constructor_{term}(ctx, value)");
-                match node {
-                    Some(node) => arms += &format!("        Op::{} => {call},\n", node.variant()),
-                    None => any = call,
-                }
-            }
-            code += &format!(
-                "pub fn {entry}(ctx: &mut C, op: Op, value: Value) -> Option<Value> {{\n    \
-                 {any}.or_else(|| match op {{\n{arms}        _ => None,\n    }})\n}}\n"
-            );
-        }
-        code
-    }
 }
 
 fn call(term: &str, argument: Expr, pos: Pos) -> Expr {
@@ -210,21 +166,6 @@ fn call(term: &str, argument: Expr, pos: Pos) -> Expr {
         args: vec![argument],
         pos,
     }
-}
-
-fn group_decl(term: &str) -> Def {
-    let pos = Pos::default();
-    let value = Ident("Value".to_string(), pos);
-    Def::Decl(Decl {
-        term: Ident(term.to_string(), pos),
-        arg_tys: vec![value.clone()],
-        ret_ty: value,
-        pure: false,
-        multi: false,
-        partial: true,
-        rec: false,
-        pos,
-    })
 }
 
 fn predicates(defs: &[Def]) -> HashSet<String> {

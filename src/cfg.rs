@@ -47,6 +47,12 @@ impl Index<Block> for Cfg {
 }
 
 impl Cfg {
+    pub fn with_capacity(blocks: usize) -> Cfg {
+        Cfg {
+            blocks: PrimaryMap::with_capacity(blocks),
+        }
+    }
+
     /// Adds a block. Call it in reverse postorder, then [`Cfg::connect`], then [`Cfg::analyze`].
     pub fn add_block(
         &mut self,

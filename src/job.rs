@@ -3,7 +3,7 @@
 use crate::Options;
 use crate::target::Target;
 use cranelift_codegen::ir;
-use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -14,8 +14,10 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Whether to spend compile time on better code.
+    /// Whether to spend compile time on better code. Two of Cranelift's settings ask not to.
     pub fn optimizes(&self) -> bool {
-        self.target.flags.opt_level() != OptLevel::None
+        let flags = &self.target.flags;
+        flags.opt_level() != OptLevel::None
+            && flags.regalloc_algorithm() != RegallocAlgorithm::SinglePass
     }
 }

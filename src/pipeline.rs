@@ -5,7 +5,7 @@ use crate::dag::{self, Graph};
 use crate::emit::code::Code;
 use crate::job::Job;
 use crate::machine::{self, verify};
-use crate::rules::{self, Firing, Misses, Phase, Rewriter, RuleId};
+use crate::rules::{self, Firing, History, Phase, Rewriter, RuleId};
 use crate::{emit, finish};
 use crate::{regalloc, schedule, select};
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -49,18 +49,18 @@ pub fn compile(
     let mut graph = dag::build(job, domtree)?;
     driver.after_graph("build", &graph)?;
     let mut facts = Facts::default();
-    let mut misses = Misses::default();
+    let mut history = History::default();
     for (name, phase, pass) in GRAPH_PASSES {
         let observer = driver.observer.as_deref_mut();
         let mut rewriter = Rewriter::new(&mut graph, &mut facts, job, phase, observer);
-        rewriter.misses = misses;
+        rewriter.history = history;
         pass(&mut rewriter)?;
-        misses = rewriter.misses;
+        history = rewriter.history;
         driver.after_graph(name, &graph)?;
     }
 
     let mut function = select::run(&graph, &mut facts, job)?;
-    drop((graph, facts, misses));
+    drop((graph, facts, history));
     driver.after_machine("select", &function, verify::selected)?;
     schedule::run(&mut function, job);
     driver.after_machine("schedule", &function, verify::scheduled)?;

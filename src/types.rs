@@ -36,7 +36,17 @@ impl Type {
     ];
 
     /// The type that holds a CLIF value, if x86-64 has one.
+    #[inline]
     pub fn from_clif(ty: ir::Type) -> Option<Type> {
+        match ty {
+            ir::types::I32 => Some(I32),
+            ir::types::I64 => Some(I64),
+            ir::types::I8 => Some(I8),
+            _ => Type::from_rarer_clif(ty),
+        }
+    }
+
+    fn from_rarer_clif(ty: ir::Type) -> Option<Type> {
         if ty.is_dynamic_vector() || ty.is_invalid() || ty.bits() > 128 {
             return None;
         }

@@ -6,8 +6,9 @@ use cranelift_codegen::entity::SecondaryMap;
 
 /// For each value in a general register, the bits that some effect depends on.
 pub fn everywhere(graph: &Graph) -> SecondaryMap<Value, u64> {
-    let mut demanded = SecondaryMap::<Value, u64>::with_capacity(graph.len());
-    let effects = graph.effects().into_iter();
+    let mut demanded = SecondaryMap::<Value, u64>::new();
+    demanded.resize(graph.len());
+    let effects = graph.unordered_effects();
     let roots = effects.filter(|&effect| graph.op(effect) != Op::Jump);
     let mut pending: Vec<_> = roots.map(|effect| (effect, u128::MAX)).collect();
     while let Some((value, bits)) = pending.pop() {

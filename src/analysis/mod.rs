@@ -46,6 +46,9 @@ impl Facts {
     /// Works through whatever `root` depends on, operands first.
     fn search(&mut self, graph: &Graph, root: Value) -> KnownBits {
         let mut known = KnownBits::default();
+        if self.slots.capacity() < graph.len() {
+            self.slots.resize(2 * graph.len());
+        }
         self.pending.push(root);
         while let Some(&value) = self.pending.last() {
             if self.slots[value] == 0 {

@@ -5,6 +5,7 @@ mod graph;
 mod immediate;
 mod node;
 mod print;
+mod sharing;
 mod uses;
 mod verify;
 

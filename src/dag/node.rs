@@ -55,9 +55,10 @@ pub struct Node {
 }
 
 impl Node {
+    #[inline]
     pub fn new(op: Op, ty: Type, operands: &[Value]) -> Node {
-        let mut args = [NOTHING; 3];
-        args[..operands.len()].copy_from_slice(operands);
+        debug_assert!(operands.len() <= 3);
+        let args = [0, 1, 2].map(|index| operands.get(index).copied().unwrap_or(NOTHING));
         Node {
             op,
             ty,

@@ -3,9 +3,9 @@
 use super::graph::list_range;
 use super::{Graph, NOTHING, Node, Op, Value};
 use cranelift_codegen::entity::EntityRef;
-use smallvec::{SmallVec, smallvec};
 
-type Stack = SmallVec<[Value; 16]>;
+/// Rules tell no greater use counts apart.
+const FEW_USES: u32 = 3;
 
 impl Graph {
     /// How many operands of live nodes name `value`.
@@ -20,24 +20,26 @@ impl Graph {
         entry.uses > 0 || entry.pinned
     }
 
-    /// A moment to ask [`Graph::changed_since`] about.
+    /// A moment to compare [`Graph::changed_at`] with.
     pub fn now(&mut self) -> u32 {
         self.clock += 1;
         self.clock
     }
 
-    /// Whether the node, or one up to `depth` operands away, is new or has gained or lost a use.
-    pub fn changed_since(&self, moment: u32, value: Value, depth: u32) -> bool {
+    /// When the node was made, or last changed in a way that a rule could see.
+    #[inline]
+    pub fn changed_at(&self, value: Value) -> u32 {
         let entry = &self.entries[value.index()];
-        let deeper = |operand| self.changed_since(moment, operand, depth - 1);
-        entry.node.op != Op::Const
-            && (entry.changed_at >= moment || depth > 0 && self.operands(value).any(deeper))
+        match entry.node.op {
+            Op::Const => 0,
+            _ => entry.changed_at,
+        }
     }
 
     /// Makes an effect part of the function.
     pub fn pin(&mut self, effect: Value) {
         if !self.is_live(effect) {
-            self.acquire(self.operands(effect).collect());
+            self.count_operands(effect, Self::count_use);
         }
         self.entries[effect.index()].pinned = true;
         self.effects.push(effect);
@@ -45,10 +47,14 @@ impl Graph {
 
     /// The effects of the function, in order.
     pub fn effects(&self) -> Vec<Value> {
-        let all = self.effects.iter().copied();
-        let mut effects: Vec<_> = all.filter(|v| self.entries[v.index()].pinned).collect();
+        let mut effects: Vec<_> = self.unordered_effects().collect();
         effects.sort_by_key(|&effect| self.place(effect).position);
         effects
+    }
+
+    pub fn unordered_effects(&self) -> impl DoubleEndedIterator<Item = Value> {
+        let all = self.effects.iter().copied();
+        all.filter(|effect| self.entries[effect.index()].pinned)
     }
 
     /// Every live node once, after its operands. Effects are in order.
@@ -73,9 +79,9 @@ impl Graph {
     /// Moves every use of `old` to `new`. It fails if `new` is computed from `old`.
     #[must_use]
     pub fn replace(&mut self, old: Value, new: Value) -> bool {
-        let uses = self.uses(old);
+        let (uses, new) = (self.uses(old), self.resolve(new));
         if uses > 0 {
-            self.acquire(smallvec![new]);
+            self.acquire(new);
             self.entries[new.index()].uses += uses - 1;
         }
         if self.uses(old) != uses {
@@ -84,17 +90,20 @@ impl Graph {
         let entry = &mut self.entries[old.index()];
         (entry.uses, entry.pinned) = (0, false);
         self.forward[old.index()] = new;
-        self.release(self.operands(old).collect());
+        self.count_operands(old, Self::discount_use);
         true
     }
 
     /// Changes the operands of a live node.
     pub(super) fn set_node(&mut self, value: Value, node: Node) {
-        let before = self.operands(value).collect();
+        let before = self.current(value);
         let entry = &mut self.entries[value.index()];
         (entry.node, entry.changed_at) = (node, self.clock);
-        self.acquire(self.operands(value).collect());
-        self.release(before);
+        let [a, b, c] = node.args;
+        if before.args != [a, b, c] && before.args != [b, a, c] {
+            node.operands().iter().for_each(|&new| self.acquire(new));
+            before.operands().iter().for_each(|&old| self.release(old));
+        }
     }
 
     /// Changes what a parameter is passed on one of its [incoming](Graph::incoming) edges.
@@ -102,46 +111,84 @@ impl Graph {
         let pred = self.cfg[self.place(param).block].preds[edge];
         if let Some(jump) = self.jumps[pred].expand() {
             let slot = list_range(&self.node(jump)).start + self.node(param).imm as usize;
-            let before = std::mem::replace(&mut self.lists[slot], argument);
-            self.acquire(smallvec![argument]);
-            self.release(smallvec![self.resolve(before)]);
+            self.set_listed(slot, argument);
         }
     }
 
-    fn acquire(&mut self, mut values: Stack) {
-        while let Some(value) = values.pop() {
-            if !self.is_live(value) {
-                values.extend(self.operands(value));
+    fn set_listed(&mut self, slot: usize, operand: Value) {
+        let before = std::mem::replace(&mut self.lists[slot], operand);
+        self.acquire(operand);
+        self.release(self.resolve(before));
+    }
+
+    fn acquire(&mut self, value: Value) {
+        if self.count_use(value) {
+            self.count_operands(value, Self::count_use);
+        }
+    }
+
+    fn release(&mut self, value: Value) {
+        if self.discount_use(value) {
+            self.count_operands(value, Self::discount_use);
+        }
+    }
+
+    /// Returns whether the node comes to life.
+    #[inline]
+    fn count_use(&mut self, value: Value) -> bool {
+        let entry = &mut self.entries[value.index()];
+        entry.uses += 1;
+        if entry.uses <= FEW_USES {
+            entry.changed_at = self.clock;
+        }
+        entry.uses == 1 && !entry.pinned
+    }
+
+    /// Returns whether the node dies.
+    #[inline]
+    fn discount_use(&mut self, value: Value) -> bool {
+        let entry = &mut self.entries[value.index()];
+        entry.uses -= 1;
+        if entry.uses < FEW_USES {
+            entry.changed_at = self.clock;
+        }
+        entry.uses == 0 && !entry.pinned
+    }
+
+    /// Applies `count` to the operands of a node, and to those of each for which it says so.
+    fn count_operands(&mut self, mut user: Value, count: impl Fn(&mut Self, Value) -> bool) {
+        loop {
+            for index in 0..self.stored_operands(user).len() {
+                let operand = self.resolve(self.stored_operands(user)[index]);
+                if count(self, operand) {
+                    self.pending.push(operand);
+                }
             }
-            let entry = &mut self.entries[value.index()];
-            (entry.uses, entry.changed_at) = (entry.uses + 1, self.clock);
-        }
-    }
-
-    fn release(&mut self, mut values: Stack) {
-        while let Some(value) = values.pop() {
-            let entry = &mut self.entries[value.index()];
-            (entry.uses, entry.changed_at) = (entry.uses - 1, self.clock);
-            if !self.is_live(value) {
-                values.extend(self.operands(value));
+            match self.pending.pop() {
+                Some(next) => user = next,
+                None => return,
             }
         }
     }
 
     /// Drops the block arguments that no effect needs, which counting alone misses in loops.
     pub fn prune_params(&mut self) {
-        if self.cfg.len() == 1 {
+        let mut joins = self.cfg.blocks().skip(1);
+        if joins.all(|block| self.params[block].is_empty()) {
             return;
         }
         let mut needed = vec![false; self.len()];
-        let mut pending = self.effects();
-        pending.retain(|&effect| self.op(effect) != Op::Jump);
+        let roots = self.unordered_effects();
+        let mut pending: Vec<_> = roots.filter(|&root| self.op(root) != Op::Jump).collect();
         while let Some(value) = pending.pop() {
-            if !std::mem::replace(&mut needed[value.index()], true) {
-                match self.op(value) {
-                    Op::Param => pending.extend(self.incoming(value)),
-                    _ => pending.extend(self.operands(value)),
+            let need = |input: Value| {
+                if !std::mem::replace(&mut needed[input.index()], true) {
+                    pending.push(input);
                 }
+            };
+            match self.op(value) {
+                Op::Param => self.incoming(value).for_each(need),
+                _ => self.operands(value).for_each(need),
             }
         }
         for block in self.cfg.blocks() {
@@ -151,9 +198,7 @@ impl Graph {
             let target = self.cfg[block].succs[0];
             for (index, slot) in list_range(&self.node(jump)).enumerate() {
                 if !needed[self.params[target][index].index()] {
-                    let argument = std::mem::replace(&mut self.lists[slot], NOTHING);
-                    self.acquire(smallvec![NOTHING]);
-                    self.release(smallvec![self.resolve(argument)]);
+                    self.set_listed(slot, NOTHING);
                 }
             }
         }

@@ -12,6 +12,9 @@ pub fn verify(graph: &Graph) -> Result<(), String> {
     let mut needs: Vec<Option<u32>> = vec![None; graph.len()];
     for &value in &order {
         let (node, place) = (graph.node(value), graph.place(value));
+        if node != graph.current(value) {
+            return fault(value, "names an operand that was replaced");
+        }
         let mut needed = 0;
         for operand in graph.operands(value) {
             uses[operand.index()] += 1;

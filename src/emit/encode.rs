@@ -8,7 +8,7 @@ use crate::machine::{Address, Base, Class, Form, Operand, Reg, Slot};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use iced_x86::Code::{self, *};
-use iced_x86::{CpuidFeature, Instruction, OpCodeOperandKind as Kind, OpKind, Register};
+use iced_x86::{CpuidFeature, Instruction, OpKind, Register};
 
 /// An explicit operand.
 #[derive(Clone, Copy)]
@@ -29,7 +29,12 @@ impl Arg {
             Operand::Mem(address) => Some(Arg::Mem(address)),
             Operand::Imm(value) => Some(Arg::Imm(value.into())),
             Operand::FixedUse(_, real) | Operand::FixedDef(_, real) => Some(Arg::Reg(real)),
-            other => other.def().or(other.uses().next()).map(Arg::Reg),
+            Operand::Use(reg)
+            | Operand::LateUse(reg)
+            | Operand::Def(reg)
+            | Operand::EarlyDef(reg)
+            | Operand::Modify { output: reg, .. } => Some(Arg::Reg(reg)),
+            Operand::Clobbers(_) => None,
         }
     }
 
@@ -65,10 +70,13 @@ impl Emitter<'_> {
         let mut instruction = Instruction::default();
         instruction.set_code(form.code);
         let mut relative = None;
-        for ((index, &slot), &arg) in (0..).zip(&form.slots).zip(args) {
+        for ((index, &slot), &arg) in (0..).zip(form.slots).zip(args) {
             match arg {
                 Arg::Reg(reg) => instruction.set_op_register(index, register(reg, slot)),
-                Arg::Imm(value) => set_immediate(&mut instruction, index, value),
+                Arg::Imm(value) => {
+                    instruction.set_op_kind(index, form.immediate);
+                    instruction.set_immediate_i64(index, value);
+                }
                 Arg::Mem(address)
                     if !matches!(address.base, Base::Constant(_) | Base::Symbol(_)) =>
                 {
@@ -195,21 +203,6 @@ fn register(reg: Reg, slot: Slot) -> Register {
         (_, 4) => Register::EAX + number,
         _ => Register::RAX + number,
     }
-}
-
-fn set_immediate(instruction: &mut Instruction, index: u32, value: i64) {
-    let kind = match instruction.code().op_code().op_kind(index) {
-        Kind::imm8sex16 => OpKind::Immediate8to16,
-        Kind::imm8sex32 => OpKind::Immediate8to32,
-        Kind::imm8sex64 => OpKind::Immediate8to64,
-        Kind::imm16 => OpKind::Immediate16,
-        Kind::imm32 => OpKind::Immediate32,
-        Kind::imm32sex64 => OpKind::Immediate32to64,
-        Kind::imm64 => OpKind::Immediate64,
-        _ => OpKind::Immediate8,
-    };
-    instruction.set_op_kind(index, kind);
-    instruction.set_immediate_i64(index, value);
 }
 
 fn set_address(instruction: &mut Instruction, operand: u32, address: Address) {

@@ -101,6 +101,9 @@ impl Emitter<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) {
+        if let Kind::Call(call) = &inst.kind {
+            return self.call(inst, call, &[]);
+        }
         let args = args(inst);
         match inst.kind {
             Kind::Real(code) => {
@@ -114,7 +117,6 @@ impl Emitter<'_> {
             Kind::SymbolAddress(id) => self.symbol_address(reg(inst, 0), id),
             Kind::HighByte => self.high_byte(reg(inst, 0)),
             Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args),
-            Kind::Call(ref call) => self.call(inst, call, &[]),
             Kind::Locked(code) => self.locked(code, &args, inst.trap),
             Kind::AtomicLoop(op, ty) => self.atomic_loop(inst, op, ty),
             Kind::CopyBytes => self.copy_bytes(),
@@ -156,7 +158,13 @@ impl Emitter<'_> {
 }
 
 fn args(inst: &Inst) -> SmallVec<[Arg; 4]> {
-    inst.operands.iter().copied().filter_map(Arg::of).collect()
+    let mut args = SmallVec::new();
+    for &operand in &inst.operands {
+        if let Some(arg) = Arg::of(operand) {
+            args.push(arg);
+        }
+    }
+    args
 }
 
 /// An operand that the instruction's kind says is a register.

@@ -31,7 +31,10 @@ impl Flow {
     pub fn new(function: &Function, tunes: bool) -> Flow {
         let cfg = &function.cfg;
         Flow {
-            successors: cfg.blocks().map(|block| cfg[block].succs.clone()).collect(),
+            successors: cfg
+                .blocks()
+                .map(|block| SmallVec::from_slice(&cfg[block].succs))
+                .collect(),
             reachable: EntitySet::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
             shares_epilogue: false,

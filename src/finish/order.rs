@@ -28,7 +28,8 @@ pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
     let waits =
         |from: Block, to: Block| from < to && (flow.cold.contains(to) || !flow.cold.contains(from));
     let reachable = || cfg.blocks().filter(|&block| flow.reachable.contains(block));
-    let mut waiting = SecondaryMap::<Block, u32>::with_capacity(cfg.len());
+    let mut waiting = SecondaryMap::<Block, u32>::new();
+    waiting.resize(cfg.len());
     for block in reachable() {
         for &next in &flow.successors[block] {
             waiting[next] += u32::from(waits(block, next));
@@ -73,11 +74,13 @@ pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
 /// The producer's own order, which often holds what it knows of likelihood. A block on an edge
 /// stands where the edge leads.
 fn source_ranks(cfg: &Cfg, job: Job) -> SecondaryMap<Block, u32> {
-    let mut clif_ranks = SecondaryMap::with_capacity(job.func.dfg.num_blocks());
+    let mut clif_ranks = SecondaryMap::new();
+    clif_ranks.resize(job.func.dfg.num_blocks());
     for (rank, block) in (0..).zip(job.func.layout.blocks()) {
         clif_ranks[block] = rank;
     }
-    let mut ranks = SecondaryMap::with_capacity(cfg.len());
+    let mut ranks = SecondaryMap::new();
+    ranks.resize(cfg.len());
     for block in cfg.blocks() {
         let info = &cfg[block];
         let source = info.source.or_else(|| cfg[*info.succs.first()?].source);

@@ -217,10 +217,14 @@ impl Address {
 }
 
 impl Inst {
-    pub fn new(kind: Kind, operands: impl IntoIterator<Item = Operand>) -> Inst {
+    #[inline]
+    pub fn new(kind: Kind, list: impl IntoIterator<Item = Operand>) -> Inst {
+        // Pushes are inlined, and `collect` is not.
+        let mut operands = SmallVec::new();
+        list.into_iter().for_each(|operand| operands.push(operand));
         Inst {
             kind,
-            operands: operands.into_iter().collect(),
+            operands,
             flags_in: None,
             flags_out: None,
             effect: Effect::None,

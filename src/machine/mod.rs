@@ -10,9 +10,9 @@ pub mod switch;
 pub mod verify;
 
 pub use builder::Builder;
-pub use form::{Form, Slot};
+pub use form::{Class, Form, Slot};
 pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
 pub use inst::{
     Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, sized,
 };
-pub use reg::{Class, Reg};
+pub use reg::Reg;

@@ -1,15 +1,10 @@
 //! Registers, real and virtual.
 
+use super::Class;
 use crate::types::Type;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::{BitAnd, BitOr, Sub};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Class {
-    Gpr,
-    Xmm,
-}
 
 impl Class {
     pub fn of(ty: Type) -> Class {

@@ -9,7 +9,14 @@ use crate::types::Type;
 const FLAG_DEPTH: u32 = 2;
 
 impl Rewriter<'_, '_> {
+    #[inline]
     pub fn folded(&self, value: Value) -> Option<u128> {
+        let first = self.graph.node(value).args[0];
+        let may_fold = self.graph.op(first) == Op::Const || self.graph.ty(first) == Type::Flags;
+        may_fold.then(|| self.evaluated(value))?
+    }
+
+    fn evaluated(&self, value: Value) -> Option<u128> {
         if !has_constant_operands(self.graph, value, FLAG_DEPTH) {
             return None;
         }

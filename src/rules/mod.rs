@@ -5,16 +5,19 @@ mod conditions;
 mod costs;
 mod facts;
 mod fold;
+mod history;
 mod nodes;
 mod numbers;
+mod rewriter;
 mod scalar;
 mod shuffle;
 mod sweep;
 mod types;
 mod vector;
 
+pub use history::History;
+pub use rewriter::{Phase, Rewriter};
 pub use shuffle::prune_lanes;
-pub use sweep::{Misses, Phase, Rewriter};
 
 use crate::analysis::Facts;
 use crate::dag::Value;

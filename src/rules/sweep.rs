@@ -1,91 +1,11 @@
-//! Applies rules to the whole graph.
+//! Takes the rules over the whole graph.
 
-use super::{Firing, RULES, RuleId, matchers};
-use crate::analysis::Facts;
-use crate::dag::{Graph, NOTHING, Op, Place, Value};
-use crate::job::Job;
-use crate::pipeline::{Observer, internal_error};
+use super::Rewriter;
+use crate::dag::Value;
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
-use rustc_hash::FxHashMap;
-use std::cell::Cell;
+use cranelift_codegen::entity::EntityRef;
 
-/// Rules are written to terminate. As a backstop, optional ones stop after this many
-/// rewrites for each node that a pass starts with.
-const REWRITES_PER_NODE: usize = 32;
-/// Lowering gives up after this many times as many.
-const LOWERING_ALLOWANCE: usize = 16;
-
-/// How often in one pass a combine may give a node that has died.
-const MAX_REVIVALS: u32 = 3;
-
-/// How far from a node a change can make a combine apply to it, for all practical purposes.
-const PATTERN_DEPTH: u32 = 3;
-
-/// When each node last matched no combine, so that later sweeps can pass over it.
-#[derive(Default)]
-pub struct Misses(SecondaryMap<Value, Option<Miss>>);
-
-#[derive(Clone, Copy)]
-struct Miss {
-    moment: u32,
-    /// The phase that it holds for, if a rule asked which one it was.
-    phase: Option<Phase>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    Combine,
-    Lower,
-    Choose,
-}
-
-/// What rules see as they run. Its methods are the terms that they call.
-pub struct Rewriter<'a, 'o> {
-    pub graph: &'a mut Graph,
-    pub facts: &'a mut Facts,
-    pub job: Job<'a>,
-    phase: Phase,
-    asked_for_phase: Cell<bool>,
-    pub misses: Misses,
-    /// The node being rewritten.
-    pub root: Value,
-    /// Where new nodes go: the root's place, or just after the last effect made for it.
-    pub(super) place: Place,
-    pub(super) new_effects: Vec<Value>,
-    rules_fired: Vec<RuleId>,
-    revivals: FxHashMap<Value, u32>,
-    rewrites: usize,
-    budget: usize,
-    observer: Option<&'a mut (dyn Observer + 'o)>,
-}
-
-impl<'a, 'o> Rewriter<'a, 'o> {
-    pub fn new(
-        graph: &'a mut Graph,
-        facts: &'a mut Facts,
-        job: Job<'a>,
-        phase: Phase,
-        observer: Option<&'a mut (dyn Observer + 'o)>,
-    ) -> Self {
-        Rewriter {
-            budget: REWRITES_PER_NODE * (graph.len() + 32),
-            graph,
-            facts,
-            job,
-            phase,
-            asked_for_phase: Cell::new(false),
-            misses: Misses::default(),
-            root: NOTHING,
-            place: Place::start(),
-            new_effects: Vec::new(),
-            rules_fired: Vec::new(),
-            revivals: FxHashMap::default(),
-            rewrites: 0,
-            observer,
-        }
-    }
-
+impl Rewriter<'_, '_> {
     /// Applies the rules everywhere. A second sweep sees the use counts that the first left.
     pub fn settle(&mut self) -> CodegenResult<()> {
         if self.sweep_up()? && self.job.optimizes() {
@@ -98,35 +18,42 @@ impl<'a, 'o> Rewriter<'a, 'o> {
     /// anything changed.
     pub fn sweep_up(&mut self) -> CodegenResult<bool> {
         let before = self.rewrites;
-        let mut done = EntitySet::with_capacity(self.graph.len());
-        let mut work = self.graph.effects();
-        work.reverse();
-        while let Some(&top) = work.last() {
-            let (depth, value) = (work.len(), self.graph.resolve(top));
-            if self.graph.is_live(value) && !done.contains(value) {
-                work.extend(
-                    self.graph
-                        .operands(value)
-                        .rev()
-                        .filter(|&v| !done.contains(v)),
-                );
-                if work.len() > depth {
-                    continue;
+        let mut waiting = Vec::new();
+        for mut value in self.history.begin_sweep(self.graph) {
+            loop {
+                value = self.graph.resolve(value);
+                if self.graph.is_live(value) && !self.history.is_done(value) {
+                    self.advance(value, &mut waiting)?;
                 }
-                if self.visit(value)? {
-                    work.extend(self.new_effects.iter().rev());
-                    continue;
+                match waiting.pop() {
+                    Some(next) => value = next,
+                    None => break,
                 }
-                done.insert(value);
             }
-            work.pop();
         }
         Ok(self.rewrites > before)
     }
 
-    /// Rewrites each node before its operands, so that a user can absorb them first.
+    /// Finishes a node, or else has it wait for its operands or for what replaces it.
+    #[inline]
+    fn advance(&mut self, value: Value, waiting: &mut Vec<Value>) -> CodegenResult<()> {
+        let is_open = |operand: &Value| !self.history.is_done(*operand);
+        if self.graph.operands(value).any(|operand| is_open(&operand)) {
+            waiting.push(value);
+            waiting.extend(self.graph.operands(value).rev().filter(is_open));
+        } else if self.visit(value)? {
+            waiting.push(value);
+            waiting.extend(self.new_effects.iter().rev());
+        } else {
+            self.history.finish(self.graph, value);
+        }
+        Ok(())
+    }
+
+    /// Rewrites each node before its operands, so that a user can absorb them first. It goes
+    /// back along the last [`Rewriter::sweep_up`].
     pub fn sweep_down(&mut self) -> CodegenResult<()> {
-        let mut work = self.graph.postorder();
+        let mut work = self.history.begin_sweep(self.graph);
         while let Some(value) = work.pop() {
             let first_new = self.graph.len();
             if self.graph.is_live(value) && self.visit(value)? {
@@ -134,127 +61,15 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             }
         }
         // Operands changed after their users were seen, and partners are found by operands.
+        let mut merged = false;
         for value in self.graph.values() {
+            merged |= self.graph.is_live(value) && self.merge_with_equal(value);
+        }
+        for value in self.graph.values().filter(|_| merged) {
             if self.graph.is_live(value) {
-                self.merge_with_equal(value);
+                self.graph.refresh(value);
             }
         }
         Ok(())
-    }
-
-    /// Returns whether the node was replaced.
-    fn visit(&mut self, value: Value) -> CodegenResult<bool> {
-        let op = self.graph.op(value);
-        if matches!(op, Op::Const | Op::Nop | Op::Jump | Op::Intrinsic) {
-            return Ok(false);
-        }
-        self.new_effects.clear();
-        if self.merge_with_equal(value) {
-            return Ok(true);
-        }
-        self.root = value;
-        let found = match self.phase {
-            Phase::Combine => self.combine(),
-            Phase::Lower => self.combine().or_else(|| self.attempt(matchers::lower)),
-            Phase::Choose => self.attempt(matchers::choose),
-        };
-        found.map_or(Ok(false), |replacement| {
-            self.commit(replacement).map(|()| true)
-        })
-    }
-
-    fn combine(&mut self) -> Option<Value> {
-        if let Some(miss) = self.misses.0[self.root]
-            && miss.phase.is_none_or(|phase| phase == self.phase)
-            && !self
-                .graph
-                .changed_since(miss.moment, self.root, PATTERN_DEPTH)
-        {
-            return None;
-        }
-        self.asked_for_phase.set(false);
-        let first_new = Value::new(self.graph.len());
-        let found = (self.attempt(matchers::combine))
-            .filter(|&result| result >= first_new || self.may_bring_back(result));
-        if found.is_none() {
-            self.misses.0[self.root] = Some(Miss {
-                moment: self.graph.now(),
-                phase: self.asked_for_phase.get().then_some(self.phase),
-            });
-        }
-        found
-    }
-
-    /// Two combines that weigh costs differently can undo each other, and then keep
-    /// bringing the same dead node back.
-    fn may_bring_back(&mut self, value: Value) -> bool {
-        if self.graph.is_live(value) || self.is_constant(value) {
-            return true;
-        }
-        let revivals = self.revivals.entry(value).or_default();
-        *revivals += 1;
-        *revivals <= MAX_REVIVALS
-    }
-
-    pub fn phase(&self) -> Phase {
-        self.asked_for_phase.set(true);
-        self.phase
-    }
-
-    fn merge_with_equal(&mut self, value: Value) -> bool {
-        (self.graph.refresh(value)).is_some_and(|equal| self.graph.replace(value, equal))
-    }
-
-    fn attempt(&mut self, rules: fn(&mut Self, Op, Value) -> Option<Value>) -> Option<Value> {
-        let root = self.root;
-        self.place = self.graph.place(root);
-        self.rules_fired.clear();
-        self.new_effects.clear();
-        rules(self, self.graph.op(root), root).filter(|&replacement| replacement != root)
-    }
-
-    fn commit(&mut self, replacement: Value) -> CodegenResult<()> {
-        let root = self.root;
-        if let Some(observer) = &mut self.observer {
-            let firing = Firing {
-                rules: &self.rules_fired,
-                root,
-                replacement,
-                effects: &self.new_effects,
-                facts: self.facts,
-            };
-            observer.rewrite(self.graph, &firing);
-        }
-        let fault = |what: &str| {
-            let rule = RULES[self.rules_fired[0]].name;
-            Err(internal_error(format_args!("the rule {rule} {what}")))
-        };
-        let (old, new) = (self.graph.ty(root), self.graph.ty(replacement));
-        if self.graph.uses(root) > 0 && old != new && !(old.is_vector() && new.is_vector()) {
-            return fault("changes the type of a value");
-        }
-        self.rewrites += 1;
-        if self.rewrites > self.budget * LOWERING_ALLOWANCE {
-            return fault("is part of an endless cycle");
-        }
-        if self.rewrites == self.budget && self.job.options.verify {
-            return fault("used up the budget of rewrites");
-        }
-        for &effect in &self.new_effects {
-            self.graph.pin(effect);
-        }
-        match self.graph.replace(root, replacement) {
-            true => Ok(()),
-            false => fault("builds its result from the node that it replaces"),
-        }
-    }
-
-    pub fn fired(&mut self, rule: u32) {
-        self.rules_fired.push(rule as RuleId);
-    }
-
-    pub fn enabled(&self, rule: u32) -> bool {
-        self.rewrites < self.budget
-            && (self.observer.as_ref()).is_none_or(|observer| observer.allows(rule as RuleId))
     }
 }

@@ -122,9 +122,10 @@ impl Folder<'_> {
     }
 
     fn fold_source(&mut self, user: usize) {
-        let mut sources: SmallVec<[(usize, Reg); 4]> = uses(&self.insts[user])
+        let mut sources = SmallVec::<[(usize, Reg); 4]>::new();
+        uses(&self.insts[user])
             .filter_map(|reg| Some((self.definition(reg)?, reg)))
-            .collect();
+            .for_each(|source| sources.push(source));
         sources.sort_unstable();
         if fma::operands(&self.insts[user]).is_some() {
             let mut regs = sources.iter().rev().map(|&(_, reg)| reg);

@@ -57,12 +57,12 @@ impl Usage {
     }
 
     fn add(&mut self, inst: &Inst) {
-        for reg in uses(inst) {
+        uses(inst).for_each(|reg| {
             if reg.index() >= self.0.len() {
                 self.0.resize(reg.index() + 1, 0);
             }
             self.0[reg.index()] += 1;
-        }
+        });
     }
 
     fn remove(&mut self, inst: &Inst) {

@@ -67,8 +67,10 @@ impl Selector<'_> {
     fn intrinsic(&mut self, value: Value) -> CodegenResult<()> {
         let graph = self.graph;
         let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
-        let args = graph.operands(value).map(|operand| self.reg(operand));
-        let args: SmallVec<[Reg; 8]> = args.collect::<CodegenResult<_>>()?;
+        let mut args = SmallVec::<[Reg; 8]>::new();
+        for operand in graph.operands(value) {
+            args.push(self.reg(operand)?);
+        }
         let mut results = SmallVec::<[Reg; 2]>::new();
         // Without a result, an atomic operation can be a single locked instruction.
         let is_rmw = self.job.func.dfg.insts[inst].opcode() == ir::Opcode::AtomicRmw;

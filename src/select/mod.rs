@@ -34,19 +34,24 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
             block: Block::ENTRY,
             source: None,
         },
-        selected: SecondaryMap::with_capacity(graph.len()),
+        selected: SecondaryMap::new(),
         constants: FxHashMap::default(),
         divisions: FxHashMap::default(),
         results: FxHashMap::default(),
         pending: Vec::new(),
     };
+    selector.selected.resize(graph.len());
     selector.parameters()?;
 
-    let mut order: Vec<_> = graph
-        .values()
-        .filter(|&v| selector.stands_alone(v))
+    let mut placed = Vec::with_capacity(graph.len() / 2);
+    for value in graph.values().filter(|&value| selector.stands_alone(value)) {
+        placed.push(u64::from(graph.place(value).position) << 32 | u64::from(value.as_u32()));
+    }
+    placed.sort();
+    let order: Vec<_> = placed
+        .iter()
+        .map(|&key| Value::from_u32(key as u32))
         .collect();
-    order.sort_by_key(|&value| graph.place(value).position);
     for values in order.chunk_by(|&a, &b| graph.place(a).block == graph.place(b).block) {
         selector.block(values)?;
     }
@@ -100,6 +105,7 @@ impl Selector<'_> {
         self.graph.ty(value) == Type::Flags || self.graph.op(value) == Op::Address
     }
 
+    #[inline]
     fn is_ready(&self, value: Value) -> bool {
         match self.selected[value].block {
             Some(block) => block == self.out.block || !self.is_made_in_each_block(value),
@@ -109,6 +115,8 @@ impl Selector<'_> {
 
     fn block(&mut self, values: &[Value]) -> CodegenResult<()> {
         self.out.block = self.graph.place(values[0]).block;
+        let insts = &mut self.out.function.blocks[self.out.block].insts;
+        insts.reserve_exact(values.len() + values.len() / 2 + 1);
         let terminator = values.iter().rfind(|&&v| self.graph.op(v).info().effect);
         let body = values.iter().filter(|&value| Some(value) != terminator);
         body.chain(terminator)
@@ -121,12 +129,11 @@ impl Selector<'_> {
         while let Some(&value) = pending.last() {
             if !self.is_ready(value) {
                 let depth = pending.len();
-                pending.extend(
-                    self.graph
-                        .operands(value)
-                        .rev()
-                        .filter(|&v| !self.is_ready(v)),
-                );
+                for operand in self.graph.operands(value).rev() {
+                    if !self.is_ready(operand) {
+                        pending.push(operand);
+                    }
+                }
                 if pending.len() > depth {
                     continue;
                 }

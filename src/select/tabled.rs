@@ -7,7 +7,7 @@ use crate::machine::{Class, Form, Inst, Operand, Reg, Slot};
 use crate::types::Type;
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::{CodegenError, CodegenResult};
-use iced_x86::{Code, CpuidFeature, OpCodeOperandKind};
+use iced_x86::{Code, CpuidFeature};
 use smallvec::SmallVec;
 
 impl Selector<'_> {
@@ -125,17 +125,19 @@ impl Selector<'_> {
                 None => Operand::Def(output),
             });
         }
-        let kinds = form.code.op_code().op_kinds();
-        for (slot, &kind) in form.slots.iter().zip(kinds).skip(operands.len()) {
-            operands.extend(match slot {
-                Slot::Imm(_) => Some(Operand::Imm(imm)),
-                _ if kind == OpCodeOperandKind::cl => {
-                    inputs.next().map(|reg| Operand::FixedUse(reg, RCX))
-                }
-                _ => inputs.next().map(Operand::Use),
-            });
+        for (position, slot) in form.slots.iter().enumerate().skip(operands.len()) {
+            if let Slot::Imm(_) = slot {
+                operands.push(Operand::Imm(imm));
+            } else if let Some(reg) = inputs.next() {
+                operands.push(
+                    match form.counts_in_cl && position == form.slots.len() - 1 {
+                        true => Operand::FixedUse(reg, RCX),
+                        false => Operand::Use(reg),
+                    },
+                );
+            }
         }
-        operands.extend(inputs.map(|reg| Operand::FixedUse(reg, XMM0)));
+        inputs.for_each(|reg| operands.push(Operand::FixedUse(reg, XMM0)));
         operands
     }
 

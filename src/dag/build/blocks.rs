@@ -38,22 +38,26 @@ pub fn plan(func: &ir::Function, domtree: &DominatorTree) -> (Cfg, Blocks) {
         None => (Opcode::Trap, &[][..]),
     };
     let mut entries = SecondaryMap::<ir::Block, u32>::new();
+    entries.resize(dfg.num_blocks());
     for &block in domtree.cfg_postorder() {
         for call in branches(block).1 {
             entries[call.block(&dfg.value_lists)] += 1;
         }
     }
 
-    let mut cfg = Cfg::default();
+    let expected = 2 * domtree.cfg_postorder().len();
+    let mut cfg = Cfg::with_capacity(expected);
     let mut blocks = Blocks {
-        origins: PrimaryMap::new(),
+        origins: PrimaryMap::with_capacity(expected),
         only_entry: SecondaryMap::new(),
         tables: FxHashMap::default(),
     };
     let mut numbers = SecondaryMap::<ir::Block, Option<Block>>::new();
+    numbers.resize(dfg.num_blocks());
     // The edge block, if any, in front of a block with a single entry.
     let mut gates = SecondaryMap::<ir::Block, Option<Block>>::new();
-    let mut exits: Vec<(Block, Opcode, SmallVec<[Exit; 2]>)> = Vec::new();
+    let mut exits: Vec<(Block, Opcode, SmallVec<[Exit; 2]>)> = Vec::with_capacity(expected);
+    let mut new_edges = Vec::new();
     for &source in domtree.cfg_rpo() {
         let idom = gates[source].or(domtree.idom(source).and_then(|idom| numbers[idom]));
         let cold = func.layout.is_cold(source);
@@ -64,7 +68,6 @@ pub fn plan(func: &ir::Function, domtree: &DominatorTree) -> (Cfg, Blocks) {
         let (opcode, calls) = branches(source);
         let mut own_exits = SmallVec::new();
         let mut table_edges = FxHashMap::<(ir::Block, Vec<BlockArg>), Block>::default();
-        let mut new_edges = Vec::new();
         for &call in calls {
             let target = call.block(&dfg.value_lists);
             let forks = opcode.is_call() || entries[target] > 1;
@@ -98,8 +101,10 @@ pub fn plan(func: &ir::Function, domtree: &DominatorTree) -> (Cfg, Blocks) {
         exits.append(&mut new_edges);
     }
 
+    blocks.only_entry.resize(cfg.len());
+    let mut targets = Vec::new();
     for (block, opcode, own_exits) in exits {
-        let mut targets = Vec::with_capacity(own_exits.len());
+        targets.clear();
         for exit in own_exits {
             let target = match exit {
                 Exit::Through(edge) => edge,
@@ -118,7 +123,7 @@ pub fn plan(func: &ir::Function, domtree: &DominatorTree) -> (Cfg, Blocks) {
         if opcode == Opcode::BrTable {
             // CLIF lists the default first.
             targets.rotate_left(1);
-            blocks.tables.insert(block, targets.into());
+            blocks.tables.insert(block, targets[..].into());
         }
     }
     cfg.analyze();

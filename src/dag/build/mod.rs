@@ -42,6 +42,7 @@ pub fn build(job: Job, domtree: &DominatorTree) -> CodegenResult<Graph> {
         place: Place::start(),
         last_try_call: None,
     };
+    builder.values.resize(func.dfg.num_values());
     for block in builder.graph.cfg.blocks() {
         builder.block(block)?;
     }
@@ -105,11 +106,12 @@ impl Builder<'_> {
         if self.control(inst)? || self.memory(inst)? {
             return Ok(());
         }
-        let args: Values = dfg.inst_args(inst).iter().map(|&v| self.value(v)).collect();
-        let results = dfg.inst_results(inst);
-        let built = match self.vector(inst, &args)? {
+        let (operands, results) = (dfg.inst_args(inst), dfg.inst_results(inst));
+        let args = [0, 1, 2].map(|index| operands.get(index).map_or(NOTHING, |&v| self.value(v)));
+        let args = &args[..operands.len().min(3)];
+        let built = match self.vector(inst, args)? {
             Some(value) => [value, NOTHING],
-            None => self.scalar(inst, &args)?,
+            None => self.scalar(inst, args)?,
         };
         for (&result, value) in results.iter().zip(built) {
             self.values[result] = value;

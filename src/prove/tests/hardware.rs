@@ -12,9 +12,7 @@ use crate::prove::effects::effect;
 use crate::prove::sample::Sampler;
 use crate::target::Target;
 use crate::types::{Type, low_bits};
-use iced_x86::{
-    Code, Encoder, Instruction, MemoryOperand, OpCodeOperandKind as Kind, OpKind, Register,
-};
+use iced_x86::{Code, Encoder, Instruction, MemoryOperand, OpKind, Register};
 use std::collections::{BTreeMap, BTreeSet};
 
 const TRIES: u64 = 64;
@@ -56,7 +54,7 @@ fn from_form(form: &Form, node: Node, count: Option<u128>) -> (Instruction, Vec<
     let (mut instruction, mut places) = (Instruction::default(), Vec::new());
     instruction.set_code(form.code);
     let mut takes_count = false;
-    for ((index, slot), kind) in (0..).zip(&form.slots).zip(form.code.op_code().op_kinds()) {
+    for (index, slot) in (0..).zip(form.slots) {
         let (Slot::Reg(class, bytes) | Slot::RegOrMem(class, bytes)) = *slot else {
             takes_count = node.op.info().immediates.is_empty();
             instruction.set_op_kind(index, OpKind::Immediate8);
@@ -65,7 +63,7 @@ fn from_form(form: &Form, node: Node, count: Option<u128>) -> (Instruction, Vec<
         };
         // Only the last register of a form with four is the same as its first.
         let place = match class {
-            _ if *kind == Kind::cl => RCX,
+            _ if form.counts_in_cl && index as usize == form.slots.len() - 1 => RCX,
             Class::Gpr => [RAX, RDX, RCX][index as usize],
             Class::Xmm => XMM0 + 1 + index as usize % 3,
         };

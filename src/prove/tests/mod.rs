@@ -50,13 +50,16 @@ fn rewrite(
 ) -> Option<Graph> {
     with_graph(func, target, |mut graph, job| {
         let mut facts = Facts::default();
+        let mut history = crate::rules::History::default();
         for phase in [Phase::Combine, Phase::Lower, Phase::Choose] {
             let mut rewriter =
                 Rewriter::new(&mut graph, &mut facts, job, phase, observer.as_deref_mut());
+            rewriter.history = history;
             match phase {
                 Phase::Choose => rewriter.sweep_down().ok()?,
                 _ => drop(rewriter.sweep_up().ok()?),
             }
+            history = rewriter.history;
         }
         Some(graph)
     })?

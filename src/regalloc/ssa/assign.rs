@@ -3,18 +3,18 @@
 //! The plan of residency and the wishes are advice. This pass alone knows where every value
 //! is, and stores, reloads or moves one whenever an instruction or an edge requires it.
 
+use super::costs::Costs;
 use super::edits::{Birth, Edits, Move};
 use super::liveness::Liveness;
-use super::program::{Mask, Program, Step, bit, class_mask, members};
+use super::program::{Mask, Program, bit, class_mask, members};
 use super::residency::{EDGE_SIZE_COST, Residency};
+use super::spans::Spans;
 use super::wishes::{WishId, Wishes};
 use crate::cfg::Block;
 use crate::machine::reg::REAL_COUNT;
 use crate::machine::{Class, Function, Reg};
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::entity::SecondaryMap;
 use smallvec::SmallVec;
-use std::ops::Range;
 
 /// Small costs, in moves, that settle what the wishes leave open.
 const RESERVED_COST: f32 = 0.1;
@@ -84,7 +84,7 @@ pub struct Assigner<'a> {
     /// By entry.
     seats: Vec<Seat>,
     exits: Vec<Held>,
-    exit_ranges: SecondaryMap<Block, Range<usize>>,
+    exit_spans: Spans,
     /// The registers that the next join and the loop's header will want.
     reserved: Mask,
     /// The callee-saved registers that nothing has used yet.
@@ -125,7 +125,7 @@ pub fn run(
         weight: 0.0,
         seats: vec![Seat::default(); residency.entries.len()],
         exits: Vec::with_capacity(residency.entries.len()),
-        exit_ranges: SecondaryMap::with_capacity(program.blocks.len()),
+        exit_spans: Spans::with_capacity(program.blocks.len()),
         reserved: 0,
         untouched: program.callee_saved,
     };
@@ -150,7 +150,7 @@ pub fn run(
 
 impl Assigner<'_> {
     fn exit(&self, block: Block) -> &[Held] {
-        &self.exits[self.exit_ranges[block].clone()]
+        &self.exits[self.exit_spans.of(block)]
     }
 
     fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
@@ -191,24 +191,22 @@ impl Assigner<'_> {
 
     fn inherit(&mut self) {
         let (block, residency) = (self.block, self.residency);
-        for at in self.exit_ranges[self.program.cfg[block].preds[0]].clone() {
+        for at in self.exit_spans.of(self.program.cfg[block].preds[0]) {
             let held = self.exits[at];
-            let mut entries = residency
-                .entries_of(block)
-                .map(|index| residency.entries[index]);
+            let mut entries = residency.entries[residency.entries_of(block)].iter();
             if let Some(entry) = entries.find(|entry| entry.value == held.value) {
                 self.registers.put(Held {
                     wish: entry.wish,
                     ..held
                 });
-            } else if self.liveness.get(block, held.value).is_some() {
+            } else if !held.stored && self.liveness.contains(block, held.value) {
                 self.save(self.program.blocks[block].steps.start, held);
             }
         }
         // A move here stands for one on each branch below. A call in the block makes its own.
         let steps = self.program.blocks[block].steps.clone();
-        let is_worthwhile = self.program.cfg[block].succs.len() > 1
-            && !self.program.steps[steps.clone()].iter().any(Step::is_call);
+        let is_worthwhile =
+            self.program.cfg[block].succs.len() > 1 && self.program.blocks[block].calls == 0;
         for real in members(self.registers.occupied) {
             if is_worthwhile && self.program.callee_saved & bit(real) == 0 {
                 self.shelter(steps.start, real);
@@ -221,7 +219,7 @@ impl Assigner<'_> {
     /// Seats first the values that stand to lose most by their second choice.
     fn seat_entries(&mut self) {
         let (program, block) = (self.program, self.block);
-        let mut bids: SmallVec<[(f32, usize, [f32; 16]); 16]> = SmallVec::new();
+        let mut bids: SmallVec<[(f32, usize, Costs); 16]> = SmallVec::new();
         for index in self.residency.entries_of(block) {
             let entry = self.residency.entries[index];
             let mut costs = self.costs(entry.wish, Some(index));
@@ -232,18 +230,13 @@ impl Assigner<'_> {
                 .filter(|&&pred| pred < block)
             {
                 if let Some(held) = self.at_exit(pred, program.source(pred, block, entry.value)) {
-                    costs[usize::from(held.real.encoding())] -=
-                        program.weight(pred) + EDGE_SIZE_COST * self.weight;
+                    costs[held.real] -= program.weight(pred) + EDGE_SIZE_COST * self.weight;
                     stored &= held.stored;
                 }
             }
             self.seats[index].stored = stored;
-            let (mut best, mut second) = (f32::INFINITY, f32::INFINITY);
-            for real in members(program.registers(program.value(entry.value).class)) {
-                let cost = costs[usize::from(real.encoding())];
-                (best, second) = (best.min(cost), second.min(best.max(cost)));
-            }
-            bids.push((second - best, index, costs));
+            let regret = costs.regret(self.registers_for(entry.value));
+            bids.push((regret, index, costs));
         }
         bids.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, index, costs) in &bids {
@@ -270,10 +263,9 @@ impl Assigner<'_> {
     }
 
     fn leave(&mut self) {
-        let first = self.exits.len();
         self.exits
             .extend(members(self.registers.occupied).map(|real| self.registers.get(real)));
-        self.exit_ranges[self.block] = first..self.exits.len();
+        self.exit_spans.end_block(self.exits.len());
         let Some(join) = self.next_join().filter(|&join| join > self.block) else {
             return;
         };
@@ -295,7 +287,7 @@ impl Assigner<'_> {
     /// Makes each edge into `join` deliver what the join expects.
     fn connect(&mut self, join: Block) {
         let (program, residency) = (self.program, self.residency);
-        let seated = |index: usize| {
+        let held = |index: usize| {
             let Seat { real, stored, .. } = self.seats[index];
             Some(Held {
                 value: residency.entries[index].value,
@@ -304,7 +296,11 @@ impl Assigner<'_> {
                 wish: WishId::NONE,
             })
         };
-        let seated: SmallVec<[Held; 16]> = residency.entries_of(join).filter_map(seated).collect();
+        let mut seated = SmallVec::<[Held; 16]>::new();
+        residency
+            .entries_of(join)
+            .filter_map(held)
+            .for_each(|held| seated.push(held));
         let seat_of = |value| seated.iter().find(|seat| seat.value == value);
         let occupied = seated.iter().fold(0, |mask, seat| mask | bit(seat.real));
         let live = self.liveness.of(join).iter().map(|live| live.value);
@@ -316,11 +312,12 @@ impl Assigner<'_> {
         for &pred in &program.cfg[join].preds {
             let jump = program.blocks[pred].steps.end - 1;
             self.block = pred;
-            for at in self.exit_ranges[pred].clone() {
+            for at in self.exit_spans.of(pred) {
                 let held = self.exits[at];
-                if program.param_position(join, held.value).is_none()
-                    && self.liveness.get(join, held.value).is_some()
+                if !held.stored
                     && seat_of(held.value).is_none_or(|seat| seat.stored)
+                    && program.param_position(join, held.value).is_none()
+                    && self.liveness.contains(join, held.value)
                 {
                     self.save(jump, held);
                     self.exits[at].stored = true;
@@ -364,7 +361,7 @@ impl Assigner<'_> {
         if held.wish != WishId::NONE {
             let free = self.registers_for(held.value) & !self.registers.occupied;
             let costs = self.costs(held.wish, None);
-            let cost = |real: Reg| costs[usize::from(real.encoding())];
+            let cost = |real: Reg| costs[real];
             let pays = |&to: &Reg| {
                 let is_saved = self.program.callee_saved & bit(to) != 0;
                 cost(real) - cost(to) > self.weight * if is_saved { 0.9 } else { 1.9 }
@@ -395,7 +392,7 @@ impl Assigner<'_> {
     }
 
     /// The wish's own costs, and the pull of the first join ahead that has a register for it.
-    pub fn costs(&self, wish: WishId, own_entry: Option<usize>) -> [f32; 16] {
+    pub fn costs(&self, wish: WishId, own_entry: Option<usize>) -> Costs {
         let mut wish = &self.wishes[wish];
         let (mut costs, mut pull) = (wish.costs, wish.pull);
         for _ in 0..LOOKAHEAD {
@@ -407,7 +404,7 @@ impl Assigner<'_> {
                 break;
             };
             if let Some(real) = self.seats[target].real {
-                costs[usize::from(real.encoding())] -= pull;
+                costs[real] -= pull;
                 break;
             }
             wish = &self.wishes[self.residency.entries[target].wish];
@@ -434,19 +431,15 @@ impl Assigner<'_> {
 
     /// Among equals, the registers that calls destroy go first, and of those the ones
     /// with the shortest encodings.
-    fn cheapest(&self, free: Mask, costs: &[f32; 16]) -> Option<Reg> {
+    fn cheapest(&self, free: Mask, costs: &Costs) -> Option<Reg> {
         let saved = self.program.callee_saved;
-        let mut best = None;
-        for real in members(free & !saved).chain(members(free & saved)) {
-            let extra = |mask: Mask, cost: f32| if mask & bit(real) != 0 { cost } else { 0.0 };
-            let extra =
-                extra(self.reserved, RESERVED_COST) + extra(self.untouched, FIRST_SAVE_COST);
-            let cost = costs[usize::from(real.encoding())] + extra * self.weight;
-            if best.is_none_or(|(_, least)| cost < least) {
-                best = Some((real, cost));
-            }
-        }
-        best.map(|(real, _)| real)
+        let mut costs = *costs;
+        costs.charge(self.reserved & free, RESERVED_COST * self.weight);
+        costs.charge(self.untouched & free, FIRST_SAVE_COST * self.weight);
+        let best = costs.cheapest(free);
+        members(best & !saved)
+            .next()
+            .or_else(|| members(best).next())
     }
 
     pub fn class_of(&self, value: Reg) -> Class {

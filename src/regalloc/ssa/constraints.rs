@@ -51,7 +51,7 @@ impl Assigner<'_> {
         inst: &mut Inst,
     ) -> CodegenResult<()> {
         let step = self.program.steps[now];
-        if step.touches().is_empty() && step.destroyed == 0 {
+        if step.is_idle() {
             return Ok(());
         }
         if self.plain(now, step, inst) {
@@ -184,7 +184,7 @@ impl Assigner<'_> {
                 let input = site.input(value).filter(|input| !input.touch.keep)?;
                 let reloaded = || self.choose(self.registers_for(value) & !taken, wish);
                 let real = input.was.map(|held| held.real).or_else(reloaded)?;
-                Some(costs[usize::from(real.encoding())])
+                Some(costs[real])
             };
             if cost(other).is_some_and(|other| cost(input).is_none_or(|input| other < input)) {
                 commute(inst);
@@ -394,9 +394,12 @@ impl Assigner<'_> {
             Operand::EarlyDef(_) => 1,
             _ => 2,
         };
-        let mut order: SmallVec<[(usize, Reg); 2]> = (inst.operands.iter().enumerate())
-            .filter_map(|(at, operand)| Some((at, operand.def().filter(|value| !value.is_real())?)))
-            .collect();
+        let mut order = SmallVec::<[(usize, Reg); 2]>::new();
+        for (at, operand) in inst.operands.iter().enumerate() {
+            if let Some(value) = operand.def().filter(|value| !value.is_real()) {
+                order.push((at, value));
+            }
+        }
         order.sort_by_key(|&(at, _)| rank(inst.operands[at]));
         for (at, value) in order {
             let wish = self.result_wish(site, value);
@@ -449,7 +452,7 @@ impl Assigner<'_> {
             };
         };
         let costs = self.costs(wish, None);
-        let gain = costs[usize::from(own.encoding())] - costs[usize::from(other.encoding())];
+        let gain = costs[own] - costs[other];
         // A copy and an addition become one `lea`.
         let adds = matches!(inst.kind, Kind::Real(code) if code.mnemonic() == Mnemonic::Add)
             && inst.flags_out.is_none()
@@ -466,7 +469,7 @@ impl Assigner<'_> {
             let free = fresh & !self.registers.occupied;
             let refuge = self.choose(free, held.wish).unwrap_or(other);
             let costs = self.costs(held.wish, None);
-            let loss = costs[usize::from(refuge.encoding())] - costs[usize::from(own.encoding())];
+            let loss = costs[refuge] - costs[own];
             if gain + loss < -self.weight * if adds { 1.05 } else { 0.4 } {
                 self.registers.take(own);
                 self.add_move(refuge, value, input.was);

@@ -75,12 +75,11 @@ impl Liveness {
         &self.live_in[self.range(block)]
     }
 
-    pub fn get(&self, block: Block, value: Reg) -> Option<&LiveIn> {
-        let live_in = self.of(block);
-        live_in
-            .binary_search_by_key(&value, |live| live.value)
-            .ok()
-            .map(|at| &live_in[at])
+    pub fn contains(&self, block: Block, value: Reg) -> bool {
+        (self
+            .of(block)
+            .binary_search_by_key(&value, |live| live.value))
+        .is_ok()
     }
 
     fn range(&self, block: Block) -> std::ops::Range<usize> {
@@ -90,35 +89,49 @@ impl Liveness {
 
     /// Walks from the reads of each value up to its definition.
     fn find(program: &Program) -> Liveness {
-        let mut reads = Vec::new();
-        for (block, code) in &program.blocks {
-            let steps = &program.steps[code.steps.clone()];
-            let touches = steps.iter().flat_map(|step| &program.touches[step.uses()]);
-            let values = touches.map(|touch| touch.value);
-            for value in values.chain(program.arguments(block).iter().copied()) {
-                if is_live_on_entry(program, block, value) {
-                    reads.push((value, block));
-                }
-            }
+        // For each value a linked list of the blocks that read it, which ends at index 0.
+        let mut reads = Vec::with_capacity(program.steps.len());
+        reads.push((None, 0));
+        let mut last_read = vec![0u32; program.values.len()];
+        for block in program.cfg.blocks() {
+            // A result is not live on entry, so it does no harm to look at it.
+            let values = program.touches_of(block).iter().map(|touch| touch.value);
+            let all = values.chain(program.arguments(block).iter().copied());
+            all.filter(|&value| is_live_on_entry(program, block, value))
+                .for_each(|value| {
+                    let latest = &mut last_read[value.index()];
+                    if reads[*latest as usize].0 != Some(block) {
+                        reads.push((Some(block), *latest));
+                        *latest = reads.len() as u32 - 1;
+                    }
+                });
         }
-        reads.sort_unstable();
         let mut latest = vec![None; program.blocks.len()];
-        let mut found = Vec::with_capacity(reads.len() * 2);
+        let mut found = Vec::with_capacity(reads.len() * 4);
         let mut starts = vec![0; program.blocks.len() + 2];
         let mut pending = Vec::new();
-        for (value, block) in reads {
+        for (index, &last) in last_read.iter().enumerate().filter(|&(_, &last)| last != 0) {
+            let value = Reg::from_index(index);
             let home = program.value(value).block;
-            pending.push(block);
+            let is_param = program.param_position(home, value).is_some();
+            let mut read = last;
+            while let (Some(block), earlier) = reads[read as usize] {
+                pending.push(block);
+                read = earlier;
+            }
             while let Some(block) = pending.pop() {
                 let index = block.as_u32() as usize;
-                if latest[index] == Some(value) || !is_live_on_entry(program, block, value) {
+                if latest[index] == Some(value) || block == home && !is_param {
                     continue;
                 }
                 latest[index] = Some(value);
                 found.push((index as u32, value));
                 starts[index + 2] += 1;
                 if block != home {
-                    pending.extend_from_slice(&program.cfg[block].preds);
+                    program.cfg[block]
+                        .preds
+                        .iter()
+                        .for_each(|&pred| pending.push(pred));
                 }
             }
         }
@@ -152,7 +165,7 @@ impl Liveness {
                     *heat = -discount;
                 }
             }
-            let calls = step.is_call();
+            let calls = step.is_call;
             discount = faded(discount * if calls { CALL_DISCOUNT } else { STEP_DISCOUNT });
         }
         for live in &mut self.live_in[range] {
@@ -163,8 +176,10 @@ impl Liveness {
                 faded(heat.min(1.0) * discount)
             };
         }
-        let read = steps.iter().flat_map(|step| &program.touches[step.uses()]);
-        for value in read.map(|touch| touch.value).chain(heat.live_out.drain(..)) {
+        for touch in program.touches_of(block) {
+            heat.of_value[touch.value.index()] = 0.0;
+        }
+        for value in heat.live_out.drain(..) {
             heat.of_value[value.index()] = 0.0;
         }
     }
@@ -179,8 +194,7 @@ impl Liveness {
         for &value in &heat.live_out {
             next[value.index()] = NextUse::from_heat(heat.of_value[value.index()]);
         }
-        let steps = program.blocks[block].steps.clone();
-        for index in steps.clone().rev() {
+        for index in program.blocks[block].steps.clone().rev() {
             for touch in &mut program.touches[program.steps[index].touches()] {
                 touch.next =
                     std::mem::replace(&mut next[touch.value.index()], NextUse(index as u32));
@@ -190,11 +204,10 @@ impl Liveness {
         for live in &mut self.live_in[range] {
             live.next = next[live.value.index()];
         }
-        let touches = steps.flat_map(|index| &program.touches[program.steps[index].touches()]);
-        for value in touches
-            .map(|touch| touch.value)
-            .chain(heat.live_out.iter().copied())
-        {
+        for touch in program.touches_of(block) {
+            next[touch.value.index()] = NextUse::NEVER;
+        }
+        for value in &heat.live_out {
             next[value.index()] = NextUse::NEVER;
         }
     }

@@ -7,6 +7,7 @@
 mod assign;
 mod check;
 mod constraints;
+mod costs;
 mod edits;
 mod frequency;
 mod hoist;
@@ -16,6 +17,7 @@ mod residency;
 mod rewrite;
 mod shuffle;
 mod slots;
+mod spans;
 mod wishes;
 
 use crate::job::Job;

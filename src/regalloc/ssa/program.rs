@@ -84,12 +84,14 @@ pub struct Step {
     pub loose_results: [u8; 2],
     pub has_tie: bool,
     pub has_early_def: bool,
+    /// Whatever destroys eight registers is as good as a call.
+    pub is_call: bool,
 }
 
 impl Step {
-    /// Whatever destroys this many registers is as good as a call.
-    pub fn is_call(&self) -> bool {
-        self.destroyed.count_ones() >= 8
+    /// Whether no register matters to the instruction.
+    pub fn is_idle(&self) -> bool {
+        self.first_use == self.end && self.destroyed == 0
     }
 
     /// Indices into [`Program::touches`], one for each distinct value.
@@ -112,6 +114,7 @@ pub struct BlockSteps {
     arguments: Range<usize>,
     /// Registers are chosen afresh here, rather than inherited from the one predecessor.
     pub is_join: bool,
+    pub calls: usize,
 }
 
 pub struct Program {
@@ -168,6 +171,9 @@ impl Program {
             program.blocks.push(BlockSteps {
                 steps: first_step..program.steps.len(),
                 arguments: first_argument..program.arguments.len(),
+                calls: (program.steps[first_step..].iter())
+                    .filter(|step| step.is_call)
+                    .count(),
                 is_join: program.cfg[block].preds.len() != 1 || !code.params.is_empty(),
             });
         }
@@ -240,6 +246,7 @@ impl Program {
             loose_results,
             has_tie,
             has_early_def,
+            is_call: destroyed != 0 && destroyed.count_ones() >= 8,
         });
     }
 
@@ -288,6 +295,12 @@ impl Program {
 
     pub fn weight(&self, block: Block) -> f32 {
         self.frequencies.of(block)
+    }
+
+    /// The touches of all of the block's steps.
+    pub fn touches_of(&self, block: Block) -> &[Touch] {
+        let steps = &self.blocks[block].steps;
+        &self.touches[self.steps[steps.start].uses().start..self.steps[steps.end - 1].defs().end]
     }
 
     pub fn arguments(&self, block: Block) -> &[Reg] {

@@ -7,11 +7,11 @@
 //! cut back to the last read that it serves.
 
 use super::liveness::Liveness;
-use super::program::{NextUse, Program, class_mask};
+use super::program::{BlockSteps, NextUse, Program, class_mask};
+use super::spans::Spans;
 use super::wishes::WishId;
 use crate::cfg::Block;
 use crate::machine::{Class, Function, Inst, Operand, Reg};
-use cranelift_codegen::entity::SecondaryMap;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -25,8 +25,8 @@ pub const EDGE_SIZE_COST: f32 = 1.0 / 32.0;
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub value: Reg,
-    /// Some read finds the value in that register. Other entries are as good as absent.
-    pub needed: bool,
+    /// Some read finds the value in that register. The finished plan has no other entries.
+    needed: bool,
     pub wish: WishId,
 }
 
@@ -48,9 +48,9 @@ struct Resident {
 
 pub struct Residency {
     pub entries: Vec<Entry>,
-    entry_ranges: SecondaryMap<Block, Range<usize>>,
+    entry_spans: Spans,
     exits: Vec<Resident>,
-    exit_ranges: SecondaryMap<Block, Range<usize>>,
+    exit_spans: Spans,
 }
 
 impl Residency {
@@ -62,23 +62,22 @@ impl Residency {
         }
         residency.propagate_needs(program);
         residency.keep_arguments(program);
+        residency.drop_needless_entries(program);
         residency
     }
 
     fn with_capacity(blocks: usize) -> Residency {
         Residency {
             entries: Vec::with_capacity(8 * blocks),
-            entry_ranges: SecondaryMap::with_capacity(blocks),
+            entry_spans: Spans::with_capacity(blocks),
             exits: Vec::with_capacity(8 * blocks),
-            exit_ranges: SecondaryMap::with_capacity(blocks),
+            exit_spans: Spans::with_capacity(blocks),
         }
     }
 
     /// Indices into [`Residency::entries`].
-    pub fn entries_of(&self, block: Block) -> impl Iterator<Item = usize> + Clone {
-        self.entry_ranges[block]
-            .clone()
-            .filter(|&index| self.entries[index].needed)
+    pub fn entries_of(&self, block: Block) -> Range<usize> {
+        self.entry_spans.of(block)
     }
 
     pub fn holds_at_exit(&self, block: Block, value: Reg) -> bool {
@@ -86,7 +85,7 @@ impl Residency {
     }
 
     fn exit(&self, block: Block) -> &[Resident] {
-        &self.exits[self.exit_ranges[block].clone()]
+        &self.exits[self.exit_spans.of(block)]
     }
 
     fn at_exit(&self, block: Block, value: Reg) -> Option<&Resident> {
@@ -102,11 +101,9 @@ impl Residency {
                 .iter()
                 .filter(|&&pred| pred >= block);
             latches.any(|&latch| {
-                self.entries[self.entry_ranges[block].clone()]
-                    .iter()
-                    .any(|entry| {
-                        !self.holds_at_exit(latch, program.source(latch, block, entry.value))
-                    })
+                self.entries[self.entries_of(block)].iter().any(|entry| {
+                    !self.holds_at_exit(latch, program.source(latch, block, entry.value))
+                })
             })
         })
     }
@@ -127,10 +124,12 @@ impl Residency {
     fn propagate_needs(&mut self, program: &mut Program) {
         let mut pending = Vec::new();
         for block in program.cfg.blocks() {
-            pending.extend(
-                self.entries_of(block)
-                    .map(|index| (block, self.entries[index].value)),
-            );
+            for entry in self.entries[self.entries_of(block)]
+                .iter()
+                .filter(|entry| entry.needed)
+            {
+                pending.push((block, entry.value));
+            }
         }
         while let Some((block, value)) = pending.pop() {
             for position in 0..program.cfg[block].preds.len() {
@@ -143,6 +142,19 @@ impl Residency {
                 }
             }
         }
+    }
+
+    fn drop_needless_entries(&mut self, program: &Program) {
+        let (mut spans, mut kept) = (Spans::with_capacity(program.blocks.len()), 0);
+        for block in program.cfg.blocks() {
+            for index in self.entries_of(block) {
+                self.entries[kept] = self.entries[index];
+                kept += usize::from(self.entries[kept].needed);
+            }
+            spans.end_block(kept);
+        }
+        self.entries.truncate(kept);
+        self.entry_spans = spans;
     }
 
     /// Lets an argument go straight from its register to a parameter in memory.
@@ -185,6 +197,8 @@ struct Planner<'a> {
     /// By class.
     residents: [Vec<Resident>; 2],
     votes: Vec<Votes>,
+    /// By value, the last block that it was live into, and its first read from there.
+    arriving: Vec<(Block, NextUse)>,
     keeps_across_calls: bool,
 }
 
@@ -195,13 +209,11 @@ impl<'a> Planner<'a> {
         liveness: &'a Liveness,
         earlier: Option<&'a Residency>,
     ) -> Planner<'a> {
-        let calls = |(block, code): (Block, &super::program::BlockSteps)| {
-            let steps = program.steps[code.steps.clone()].iter();
-            program.weight(block) * steps.filter(|step| step.is_call()).count() as f32
-        };
+        let calls = |(block, code): (Block, &BlockSteps)| program.weight(block) * code.calls as f32;
         Planner {
             keeps_across_calls: program.blocks.iter().map(calls).sum::<f32>() >= RARE_CALLS,
             votes: vec![Votes::default(); program.values.len()],
+            arriving: vec![(Block::ENTRY, NextUse::NEVER); program.values.len()],
             plan: Residency::with_capacity(program.blocks.len()),
             function,
             program,
@@ -214,12 +226,14 @@ impl<'a> Planner<'a> {
     fn run(mut self) -> Residency {
         let function = self.function;
         for (block, code) in &function.blocks {
+            for live in self.liveness.of(block) {
+                self.arriving[live.value.index()] = (block, live.next);
+            }
             if self.program.blocks[block].is_join {
                 self.vote(block);
             } else {
                 self.inherit(block);
             }
-            let first = self.plan.entries.len();
             for resident in self.residents.iter_mut().flatten() {
                 resident.latest = Latest::Entry(self.plan.entries.len() as u32);
                 self.plan.entries.push(Entry {
@@ -228,15 +242,14 @@ impl<'a> Planner<'a> {
                     wish: WishId::NONE,
                 });
             }
-            self.plan.entry_ranges[block] = first..self.plan.entries.len();
+            self.plan.entry_spans.end_block(self.plan.entries.len());
             for (index, inst) in self.program.blocks[block].steps.clone().zip(&code.insts) {
                 self.step(index, inst);
             }
-            let first = self.plan.exits.len();
             self.residents
                 .iter_mut()
                 .for_each(|class| self.plan.exits.append(class));
-            self.plan.exit_ranges[block] = first..self.plan.exits.len();
+            self.plan.exit_spans.end_block(self.plan.exits.len());
         }
         self.plan
     }
@@ -245,10 +258,15 @@ impl<'a> Planner<'a> {
         self.program.value(value).class as usize
     }
 
+    /// `None` if the value is not live into `block`, which is being entered.
+    fn next_use(&self, block: Block, value: Reg) -> Option<NextUse> {
+        let (latest, next) = self.arriving[value.index()];
+        (latest == block).then_some(next)
+    }
+
     fn inherit(&mut self, block: Block) {
         for &resident in self.plan.exit(self.program.cfg[block].preds[0]) {
-            if let Some(live) = self.liveness.get(block, resident.value) {
-                let next = live.next;
+            if let Some(next) = self.next_use(block, resident.value) {
                 self.residents[self.class(resident.value)].push(Resident { next, ..resident });
             }
         }
@@ -267,7 +285,7 @@ impl<'a> Planner<'a> {
             };
             for resident in plan.exit(pred) {
                 let passes = program.param_position(block, resident.value).is_none();
-                if passes && self.liveness.get(block, resident.value).is_some() {
+                if passes && self.next_use(block, resident.value).is_some() {
                     let votes = &mut self.votes[resident.value.index()];
                     votes.present += weight;
                     votes.dirty |= pred < block && !resident.clean;
@@ -308,6 +326,9 @@ impl<'a> Planner<'a> {
 
     fn step(&mut self, now: usize, inst: &Inst) {
         let step = self.program.steps[now];
+        if step.is_idle() {
+            return;
+        }
         let mut may_fold = true;
         let mut dying = [0; 2];
         for index in step.uses() {
@@ -385,14 +406,13 @@ impl<'a> Planner<'a> {
             let residents = &mut self.residents[class as usize];
             let mut room = (program.registers(class) & !step.destroyed).count_ones();
             room = room.saturating_sub(results[class as usize]);
-            if residents.len() + dying[class as usize] as usize <= room as usize && !step.is_call()
-            {
+            if residents.len() + dying[class as usize] as usize <= room as usize && !step.is_call {
                 continue;
             }
             if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
                 room = room.saturating_sub(dying[class as usize]);
             }
-            if step.is_call() {
+            if step.is_call {
                 residents.retain(|r| self.keeps_across_calls && !program.is_recomputed(r.value));
             }
             while residents.len() > room as usize {

@@ -1,10 +1,10 @@
 //! Merges the edits into the function.
 
-use super::edits::{Action, Edit, Edits};
+use super::edits::{Action, Edits};
 use super::program::{Program, is_deferred};
 use super::shuffle::Shuffler;
 use super::slots::Slots;
-use crate::machine::{Function, Kind, Operand};
+use crate::machine::{Function, Inst, Kind, Operand};
 use crate::regalloc::{is_idle_copy, spill, spill_slot};
 
 /// For each instruction of the result, in order, its position in its block before
@@ -21,18 +21,17 @@ pub fn run(
     let mut pending = edits.list.iter().peekable();
     let mut shuffler = Shuffler::new(program, slots);
     let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
+    let mut old = Vec::new();
     for (block, code) in &program.blocks {
-        let old = std::mem::take(&mut function.blocks[block].insts);
-        let edited = pending
-            .clone()
-            .take_while(|edit| (edit.step as usize) < code.steps.end);
-        let most = |edit: &Edit| match &edit.action {
-            Action::Shuffle { moves, .. } => moves.len(),
-            _ => 1,
-        };
-        let mut out = Vec::with_capacity(old.len() + edited.map(most).sum::<usize>());
+        let mut out = std::mem::take(&mut function.blocks[block].insts);
         let first = provenance.len();
-        for (step, mut inst) in code.steps.clone().zip(old) {
+        // What comes before the first change stays where it is.
+        let next_edit = pending.peek().map_or(usize::MAX, |edit| edit.step as usize);
+        let unedited = out.iter().take(next_edit - code.steps.start);
+        let kept = unedited.take_while(|inst| !is_dropped(inst)).count();
+        provenance.extend((0..kept as u32).map(Some));
+        old.extend(out.drain(kept..));
+        for (step, mut inst) in code.steps.clone().skip(kept).zip(old.drain(..)) {
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
                 match edit.action {
                     Action::Store { value, from } => {
@@ -59,17 +58,24 @@ pub fn run(
                 }
             }
             provenance.resize(first + out.len(), None);
-            if let Kind::Jump = inst.kind {
-                inst.operands.clear();
-            }
-            if !is_deferred(&inst) && !is_idle_copy(&inst) {
+            if !is_dropped(&inst) {
                 provenance.push(Some((step - code.steps.start) as u32));
                 out.push(inst);
             }
+        }
+        if let Some(jump) = out
+            .last_mut()
+            .filter(|last| matches!(last.kind, Kind::Jump))
+        {
+            jump.operands.clear();
         }
         function.blocks[block].insts = out;
         function.blocks[block].params.clear();
     }
     function.spill_bytes = shuffler.bytes;
     provenance
+}
+
+fn is_dropped(inst: &Inst) -> bool {
+    is_deferred(inst) || is_idle_copy(inst)
 }

@@ -1,6 +1,7 @@
 //! Works out, from the bottom up, which registers each value would like.
 
-use super::program::{Mask, Program, Step, class_mask};
+use super::costs::Costs;
+use super::program::{Mask, Program, Step, bit, class_mask, members};
 use super::residency::Residency;
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
@@ -18,21 +19,18 @@ const CHAIN: f32 = 0.3;
 /// What the rest of one stay in a register asks for.
 #[derive(Clone, Copy, Default)]
 pub struct Wish {
-    /// For each register of the class, the expected number of moves that it would cause.
-    pub costs: [f32; 16],
+    pub costs: Costs,
     /// The entry of a join that the value flows into, whose register is not known yet.
     pub target: Option<u32>,
     /// The cost of missing the target's register.
     pub pull: f32,
-    /// The encoding of the fixed register in which the stay ends.
-    ends_in: Option<u8>,
+    /// The fixed register in which the stay ends.
+    ends_in: Option<Reg>,
 }
 
 impl Wish {
     fn add(&mut self, other: &Wish) {
-        for (cost, other) in self.costs.iter_mut().zip(other.costs) {
-            *cost += other;
-        }
+        self.costs += &other.costs;
         self.aim(other.target, other.pull);
         self.ends_in = self.ends_in.or(other.ends_in);
     }
@@ -44,17 +42,6 @@ impl Wish {
             (self.target, self.pull) = (target, pull);
         }
     }
-
-    fn cheapest(&self, among: Mask) -> f32 {
-        lanes(among)
-            .map(|lane| self.costs[lane])
-            .fold(f32::INFINITY, f32::min)
-    }
-}
-
-/// The encodings of the registers in a set, which are of one class.
-fn lanes(mask: Mask) -> impl Iterator<Item = usize> {
-    super::program::members(mask).map(|real| real.encoding().into())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +65,7 @@ impl std::ops::Index<WishId> for Wishes {
 impl Wishes {
     /// Sets `wish` in the entries, and in the touches that bring a value into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
-        let mut list = Vec::with_capacity(program.steps.len());
+        let mut list = Vec::with_capacity(program.steps.len() + residency.entries.len());
         list.push(Wish::default());
         let mut walk = Walk {
             wishes: Wishes(list),
@@ -112,8 +99,17 @@ impl Wishes {
 
     fn merge(&mut self, into: &mut WishId, from: WishId) {
         if from != WishId::NONE {
-            let from = self[from];
-            self.edit(into).add(&from);
+            self.include(into, self[from]);
+        }
+    }
+
+    #[inline]
+    fn include(&mut self, into: &mut WishId, wish: Wish) {
+        if *into == WishId::NONE {
+            *into = WishId(self.0.len() as u32);
+            self.0.push(wish);
+        } else {
+            self.0[into.0 as usize].add(&wish);
         }
     }
 }
@@ -147,17 +143,15 @@ impl Walk<'_> {
     fn leave(&mut self, block: Block) {
         for position in 0..self.program.cfg[block].succs.len() {
             let succ = self.program.cfg[block].succs[position];
-            let entries: smallvec::SmallVec<[usize; 32]> =
-                self.residency.entries_of(succ).collect();
-            for index in entries {
+            for index in self.residency.entries_of(succ) {
                 let entry = self.residency.entries[index];
                 let value = self.program.source(block, succ, entry.value);
                 if !self.program.blocks[succ].is_join {
                     let at = self.stay(value);
                     self.wishes.merge(&mut self.staying[at].1, entry.wish);
                 } else if self.residency.holds_at_exit(block, value) {
-                    let wish = self.across_edge(succ, index);
-                    self.wish_of(value).add(&wish);
+                    let (wish, at) = (self.across_edge(succ, index), self.stay(value));
+                    self.wishes.include(&mut self.staying[at].1, wish);
                 }
             }
         }
@@ -169,19 +163,16 @@ impl Walk<'_> {
         let entry = self.residency.entries[index];
         let mut wish = self.wishes[entry.wish];
         if entry.wish != WishId::NONE {
-            let least = wish.cheapest(
-                self.program
-                    .registers(self.program.value(entry.value).class),
-            );
+            let registers = self
+                .program
+                .registers(self.program.value(entry.value).class);
             let is_header = self.program.cfg[join].loop_header == Some(join);
             let share = if is_header {
                 1.0
             } else {
                 self.weight / self.program.weight(join)
             };
-            wish.costs = wish
-                .costs
-                .map(|cost| ((cost - least) * share).min(self.weight));
+            wish.costs = wish.costs.share(registers, share, self.weight);
         }
         Wish {
             target: Some(index as u32),
@@ -191,8 +182,7 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, block: Block) {
-        let entries: smallvec::SmallVec<[usize; 32]> = self.residency.entries_of(block).collect();
-        for index in entries {
+        for index in self.residency.entries_of(block) {
             let value = self.residency.entries[index].value;
             let at = self.stay(value);
             let mut wish = self.staying[at].1;
@@ -224,6 +214,9 @@ impl Walk<'_> {
     }
 
     fn step(&mut self, step: Step, inst: &Inst) {
+        if step.is_idle() {
+            return;
+        }
         for index in step.defs() {
             self.begin_stay(index);
             let touch = self.program.touches[index];
@@ -258,11 +251,11 @@ impl Walk<'_> {
         };
         let (_, wish) = self.staying.swap_remove(at);
         self.program.touches[index].wish = wish;
-        if let Some(lane) = self.wishes[wish].ends_in {
+        if let Some(real) = self.wishes[wish].ends_in {
             let class = self.program.value(value).class;
             for (other, wish) in &mut self.staying {
                 if self.program.value(*other).class == class {
-                    self.wishes.edit(wish).costs[usize::from(lane)] += RIVALRY * self.weight;
+                    self.wishes.edit(wish).costs[real] += RIVALRY * self.weight;
                 }
             }
         }
@@ -275,11 +268,9 @@ impl Walk<'_> {
             let taken = (step.destroyed | step.fixed_uses & !fixed_for(inst, *value)) & registers;
             if taken != 0 && taken != registers {
                 let wish = self.wishes.edit(wish);
-                let moved = wish.cheapest(registers & !taken) + EVASION * self.weight;
-                lanes(taken).for_each(|lane| wish.costs[lane] = moved);
-                wish.ends_in = wish
-                    .ends_in
-                    .filter(|&lane| lanes(taken).all(|l| l != usize::from(lane)));
+                let moved = wish.costs.least(registers & !taken) + EVASION * self.weight;
+                wish.costs.set(taken, moved);
+                wish.ends_in = wish.ends_in.filter(|&real| taken & bit(real) == 0);
             }
         }
     }
@@ -346,13 +337,12 @@ impl Walk<'_> {
             }
             if own != 0 {
                 let wish = self.wish_of(touch.value);
-                lanes(own).for_each(|lane| wish.costs[lane] -= weight);
+                members(own).for_each(|real| wish.costs[real] -= weight);
                 if !touch.keep {
-                    wish.ends_in = Some((own.trailing_zeros() % 16) as u8);
+                    wish.ends_in = members(own).next();
                 }
             } else if !touch.keep && others != 0 {
-                let wish = self.wish_of(touch.value);
-                lanes(others).for_each(|lane| wish.costs[lane] += weight);
+                self.wish_of(touch.value).costs.charge(others, weight);
             }
         }
     }
@@ -363,7 +353,7 @@ pub fn fixed_for(inst: &Inst, value: Reg) -> Mask {
     inst.operands
         .iter()
         .fold(0, |mask, operand| match *operand {
-            Operand::FixedUse(used, real) if used == value => mask | super::program::bit(real),
+            Operand::FixedUse(used, real) if used == value => mask | bit(real),
             _ => mask,
         })
 }

@@ -26,7 +26,7 @@ struct Search {
 impl Rewriter<'_, '_> {
     pub fn as_byte_swap(&mut self, root: Value) -> Option<Value> {
         let ty = self.graph.ty(root);
-        if !self.before_lowering() || !ty.in_gpr() || !self.may_swap_bytes(root) {
+        if !ty.in_gpr() || !self.may_swap_bytes(root) || !self.before_lowering() {
             return None;
         }
         for through_shared in [true, false] {

@@ -22,7 +22,11 @@ struct Sum {
 
 impl Rewriter<'_, '_> {
     pub fn shorter_sum(&mut self, root: Value) -> Option<Value> {
-        let (ty, mut sum) = (self.graph.ty(root), Sum::default());
+        let node = self.graph.node(root);
+        if !node.args.iter().any(|&term| self.is_sum(term)) {
+            return None;
+        }
+        let (ty, mut sum) = (node.ty, Sum::default());
         self.gather_terms(root, false, MAX_DEPTH, &mut sum);
         if !(sum.cancels || sum.constants.len() > 1) || sum.size < 2 || !self.keeps_form(ty) {
             return None;
@@ -51,9 +55,13 @@ impl Rewriter<'_, '_> {
         Some(apply(Op::Iadd, variable, constant))
     }
 
+    fn is_sum(&self, value: Value) -> bool {
+        matches!(self.graph.op(value), Op::Iadd | Op::Isub | Op::Ineg)
+    }
+
     fn gather_terms(&self, value: Value, negated: bool, depth: u32, sum: &mut Sum) {
         let (op, ty) = (self.graph.op(value), self.graph.ty(value));
-        let opens = matches!(op, Op::Iadd | Op::Isub | Op::Ineg)
+        let opens = self.is_sum(value)
             && depth > 0
             && (value == self.root
                 || ty == self.graph.ty(self.root)

@@ -114,7 +114,7 @@ pub fn prune_lanes(graph: &mut Graph) {
     let live = graph.postorder();
     let demanded = demanded_bytes(graph, &live);
     for value in live {
-        let (node, bytes) = (graph.node(value), demanded[value]);
+        let (node, bytes) = (graph.current(value), demanded[value]);
         let is_candidate = node.ty.is_vector() && node.op.is_pure() && node.op != Op::Const;
         if !is_candidate || bytes == ALL_BYTES || !graph.is_live(value) {
             continue;

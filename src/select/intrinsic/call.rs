@@ -128,7 +128,10 @@ impl<'a> Site<'a> {
         let result_area = beyond(OUTGOING, signature.arg_bytes);
         let mut outgoing_bytes = signature.arg_bytes + signature.result_bytes;
 
-        let mut operands: Operands = self.address.map(Use).into_iter().collect();
+        let mut operands = Operands::with_capacity(args.len() + results.len() + 2);
+        if let Some(address) = self.address {
+            operands.push(Use(address));
+        }
         for (source, offset, size) in self.structs(args) {
             copy_struct(b, beyond(OUTGOING, offset), source, size);
         }

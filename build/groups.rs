@@ -1,0 +1,143 @@
+//! Splits the terms that the passes call, so that a node meets only the rules that could match it.
+//!
+//! ISLE may run a rule's costly guards before it has looked at the node's operation or type. So
+//! each operation's rules get a term of their own, and those for several operations a quick test.
+
+use crate::commute::Nodes;
+use crate::nodes::Node;
+use cranelift_isle::ast::{Decl, Def, Extern, Ident, Pattern};
+use cranelift_isle::lexer::Pos;
+use std::collections::{BTreeMap, HashMap};
+
+/// The terms that the passes call, and whether their rules may be switched off.
+const ENTRIES: [(&str, bool); 3] = [("combine", true), ("lower", false), ("choose", true)];
+
+pub struct Groups<'a> {
+    /// The Rust method behind each extractor.
+    extractors: HashMap<String, String>,
+    entries: [Entry<'a>; ENTRIES.len()],
+}
+
+#[derive(Default)]
+struct Entry<'a> {
+    /// The term and the test, in Rust, for each run of rules that hold for several operations.
+    general: Vec<(String, String)>,
+    /// The term for each operation with rules of its own.
+    particular: BTreeMap<String, &'a Node>,
+}
+
+impl<'a> Groups<'a> {
+    pub fn new(defs: &[Def]) -> Groups<'a> {
+        let extractor = |def: &Def| match def {
+            Def::Extern(Extern::Extractor {
+                term,
+                func,
+                infallible: false,
+                ..
+            }) => Some((term.0.clone(), func.0.clone())),
+            _ => None,
+        };
+        Groups {
+            extractors: defs.iter().filter_map(extractor).collect(),
+            entries: Default::default(),
+        }
+    }
+
+    /// Moves a rule for an entry into its group, and says if it is optional. Call it in order
+    /// of priority.
+    pub fn assign(&mut self, pattern: &mut Pattern, nodes: &Nodes<'a>) -> Option<bool> {
+        let Pattern::Term { sym, args, .. } = pattern else {
+            return None;
+        };
+        let index = ENTRIES.iter().position(|(entry, _)| *entry == sym.0)?;
+        let (name, optional) = ENTRIES[index];
+        let root = root_term(args.first()?);
+        if let Some(&node) = root.and_then(|(term, _)| nodes.get(term)) {
+            sym.0 = format!("{name}__{}", node.name);
+            self.entries[index].particular.insert(sym.0.clone(), node);
+        } else {
+            let test = root.and_then(|root| self.quick_test(root));
+            let test = test.unwrap_or_else(|| "true".to_string());
+            let general = &mut self.entries[index].general;
+            if general.last().is_none_or(|(_, last)| *last != test) {
+                general.push((format!("{name}__{}", general.len()), test));
+            }
+            sym.0 = general.last()?.0.clone();
+        }
+        Some(optional)
+    }
+
+    /// What the pattern asks of the node's operation, or failing that of its type.
+    fn quick_test(&self, (term, args): (&str, &[Pattern])) -> Option<String> {
+        let test = |subject: &str, pattern: &Pattern| match pattern {
+            Pattern::ConstPrim { val, .. } => {
+                Some(format!("{subject} == {}", val.0.replace('.', "::")))
+            }
+            _ => {
+                let method = self.extractors.get(root_term(pattern)?.0)?;
+                Some(format!("ctx.{method}({subject}).is_some()"))
+            }
+        };
+        match (term, args) {
+            ("unary" | "binary", [op, ty, ..]) => test("op", op).or_else(|| test("ty", ty)),
+            ("type_is", [ty]) => test("ty", ty),
+            _ => None,
+        }
+    }
+
+    pub fn declarations(&self) -> impl Iterator<Item = Def> {
+        self.entries.iter().flat_map(|entry| {
+            let general = entry.general.iter().map(|(term, _)| term);
+            general
+                .chain(entry.particular.keys())
+                .map(|term| declare(term))
+        })
+    }
+
+    /// For each entry, a function that tries the rules for several operations, then the node's own.
+    pub fn dispatchers(&self) -> String {
+        let mut code = String::new();
+        for ((name, _), entry) in ENTRIES.iter().zip(&self.entries) {
+            code += &format!(
+                "pub fn {name}(ctx: &mut C, op: Op, ty: Type, value: Value) -> Option<Value> {{\n"
+            );
+            for (term, test) in &entry.general {
+                code += &format!(
+                    "    if {test} && let found @ Some(_) = constructor_{term}(ctx, value) \
+                     {{ return found; }}\n"
+                );
+            }
+            code += "    match op {\n";
+            for (term, node) in &entry.particular {
+                let variant = node.variant();
+                code += &format!("        Op::{variant} => constructor_{term}(ctx, value),\n");
+            }
+            code += "        _ => None,\n    }\n}\n";
+        }
+        code
+    }
+}
+
+/// The outermost term of a pattern, and its arguments.
+fn root_term(pattern: &Pattern) -> Option<(&str, &[Pattern])> {
+    match pattern {
+        Pattern::Term { sym, args, .. } => Some((&sym.0, args)),
+        Pattern::And { subpats, .. } => subpats.iter().find_map(root_term),
+        _ => None,
+    }
+}
+
+fn declare(term: &str) -> Def {
+    let pos = Pos::default();
+    let value = Ident("Value".to_string(), pos);
+    Def::Decl(Decl {
+        term: Ident(term.to_string(), pos),
+        arg_tys: vec![value.clone()],
+        ret_ty: value,
+        pure: false,
+        multi: false,
+        partial: true,
+        rec: false,
+        pos,
+    })
+}
