@@ -73,11 +73,6 @@ pub fn stack_check_scratch(job: Job) -> RegSet {
 /// The position of a special parameter among [`Signature::args`].
 pub fn special_param(signature: &ir::Signature, purpose: ArgumentPurpose) -> Option<usize> {
     let index = signature.special_param_index(purpose)?;
-    let before = signature.params[..index].iter();
-    Some(
-        index
-            + before
-                .filter(|param| param.value_type == ir::types::I128)
-                .count(),
-    )
+    let is_split = |param: &&ir::AbiParam| param.value_type == ir::types::I128;
+    Some(index + signature.params[..index].iter().filter(is_split).count())
 }

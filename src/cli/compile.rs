@@ -1,8 +1,9 @@
 //! `gantry compile`.
 
-use super::compiler::{BackendArgs, catch_panic};
+use super::compiler::BackendArgs;
 use super::input::{self, Input};
 use super::listing::Listing;
+use super::panic::catch_panic;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
 use super::symbols::{Symbols, symbol};

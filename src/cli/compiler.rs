@@ -1,17 +1,15 @@
 //! Compiles a function with the backend that the user chose.
 
+use super::panic::catch_panic;
 use crate::dag::Graph;
 use crate::pipeline::{Observer, Stage};
 use crate::rules::{Firing, RULES, RuleId};
 use crate::{Backend, Options};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CodegenResult, Context};
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use cranelift_codegen::{CodegenError, CodegenResult, Context};
 use std::time::Duration;
 use target_lexicon::Architecture;
 
@@ -103,7 +101,7 @@ pub enum Compiler {
 }
 
 impl Compiler {
-    #[cfg(test)]
+    /// Gantry with every rule on.
     pub fn gantry(options: Options) -> Compiler {
         Compiler::Gantry(Backend::new(options), RuleLimits::default())
     }
@@ -195,29 +193,26 @@ pub fn is_optional(firing: &Firing) -> bool {
         .is_some_and(|&rule| RULES[rule].optional)
 }
 
-thread_local! {
-    static CATCHING: Cell<bool> = const { Cell::new(false) };
-    static MESSAGE: Cell<String> = const { Cell::new(String::new()) };
+/// Whether an error is a clean refusal of the input, and not a fault in the backend.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    match error.downcast_ref() {
+        Some(CodegenError::Unsupported(what)) => !what.starts_with("internal error"),
+        other => other.is_some(),
+    }
 }
 
-/// Turns a panic into an error, so that the report can name the input that caused it.
-/// Cranelift's parser, its backend and its object writer all panic on some valid text.
-pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        let wants_backtrace = std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
-        panic::set_hook(Box::new(move |info| {
-            let place = info.location().map(|place| format!(" ({place})"));
-            let message = info.payload_as_str().unwrap_or("panic");
-            MESSAGE.set(format!("{message}{}", place.unwrap_or_default()));
-            if wants_backtrace || !CATCHING.get() {
-                report(info);
-            }
-        }));
-    });
-    let outer = CATCHING.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    CATCHING.set(outer);
-    outcome.map_err(|_| anyhow!("internal error: {}", MESSAGE.take()))
+#[cfg(test)]
+mod tests {
+    use super::{CodegenError, catch_panic, is_refusal};
+
+    #[test]
+    fn a_fault_is_no_refusal() {
+        assert!(is_refusal(
+            &CodegenError::Unsupported("fadd.f16".into()).into()
+        ));
+        assert!(!is_refusal(
+            &crate::pipeline::internal_error("a lost value").into()
+        ));
+        assert!(!is_refusal(&catch_panic(|| panic!()).unwrap_err()));
+    }
 }

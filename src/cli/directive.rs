@@ -1,7 +1,8 @@
 //! The `; run:`, `; trap:` and `; print:` lines after a function.
 
 use super::jit::Outcome;
-use super::source::Definition;
+use super::source::{Definition, code_of};
+use super::values::{bits_of, data_value};
 use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Signature, TrapCode, Type, types};
@@ -53,14 +54,9 @@ impl<'a> Directive<'a> {
             (Expected::OtherThan(values), Outcome::Returned(got)) if !same(got, values) => Ok(None),
             (Expected::Trap(code), Outcome::Trapped(got)) if got == code => Ok(None),
             (Expected::Anything, Outcome::Returned(got)) => {
-                let call = self
-                    .text
-                    .trim_start_matches("print")
-                    .trim_start_matches([':', ' ']);
-                let call = if call.starts_with('%') {
-                    call
-                } else {
-                    &format!("{}()", self.func.name)
+                let call = match self.text.find('%') {
+                    Some(start) => code_of(&self.text[start..]).trim_end(),
+                    None => &format!("{}()", self.func.name),
                 };
                 Ok(Some(format!("{call} -> {}", self.show(got, false))))
             }
@@ -96,17 +92,15 @@ impl<'a> Directive<'a> {
 }
 
 fn show(value: &DataValue, ty: Type, with_hex: bool) -> String {
-    let mut bytes = [0; 16];
-    value.write_to_slice_le(&mut bytes);
+    let bits = bits_of(value);
     let text = if ty.is_vector() {
-        let lanes = bytes[..ty.bytes() as usize].chunks(ty.lane_type().bytes() as usize);
-        let lanes =
-            lanes.map(|lane| DataValue::read_from_slice_le(lane, ty.lane_type()).to_string());
+        let lane = |index| data_value(ty.lane_type(), bits >> (index * ty.lane_bits()));
+        let lanes = (0..ty.lane_count()).map(|index| lane(index).to_string());
         format!("[{}]", lanes.collect::<Vec<_>>().join(" "))
     } else {
         value.to_string()
     };
-    let (bits, width) = (u128::from_le_bytes(bytes), 2 + 2 * ty.bytes() as usize);
+    let width = 2 + 2 * ty.bytes() as usize;
     if with_hex && bits > 9 {
         format!("{text} ({bits:#0width$x})")
     } else {
@@ -118,20 +112,23 @@ fn parse(text: &str, signature: &Signature) -> Result<Option<(Vec<DataValue>, Ex
     let command = |text: &str| {
         cranelift_reader::parse_run_command(text, signature).map_err(|e| anyhow!(e.message))
     };
-    if let Some(rest) = text.strip_prefix("trap:") {
-        let (call, code) = rest
-            .split_once("==")
+    let rest = text.trim_start_matches(char::is_alphabetic);
+    let (keyword, rest) = (&text[..text.len() - rest.len()], rest.trim_start());
+    // A sentence may start with any of these words. A call without its colon is a slip.
+    match (keyword, rest.chars().next()) {
+        ("run" | "print", None | Some(':' | ';' | '%')) => {}
+        ("trap", Some(':' | '%')) => {
+            let (call, code) = (rest
+                .strip_prefix(':')
+                .and_then(|rest| rest.split_once("==")))
             .context("expected `trap: %f(...) == CODE`")?;
-        let code = code_of_trap(code)?;
-        let Some(RunCommand::Print(call)) = command(&format!("print: {call}"))? else {
-            bail!("expected a call before `==`");
-        };
-        return Ok(Some((call.args, Expected::Trap(code))));
-    }
-    // The reader would take a sentence that starts with "run" or "print" for a command.
-    let keyword = text.split([':', ';']).next().unwrap_or(text).trim_end();
-    if keyword != "run" && keyword != "print" && !text.starts_with("run %") {
-        return Ok(None);
+            let code = code_of_trap(code)?;
+            let Some(RunCommand::Print(call)) = command(&format!("print: {call}"))? else {
+                bail!("expected a call before `==`");
+            };
+            return Ok(Some((call.args, Expected::Trap(code))));
+        }
+        _ => return Ok(None),
     }
     Ok(command(text)?.map(|command| match command {
         RunCommand::Print(call) => (call.args, Expected::Anything),
@@ -142,7 +139,7 @@ fn parse(text: &str, signature: &Signature) -> Result<Option<(Vec<DataValue>, Ex
                 && value.ty() == types::I8
                 && result.value_type != types::I8
             {
-                *value = DataValue::read_from_slice_le(&[0; 16], result.value_type);
+                *value = data_value(result.value_type, 0);
             }
             (call.args, Expected::OtherThan(values))
         }
@@ -150,7 +147,7 @@ fn parse(text: &str, signature: &Signature) -> Result<Option<(Vec<DataValue>, Ex
 }
 
 fn code_of_trap(text: &str) -> Result<TrapCode> {
-    let name = text.split(';').next().unwrap_or(text).trim();
+    let name = code_of(text).trim();
     name.parse()
         .map_err(|()| anyhow!("unknown trap code `{name}`"))
 }

@@ -9,11 +9,13 @@ mod harness;
 mod input;
 pub(crate) mod jit;
 mod listing;
+pub(crate) mod panic;
 pub(crate) mod parallel;
 mod run;
 pub(crate) mod setup;
 pub(crate) mod source;
 mod symbols;
+pub(crate) mod values;
 
 use clap::Parser;
 use std::io::ErrorKind;
@@ -74,4 +76,9 @@ pub fn main() -> ExitCode {
 /// The exit status of a command that has already reported its failures.
 pub(crate) fn status(failures: usize) -> ExitCode {
     ExitCode::from(u8::from(failures > 0))
+}
+
+/// "1 byte" or "2 bytes".
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -179,6 +179,11 @@ impl Setup {
         Ok(target.finish(settings::Flags::new(shared))?)
     }
 
+    /// The CPU and the optimisation level, given the ISA that was made from this setup.
+    pub fn describe(&self, isa: &dyn TargetIsa) -> String {
+        format!("{} opt_level={}", self.cpu_name(), isa.flags().opt_level())
+    }
+
     /// The CPU, as the file or the command line names it.
     pub fn cpu_name(&self) -> String {
         let architecture = self.triple.architecture.to_string();
@@ -235,15 +240,7 @@ pub fn has(isa: &dyn TargetIsa, feature: &str) -> bool {
     features(isa).any(|name| name == feature)
 }
 
-/// Says why this machine cannot run code for `isa`, if it cannot.
-pub fn check_host(isa: &dyn TargetIsa) -> Result<()> {
-    let architecture = isa.triple().architecture;
-    if architecture != Triple::host().architecture {
-        bail!("this machine cannot run {architecture}");
-    }
-    let host = Setup::default().on_cpu("native").isa()?;
-    match features(isa).find(|feature| !has(&*host, feature)) {
-        Some(feature) => bail!("this CPU lacks {feature}"),
-        None => Ok(()),
-    }
+/// Equal for two ISAs of one triple that give the same code.
+pub fn fingerprint(isa: &dyn TargetIsa) -> (String, Vec<&'static str>) {
+    (isa.flags().to_string(), features(isa).collect())
 }

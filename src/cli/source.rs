@@ -1,8 +1,8 @@
 //! Finds, reads and parses CLIF files.
 
-use super::compiler::catch_panic;
+use super::panic::catch_panic;
 use super::symbols::names_mut;
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{ExternalName, Function, Inst};
@@ -23,12 +23,12 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         }
         let found = files.len();
         for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
-            let file = entry?.into_path();
-            // macOS leaves `._name.clif` beside each file that it copies to a foreign disk.
-            let hidden = file
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
-            if file.extension().is_some_and(|e| e == "clif") && file.is_file() && !hidden {
+            let file = match entry {
+                Err(error) if error.path().is_some_and(is_hidden) => continue,
+                entry => entry?.into_path(),
+            };
+            if file.extension().is_some_and(|e| e == "clif") && file.is_file() && !is_hidden(&file)
+            {
                 files.push(file);
             }
         }
@@ -37,11 +37,19 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// macOS leaves `._name.clif` beside a file, and Emacs a dangling link `.#name.clif`.
+fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 /// The text of one file.
 pub struct Source {
     /// The path, as messages show it.
     pub name: String,
     pub text: String,
+    /// The file as it was read, which has the same lines.
+    pub bytes: Vec<u8>,
 }
 
 /// A parsed file.
@@ -70,6 +78,12 @@ pub struct Comment<'a> {
     pub text: &'a str,
 }
 
+impl File<'_> {
+    pub fn expects_failure(&self) -> bool {
+        self.commands.concat().contains(&"expect-fail")
+    }
+}
+
 impl Source {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Source> {
@@ -83,8 +97,15 @@ impl Source {
         let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
         let text = String::from_utf8_lossy(&bytes);
         ensure!(!text.contains('\0'), "{name}: not UTF-8 text");
+        // The parser would take all that follows for part of a comment or of a header line.
+        if let Some(index) = text.lines().position(|line| line.trim().contains('\r')) {
+            bail!(
+                "{name}:{}: a line ends in CR alone; save the file with LF or CRLF line ends",
+                index + 1
+            );
+        }
         let text = text.trim_start_matches('\u{feff}').to_owned();
-        Ok(Source { name, text })
+        Ok(Source { name, text, bytes })
     }
 
     /// The words of each line before the first function, with the line's number.
@@ -175,7 +196,7 @@ pub fn insts(func: &Function) -> impl Iterator<Item = Inst> {
 }
 
 /// A line without its comment.
-fn code_of(line: &str) -> &str {
+pub fn code_of(line: &str) -> &str {
     line.split_once(';').map_or(line, |(code, _)| code)
 }
 

@@ -85,7 +85,7 @@ impl Backend {
         if !is_x86_64(isa) {
             return context.compile(isa, control);
         }
-        match self.compile_observed(context, isa, control, None) {
+        match self.compile_x86_64(context, isa, control) {
             Ok(_) => Ok(context.compiled_code().expect("it was just compiled")),
             Err(inner) => Err(CompileError {
                 inner,
@@ -94,21 +94,20 @@ impl Backend {
         }
     }
 
-    /// Compiles for x86-64, and leaves a copy of the result in [`Context::compiled_code`].
-    pub(crate) fn compile_observed(
+    /// Leaves a copy of the result in [`Context::compiled_code`].
+    pub(super) fn compile_x86_64(
         &self,
         context: &mut Context,
         isa: &dyn TargetIsa,
         control: &mut ControlPlane,
-        observer: Option<&mut dyn Observer>,
     ) -> CodegenResult<Code> {
         let _timer = timing::compile();
         context.verify_if(isa)?;
         context.optimize(isa, control)?;
-        self.compile_optimized(context, isa, observer)
+        self.compile_optimized(context, isa, None)
     }
 
-    /// The part of [`compile_observed`](Self::compile_observed) after Cranelift's mid-end.
+    /// The part of compiling that comes after Cranelift's mid-end.
     pub(crate) fn compile_optimized(
         &self,
         context: &mut Context,

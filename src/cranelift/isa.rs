@@ -110,7 +110,7 @@ impl Backend {
 
     /// The name is all that an ISA can add to the key of Cranelift's incremental cache, so it
     /// holds whatever else decides the code: Gantry's version, and any options.
-    pub(super) fn isa_name(&self) -> &'static str {
+    fn isa_name(&self) -> &'static str {
         const NAME: &str = concat!("gantry-x64 ", env!("CARGO_PKG_VERSION"));
         static NAMES: LazyLock<Mutex<FxHashMap<Options, &str>>> = LazyLock::new(Mutex::default);
 

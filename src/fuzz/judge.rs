@@ -1,18 +1,16 @@
 //! Decides whether Gantry got a program right.
 
+use super::nan::{Lenient, MADE_NAN, trap_on_nan};
 use super::oracles::{interpret, run_natively};
 use super::program::{Input, Observation, Program};
-use super::rewrites::RewriteCheck;
 use crate::Options;
-use crate::cli::compiler::{Compiler, GantryArgs, catch_panic};
+use crate::cli::compiler::{Compiler, GantryArgs};
 use crate::cli::jit::{self, Jit, Outcome};
-use crate::cli::setup::Setup;
+use crate::cli::panic::catch_panic;
+use crate::cli::setup::{self, Setup};
 use crate::prove::Evaluator;
 use anyhow::{Result, bail};
 use cranelift_codegen::Context;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::{Function, InstBuilder, Opcode, TrapCode};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use std::cell::Cell;
 
@@ -22,9 +20,6 @@ const SETTINGS: [&str; 3] = [
     "enable_multi_ret_implicit_sret=true",
     "enable_verifier=false",
 ];
-
-/// A code that no generated program uses.
-const MADE_NAN: TrapCode = TrapCode::unwrap_user(100);
 
 thread_local! {
     /// Remembers the rewrites that it has already tried.
@@ -66,17 +61,15 @@ impl Configuration {
         })
     }
 
-    /// The `set` and `target` lines of a filetest.
+    /// The lines of a filetest before its first function.
     pub fn header(&self) -> String {
         let sets = self
             .settings
             .iter()
             .map(|setting| format!("set {setting}\n"));
-        let flags = self.isa.isa_flags();
-        let features = flags.iter().filter(|flag| flag.as_bool() == Some(true));
-        let features: Vec<_> = features.map(|flag| flag.name).collect();
+        let features = Vec::from_iter(setup::features(&*self.isa));
         format!(
-            "{}target x86_64 {}\n",
+            "test run\n{}target x86_64 {}\n\n",
             sets.collect::<String>(),
             features.join(" ")
         )
@@ -145,7 +138,7 @@ impl Configuration {
                 let compiled = self.gantry.compile_observed(
                     func,
                     &*self.isa,
-                    &mut RewriteCheck(&mut evaluator),
+                    &mut Lenient(&mut evaluator),
                     |_| {},
                 );
                 let refutation = evaluator.refutations.drain(..).next();
@@ -186,27 +179,5 @@ impl Configuration {
             Some(run_natively(&jit, &watched, input))
         });
         run.is_some_and(|run| matches!(run.outcome, Outcome::Trapped(MADE_NAN)))
-    }
-}
-
-fn trap_on_nan(function: &mut Function) {
-    use Opcode::*;
-    let mut cursor = FuncCursor::new(function);
-    while cursor.next_block().is_some() {
-        while let Some(inst) = cursor.next_inst() {
-            if let Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax | Ceil | Floor | Trunc
-            | Nearest | Fpromote | Fdemote | Fvdemote | FvpromoteLow =
-                cursor.func.dfg.insts[inst].opcode()
-            {
-                let result = cursor.func.dfg.first_result(inst);
-                cursor.goto_after_inst(inst);
-                let mut is_nan = cursor.ins().fcmp(FloatCC::Unordered, result, result);
-                if cursor.func.dfg.value_type(is_nan).is_vector() {
-                    is_nan = cursor.ins().vany_true(is_nan);
-                }
-                cursor.ins().trapnz(is_nan, MADE_NAN);
-                cursor.goto_inst(inst);
-            }
-        }
     }
 }

@@ -30,43 +30,50 @@ pub fn computes(opcode: Opcode) -> bool {
 
 /// The operations whose operands and results are all of [`TYPES`].
 pub fn all() -> Vec<Operation> {
+    let opcodes = Opcode::all().iter().filter(|&&opcode| computes(opcode));
+    let operations = opcodes.flat_map(|&opcode| typings(opcode));
+    operations
+        .filter(|op| op.has_plain_results() && op.keeps_lanes())
+        .collect()
+}
+
+/// The opcode with each list of operands of [`TYPES`] that its constraints allow.
+pub fn typings(opcode: Opcode) -> Vec<Operation> {
+    let constraints = opcode.constraints();
+    let controls = match constraints.ctrl_typeset() {
+        Some(set) => TYPES.iter().copied().filter(|&t| set.contains(t)).collect(),
+        None => vec![INVALID],
+    };
     let mut operations = Vec::new();
-    for &opcode in Opcode::all().iter().filter(|&&opcode| computes(opcode)) {
-        let constraints = opcode.constraints();
-        let controls = match constraints.ctrl_typeset() {
-            Some(set) => TYPES.iter().copied().filter(|&t| set.contains(t)).collect(),
-            None => vec![INVALID],
-        };
-        for ctrl in controls {
-            let mut results = 0..constraints.num_fixed_results();
-            if !results.all(|index| TYPES.contains(&constraints.result_type(index, ctrl))) {
-                continue;
-            }
-            let mut lists = vec![Vec::new()];
-            for index in 0..constraints.num_fixed_value_arguments() {
-                let allowed = |ty: &&Type| match constraints.value_argument_constraint(index, ctrl)
-                {
-                    ResolvedConstraint::Bound(bound) => bound == **ty,
-                    ResolvedConstraint::Free(set) => set.contains(**ty),
-                };
-                let longer = |list: &Vec<Type>| -> Vec<_> {
-                    let types = TYPES.iter().filter(allowed);
-                    types.map(|&ty| [&list[..], &[ty]].concat()).collect()
-                };
-                lists = lists.iter().flat_map(longer).collect();
-            }
-            operations.extend(lists.into_iter().map(|operands| Operation {
-                opcode,
-                ctrl,
-                operands,
-            }));
+    for ctrl in controls {
+        let mut lists = vec![Vec::new()];
+        for index in 0..constraints.num_fixed_value_arguments() {
+            let allowed = |ty: &&Type| match constraints.value_argument_constraint(index, ctrl) {
+                ResolvedConstraint::Bound(bound) => bound == **ty,
+                ResolvedConstraint::Free(set) => set.contains(**ty),
+            };
+            let longer = |list: &Vec<Type>| -> Vec<_> {
+                let types = TYPES.iter().filter(allowed);
+                types.map(|&ty| [&list[..], &[ty]].concat()).collect()
+            };
+            lists = lists.iter().flat_map(longer).collect();
         }
+        operations.extend(lists.into_iter().map(|operands| Operation {
+            opcode,
+            ctrl,
+            operands,
+        }));
     }
-    operations.retain(Operation::keeps_lanes);
     operations
 }
 
 impl Operation {
+    fn has_plain_results(&self) -> bool {
+        let constraints = self.opcode.constraints();
+        (0..constraints.num_fixed_results())
+            .all(|index| TYPES.contains(&constraints.result_type(index, self.ctrl)))
+    }
+
     /// The constraints let a conversion change the number or width of a vector's lanes,
     /// which has no meaning.
     fn keeps_lanes(&self) -> bool {

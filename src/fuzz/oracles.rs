@@ -1,11 +1,12 @@
 //! The ways to run a program: natively by either backend, or in Cranelift's interpreter.
 
+use super::generate::writer::Writer;
 use super::operations::Operation;
 use super::program::{Input, MEMORY_BYTES, Memory, Observation, Program};
-use super::values::{bits_of, data_value};
-use super::writer::Writer;
-use crate::cli::compiler::{Compiler, catch_panic};
+use crate::cli::compiler::Compiler;
 use crate::cli::jit::{Jit, Outcome};
+use crate::cli::panic::catch_panic;
+use crate::cli::values::{bits_of, data_value};
 use crate::types::low_bits;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{

@@ -1,7 +1,8 @@
 //! Makes a failing program smaller while it still fails.
 
+use super::generate::writer::{constant, safeguard};
 use super::program::Program;
-use super::writer::{constant, safeguard};
+use crate::cli::source::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
@@ -15,7 +16,10 @@ pub fn shrink(mut program: Program, mut fails: impl FnMut(&Program) -> bool) -> 
     let mut shrunk = true;
     while std::mem::take(&mut shrunk) {
         for index in (0..program.functions.len()).rev() {
-            for inst in instructions(&program.functions[index]).into_iter().rev() {
+            for inst in Vec::from_iter(insts(&program.functions[index]))
+                .into_iter()
+                .rev()
+            {
                 for alternative in 0..ALTERNATIVES {
                     let mut candidate = program.clone();
                     let func = &mut candidate.functions[index];
@@ -31,11 +35,6 @@ pub fn shrink(mut program: Program, mut fails: impl FnMut(&Program) -> bool) -> 
         }
     }
     program
-}
-
-fn instructions(func: &Function) -> Vec<Inst> {
-    let blocks = func.layout.blocks();
-    blocks.flat_map(|b| func.layout.block_insts(b)).collect()
 }
 
 /// Turns a branch into a jump, or replaces an instruction by zeros or by an operand.
@@ -106,7 +105,7 @@ fn remove_dead_code(func: &mut Function) {
     }
     // Definitions come before their uses in the layout, so one pass backwards will do.
     let mut used = FxHashSet::default();
-    for inst in instructions(func).into_iter().rev() {
+    for inst in Vec::from_iter(insts(func)).into_iter().rev() {
         let opcode = func.dfg.insts[inst].opcode();
         let results = func.dfg.inst_results(inst);
         let matters =

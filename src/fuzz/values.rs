@@ -1,6 +1,6 @@
 //! Random constants and inputs, drawn mostly from the edges of each type.
 
-use cranelift_codegen::data_value::DataValue;
+use crate::types::low_bits;
 use cranelift_codegen::ir::Type;
 use fastrand::Rng;
 
@@ -13,10 +13,6 @@ pub fn one_in(rng: &mut Rng, n: u32) -> bool {
     rng.u32(..n) == 0
 }
 
-fn mask(bits: u32) -> u128 {
-    crate::types::low_bits(bits)
-}
-
 fn integer(rng: &mut Rng, bits: u32) -> u128 {
     let bit = rng.u32(..bits);
     let nudge = rng.i128(-1..=1) as u128;
@@ -25,8 +21,8 @@ fn integer(rng: &mut Rng, bits: u32) -> u128 {
         2 => (1u128 << bit).wrapping_add(nudge),
         3 => (1u128 << (bits - 1)).wrapping_add(nudge),
         4 => u128::from(pick(rng, &[8u32, 16, 32, 64, bits])).wrapping_add(nudge),
-        5 => mask(rng.u32(1..=bits)) << bit,
-        6 => mask(8 * rng.u32(1..=4)) << (bit & !7),
+        5 => low_bits(rng.u32(1..=bits)) << bit,
+        6 => low_bits(8 * rng.u32(1..=4)) << (bit & !7),
         7 => (rng.i128(..) >> (127 - bit)) as u128,
         _ => rng.u128(..),
     }
@@ -55,14 +51,14 @@ fn float(rng: &mut Rng, bits: u32) -> u128 {
 pub fn bits(rng: &mut Rng, ty: Type) -> u128 {
     let width = ty.lane_bits();
     let lane = |rng: &mut Rng| match ty.lane_type().is_float() {
-        true => float(rng, width) & mask(width),
-        false => integer(rng, width) & mask(width),
+        true => float(rng, width) & low_bits(width),
+        false => integer(rng, width) & low_bits(width),
     };
     let (uniform, only_masks, first) = (one_in(rng, 3), one_in(rng, 6), lane(rng));
     (0..ty.lane_count()).fold(0, |all, index| {
         let lane = match () {
             () if uniform || ty.lane_count() == 1 => first,
-            () if only_masks => pick(rng, &[0, mask(width)]),
+            () if only_masks => pick(rng, &[0, low_bits(width)]),
             () => lane(rng),
         };
         all | lane << (index * width)
@@ -85,14 +81,4 @@ pub fn shuffle_mask(rng: &mut Rng) -> [u8; 16] {
         })
         .collect();
     std::array::from_fn(|byte| picks[byte / usize::from(size)] * size + byte as u8 % size)
-}
-
-pub fn data_value(ty: Type, bits: u128) -> DataValue {
-    DataValue::read_from_slice_le(&bits.to_le_bytes(), ty)
-}
-
-pub fn bits_of(value: &DataValue) -> u128 {
-    let mut bytes = [0; 16];
-    value.write_to_slice_le(&mut bytes);
-    u128::from_le_bytes(bytes)
 }

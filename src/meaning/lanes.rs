@@ -41,12 +41,7 @@ pub fn meaning(op: Op) -> Option<Meaning> {
         Op::SsubSat => |n| widely(n, Bits::sext, |a, b, w| (a - b).saturate_signed(w)),
         Op::SqmulRoundSat => |n| n.lanewise(|[a, b]| q_product(a, b).saturate_signed(a.width())),
         Op::X86Pmulhrsw => |n| n.lanewise(|[a, b]| q_product(a, b).low(a.width())),
-        Op::X86Pmaddubsw => |n| {
-            n.lanewise(|[signed, unsigned]| {
-                let product = |i| signed.lane(8, i).sext(16) * unsigned.lane(8, i).zext(16);
-                (product(0).sext(17) + product(1).sext(17)).saturate_signed(16)
-            })
-        },
+        Op::X86Pmaddubsw => |n| n.lanewise(|[signed, unsigned]| dot_bytes(unsigned, signed)),
 
         Op::IaddPairwise => |n| narrowing(n, |pair, width| pair.low(width) + pair.high(width)),
         Op::Snarrow => |n| narrowing(n, Bits::saturate_signed),
@@ -115,4 +110,9 @@ pub fn narrowing<'a>(n: &Inputs<'a>, narrow: Resize<'a>) -> Bits<'a> {
 
 fn widening<'a>(n: &Inputs<'a>, half: Bits<'a>, widen: Resize<'a>) -> Bits<'a> {
     n.each_lane(|index| widen(half.lane(n.lane_bits() / 2, index), n.lane_bits()))
+}
+
+pub fn dot_bytes<'a>(unsigned: Bits<'a>, signed: Bits<'a>) -> Bits<'a> {
+    let product = |i| signed.lane(8, i).sext(16) * unsigned.lane(8, i).zext(16);
+    (product(0).sext(17) + product(1).sext(17)).saturate_signed(16)
 }

@@ -7,7 +7,7 @@ pub fn meaning(op: Op) -> Option<Meaning> {
     Some(match op {
         Op::AnyExtend => |n| n.register(0, n.width()),
 
-        Op::Blsi => |n| n.lanewise(|[a]| a & (a.like(0) - a)),
+        Op::Blsi => |n| n.lanewise(|[a]| a & -a),
         Op::Blsr => |n| n.lanewise(|[a]| a & (a - a.like(1))),
         Op::Blsmsk => |n| n.lanewise(|[a]| a ^ (a - a.like(1))),
         Op::Bzhi => |n| n.args[0] & !(!n.args[0].like(0) << n.args[1].low(8).zext(n.width())),

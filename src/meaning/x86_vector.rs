@@ -1,5 +1,6 @@
 //! The operations of `isle/nodes/x86_vector.table`.
 
+use super::lanes::dot_bytes;
 use super::{Bits, Flags, Inputs, Meaning};
 use crate::dag::Op;
 use crate::types::Type;
@@ -73,11 +74,6 @@ fn shift_all<'a>(n: &Inputs<'a>, shift: fn(Bits<'a>, Bits<'a>) -> Bits<'a>) -> B
 fn dot_words<'a>(a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
     let product = |i| a.lane(16, i).sext(32) * b.lane(16, i).sext(32);
     product(0) + product(1)
-}
-
-fn dot_bytes<'a>(unsigned: Bits<'a>, signed: Bits<'a>) -> Bits<'a> {
-    let product = |i| signed.lane(8, i).sext(16) * unsigned.lane(8, i).zext(16);
-    (product(0).sext(17) + product(1).sext(17)).saturate_signed(16)
 }
 
 fn top_bits<'a>(n: &Inputs<'a>, lane_bits: u32) -> Bits<'a> {

@@ -246,10 +246,7 @@ impl<'a> Translator<'a> {
                     };
             }
         }
-        self.filler = Filler {
-            undefined: 0,
-            nan: 0,
-        };
+        self.filler = Filler::default();
         Ok(free)
     }
 

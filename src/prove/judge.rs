@@ -5,7 +5,7 @@ use super::formula::Formula;
 use super::region::{Region, Scope, Shape};
 use super::sample;
 use super::solver::{Answer, Solver};
-use crate::cli::compiler::catch_panic;
+use crate::cli::panic::catch_panic;
 use crate::dag::Graph;
 use crate::pipeline::Observer;
 use crate::rules::{Firing, RULES};

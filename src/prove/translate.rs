@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 pub type Unstated = String;
 
 /// A state of memory: a block, and the last effect there that may have written to it.
-pub type Moment = (Block, Option<Value>);
+type Moment = (Block, Option<Value>);
 
 pub struct Translator<'a> {
     pub graph: &'a Graph,
@@ -49,10 +49,7 @@ impl<'a> Translator<'a> {
             region,
             terms,
             facts: trusts_facts.then(Facts::default),
-            filler: Filler {
-                undefined: 0,
-                nan: 0,
-            },
+            filler: Filler::default(),
             values: FxHashMap::default(),
             memory: Vec::new(),
             assumed: terms.number(1, 1),
@@ -161,7 +158,7 @@ impl<'a> Translator<'a> {
         Ok(base + base.like(node.imm::<Access>().offset as u128))
     }
 
-    pub fn moment(&self, load: Value) -> Moment {
+    fn moment(&self, load: Value) -> Moment {
         let place = self.graph.place(load);
         let writes = |effect: &Value| {
             let other = self.graph.place(*effect);

@@ -3,6 +3,7 @@
 mod dot;
 mod html;
 mod record;
+mod text;
 
 use super::Usage;
 use super::compiler::GantryArgs;
@@ -10,8 +11,7 @@ use super::input;
 use super::parallel::Jobs;
 use super::setup::TargetArgs;
 use anyhow::{Context as _, Result, bail};
-use record::{Record, Rewrite};
-use std::fmt::Write as _;
+use record::Record;
 use std::io::Write as _;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             if args.dot {
                 write_dot(&mut text, record, args.after.as_deref())?;
             } else {
-                write_text(&mut text, record, args.passes)?;
+                text::write(&mut text, record, args.passes)?;
             }
         }
     }
@@ -103,20 +103,4 @@ fn write_dot(out: &mut String, record: &Record, after: Option<&str>) -> Result<(
         }
     }
     Ok(())
-}
-
-fn write_text(out: &mut String, record: &Record, every_pass: bool) -> Result<()> {
-    writeln!(out, "function {}", record.name)?;
-    for pass in &record.passes {
-        writeln!(out, "{}: {}", pass.name, pass.summary)?;
-        for line in pass.rewrites.iter().flat_map(Rewrite::lines) {
-            writeln!(out, "  {line}")?;
-        }
-        if every_pass || pass.family == record::Family::Assembly {
-            for line in &pass.lines {
-                writeln!(out, "  {}", line.text)?;
-            }
-        }
-    }
-    Ok(writeln!(out)?)
 }

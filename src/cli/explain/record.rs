@@ -2,6 +2,7 @@
 
 use super::dot;
 use crate::cli::compiler::{Compiler, is_optional};
+use crate::cli::count;
 use crate::cli::input::Input;
 use crate::cli::listing::{self, Listing};
 use crate::cli::source::insts;
@@ -138,10 +139,6 @@ impl Record {
         self.passes
             .push(Pass::new(name, Family::Clif, summary, lines));
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Gives each line of the listing the instruction whose number is its source location.

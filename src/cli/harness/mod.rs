@@ -1,5 +1,6 @@
 //! `gantry test`: runs each filetest in a process of its own.
 
+mod assembly;
 mod child;
 mod coverage;
 mod plan;
@@ -10,8 +11,8 @@ mod worker;
 use super::compiler::BackendArgs;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
-use super::source;
-use anyhow::Result;
+use super::{Usage, source};
+use anyhow::{Result, bail};
 use child::Report;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -66,6 +67,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     args.target.check()?;
     let files = source::find(&args.paths)?;
+    if args.bless && files.iter().any(|file| file == Path::new("-")) {
+        bail!(Usage("--bless cannot rewrite standard input".to_owned()));
+    }
     let progress = Progress::new(files.len(), "files");
     let results = args.jobs.map(files, |path| -> Result<_> {
         let report = child::test(&path, Duration::from_secs(args.timeout))?;

@@ -7,7 +7,7 @@ use crate::cli::setup::{self, LEVELS, Setup};
 use crate::cli::source::{Definition, insts};
 use anyhow::Result;
 use cranelift_codegen::ir::{Function, Inst, Opcode, types};
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use std::collections::HashSet;
 
 pub struct Configuration {
@@ -46,17 +46,14 @@ pub fn configurations(test: &Test) -> Result<Vec<Configuration>> {
             Event::Omitted(format!("{cpu}: {opcode} needs {feature}")).send();
             continue;
         }
-        let runs = setup::check_host(&*isa)
+        let runs = jit::check_host(&*isa)
             .map_err(|error| Event::Omitted(format!("{cpu}: {error}")).send())
             .is_ok();
         for setup in optimisation_levels(setup) {
             let isa = if runs { jit::isa(&setup) } else { setup.isa() }?;
-            if seen.insert((
-                isa.flags().to_string(),
-                Vec::from_iter(setup::features(&*isa)),
-            )) {
+            if seen.insert(setup::fingerprint(&*isa)) {
                 configurations.push(Configuration {
-                    description: describe(&setup, &*isa),
+                    description: setup.describe(&*isa),
                     isa,
                     runs,
                 });
@@ -64,10 +61,6 @@ pub fn configurations(test: &Test) -> Result<Vec<Configuration>> {
         }
     }
     Ok(configurations)
-}
-
-pub fn describe(setup: &Setup, isa: &dyn TargetIsa) -> String {
-    format!("{} opt_level={}", setup.cpu_name(), isa.flags().opt_level())
 }
 
 fn optimisation_levels(setup: Setup) -> Vec<Setup> {

@@ -2,11 +2,8 @@
 //!
 //! The code is trusted as far as any native code is: it can write wherever it likes.
 
-#[cfg_attr(
-    not(all(target_arch = "x86_64", target_os = "linux")),
-    path = "unsupported.rs"
-)]
-mod host;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod linux;
 mod trampoline;
 
 use super::compiler::Compiler;
@@ -18,13 +15,14 @@ use anyhow::{Context as _, Result, bail, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::data_value::{DataValue, DisplayDataValues};
 use cranelift_codegen::ir::{ExternalName, Function, Signature, TrapCode, UserExternalName};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleReloc, ModuleRelocTarget, default_libcall_names};
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::ops::Range;
 use target_lexicon::Triple;
+use trampoline::Slot;
 
 /// Stands in for a function that did not compile, so that the others can still run.
 const UD2: &[u8] = &[0x0f, 0x0b];
@@ -32,6 +30,24 @@ const UD2: &[u8] = &[0x0f, 0x0b];
 /// The unused bytes of an argument's slot. They end up above a narrow argument in its
 /// register, where no callee may rely on them.
 const NOISE: u8 = 0xa5;
+
+/// The most that the JIT's memory can be aligned to.
+const LOG2_PAGE_BYTES: u8 = 12;
+
+/// What running code takes that depends on the operating system.
+struct Host {
+    /// Has the trampoline at the first address call the second, with the arguments in the slots.
+    call: fn(&Jit, usize, usize, &mut [Slot]) -> Result<(), Outcome>,
+    /// The address of a function or object that generated code may import.
+    lookup: fn(&str) -> Option<*const u8>,
+}
+
+fn host() -> Result<Host> {
+    cfg_select! {
+        all(target_arch = "x86_64", target_os = "linux") => Ok(linux::HOST),
+        _ => bail!("running code needs x86-64 Linux"),
+    }
+}
 
 /// How a call ended.
 #[derive(Debug)]
@@ -63,8 +79,26 @@ pub fn isa(setup: &Setup) -> Result<OwnedTargetIsa> {
         setup.triple = Triple::host();
     }
     let isa = setup.isa()?;
-    setup::check_host(&*isa)?;
+    check_host(&*isa)?;
+    ensure!(
+        isa.flags().log2_min_function_alignment() <= LOG2_PAGE_BYTES,
+        "code cannot be run with log2_min_function_alignment above {LOG2_PAGE_BYTES}"
+    );
     Ok(isa)
+}
+
+/// Says why this machine cannot run code for `isa`, if it cannot.
+pub fn check_host(isa: &dyn TargetIsa) -> Result<()> {
+    host()?;
+    let architecture = isa.triple().architecture;
+    if architecture != Triple::host().architecture {
+        bail!("this machine cannot run {architecture}");
+    }
+    let native = Setup::default().on_cpu("native").isa()?;
+    match setup::features(isa).find(|feature| !setup::has(&*native, feature)) {
+        Some(feature) => bail!("this CPU lacks {feature}"),
+        None => Ok(()),
+    }
 }
 
 /// Functions in executable memory, which may call each other and the C library by name.
@@ -72,6 +106,7 @@ pub struct Jit {
     /// Present until the memory is freed.
     module: Option<JITModule>,
     functions: Vec<Loaded>,
+    host: Host,
 }
 
 struct Loaded {
@@ -110,7 +145,7 @@ impl Jit {
         place: impl Fn(usize) -> String,
         mut compile: impl FnMut(usize, Function) -> Result<Option<Context>>,
     ) -> Result<Jit> {
-        host::prepare()?;
+        let host = host()?;
         let symbols = Symbols::link(&mut functions, &place)?;
         let mut loaded = Vec::new();
         let mut compiled = Vec::new();
@@ -120,7 +155,7 @@ impl Jit {
             let (name, signature) = (func.name.to_string(), func.signature.clone());
             let mut parts = None;
             if let Some(context) = compile(index, func)? {
-                check_imports(&context, &symbols).with_context(|| place(index))?;
+                check_imports(&context, &symbols, &host).with_context(|| place(index))?;
                 let trampoline = trampoline::compile(compiler, &**isa, &signature)
                     .with_context(|| format!("{}: cannot compile a caller", place(index)))?;
                 let code = context.compiled_code().context("not compiled")?;
@@ -142,10 +177,11 @@ impl Jit {
         )?;
         let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
         builder.memory_provider(Box::new(arena));
-        builder.symbol_lookup_fn(Box::new(host::lookup));
+        builder.symbol_lookup_fn(Box::new(host.lookup));
         let mut jit = Jit {
             module: Some(JITModule::new(builder)),
             functions: loaded,
+            host,
         };
         jit.load(&symbols, &compiled)?;
         Ok(jit)
@@ -212,12 +248,11 @@ impl Jit {
         } = &self.functions[index];
         let code = code.as_ref().expect("the function was compiled");
         assert_eq!(args.len(), signature.params.len());
-        let mut slots =
-            vec![trampoline::Slot([NOISE; 16]); args.len().max(signature.returns.len())];
+        let mut slots = vec![Slot([NOISE; 16]); args.len().max(signature.returns.len())];
         for (arg, slot) in args.iter().zip(&mut slots) {
             arg.write_to_slice_ne(&mut slot.0);
         }
-        match host::call(self, code.trampoline, code.addresses.start, &mut slots) {
+        match (self.host.call)(self, code.trampoline, code.addresses.start, &mut slots) {
             Ok(()) => {
                 let results = slots.iter().zip(&signature.returns);
                 let read = results.map(|(slot, result)| {
@@ -265,7 +300,7 @@ fn make_imports_far(func: &mut Function, symbols: &Symbols) {
 }
 
 /// The JIT panics on a symbol that it cannot find, so look for each one first.
-fn check_imports(context: &Context, symbols: &Symbols) -> Result<()> {
+fn check_imports(context: &Context, symbols: &Symbols, host: &Host) -> Result<()> {
     for reloc in context
         .compiled_code()
         .iter()
@@ -285,7 +320,7 @@ fn check_imports(context: &Context, symbols: &Symbols) -> Result<()> {
                 ModuleRelocTarget::FunctionOffset(..) => continue,
             };
         ensure!(
-            host::lookup(&name).is_some(),
+            (host.lookup)(&name).is_some(),
             "`{name}` is defined neither in the file nor in the C library"
         );
     }

@@ -119,7 +119,7 @@ fn padded(args: &[Id]) -> [Id; 3] {
 }
 
 /// Constants that stand in for what is unknown.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Filler {
     pub undefined: u128,
     pub nan: u128,

@@ -3,12 +3,13 @@
 //! Proofs end with the graph, so they cannot see a fault in folding a load, in the upper bits
 //! of a register, or in encoding. `filetests/faults/` has the kinds that one function shows.
 
-use super::operations::{Ending, OPERATIONS, Operation, bits, value};
+use super::operations::{Ending, OPERATIONS, Operation};
 use super::page::GuardedPage;
 use crate::Options;
 use crate::cli::compiler::Compiler;
 use crate::cli::jit::{self, Jit, Outcome};
 use crate::cli::setup::{self, LEVELS, Setup};
+use crate::cli::values::{bits_of, data_value};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{self, Opcode, types};
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -51,13 +52,13 @@ fn function(count: usize, returns: &str, body: &str) -> String {
     )
 }
 
-/// Compiled text. It is `None` for an operation that x86-64 does not have at that type.
 struct Compiled {
     jit: Jit,
     text: String,
 }
 
 impl Compiled {
+    /// `None` for an operation that x86-64 does not have at that type.
     fn new(isa: &OwnedTargetIsa, text: String) -> Option<Compiled> {
         let source = if text.contains("call fn0") {
             text.clone() + CLOBBER
@@ -184,7 +185,7 @@ fn shift_counts_wrap_at_the_lane_width() {
             let mut check = |code: &Option<Compiled>, count: u128| {
                 let args = [
                     operation.arguments(count as u64).remove(0),
-                    value(count, count_type),
+                    data_value(count_type, count),
                 ];
                 code.iter()
                     .for_each(|code| check_in_memory(code, operation, &args, &mut pages, |_| 0));
@@ -263,21 +264,18 @@ fn upper_bits_neither_matter_nor_leak() {
                 };
                 for args in (0..TRIES).map(|seed| operation.arguments(seed)) {
                     let noisy = |arg: &DataValue| match arg.ty().bits() {
-                        64 => (bits(arg) as u64).swap_bytes(),
-                        width => bits(arg) as u64 | NOISE << width,
+                        64 => (bits_of(arg) as u64).swap_bytes(),
+                        width => bits_of(arg) as u64 | NOISE << width,
                     };
                     let narrow = |(wide, &(_, ty)): (&DataValue, &(_, ir::Type))| {
-                        let wide = bits(wide) as u64;
+                        let wide = bits_of(wide) as u64;
                         assert_eq!(wide.unbounded_shr(ty.bits()), 0, "{}", code.text);
-                        value(
-                            if ty.bits() == 64 {
-                                wide.swap_bytes()
-                            } else {
-                                wide
-                            }
-                            .into(),
-                            ty,
-                        )
+                        let bits = if ty.bits() == 64 {
+                            wide.swap_bytes()
+                        } else {
+                            wide
+                        };
+                        data_value(ty, bits.into())
                     };
                     let ending = code.call(args.iter().map(noisy));
                     code.check(

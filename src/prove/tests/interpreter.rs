@@ -1,7 +1,8 @@
 //! The meanings of generic nodes, against Cranelift's interpreter.
 
-use super::operations::{Ending, OPERATIONS, Operation, bits};
-use crate::cli::compiler::catch_panic;
+use super::operations::{Ending, OPERATIONS, Operation};
+use crate::cli::panic::catch_panic;
+use crate::cli::values::bits_of;
 use crate::dag::Op;
 use crate::meaning;
 use crate::types::low_bits;
@@ -63,7 +64,7 @@ fn has_signalling_nan(value: &DataValue, ty: ir::Type) -> bool {
         32 => 0x7f80_0001..0x7fc0_0000,
         _ => 0x7ff0_0000_0000_0001..0x7ff8_0000_0000_0000,
     };
-    let magnitude = |lane| bits(value) >> (lane * ty.lane_bits()) & low_bits(ty.lane_bits() - 1);
+    let magnitude = |lane| bits_of(value) >> (lane * ty.lane_bits()) & low_bits(ty.lane_bits() - 1);
     (0..ty.lane_count()).any(|lane| signalling.contains(&magnitude(lane)))
 }
 

@@ -71,7 +71,7 @@ fn filetest_functions() -> Vec<Function> {
     for path in source::find(&[folder.unwrap()]).unwrap() {
         let source = Source::read(&path).unwrap();
         let file = source.parse(Setup::default().call_conv()).unwrap();
-        if !file.commands.concat().contains(&"expect-fail") {
+        if !file.expects_failure() {
             functions.extend(
                 file.definitions
                     .into_iter()

@@ -3,6 +3,7 @@
 
 use super::{filetest_functions, rewrite};
 use crate::cli::setup::{LEVELS, Setup};
+use crate::cli::source::insts;
 use crate::prove::Evaluator;
 use crate::target::Target;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
@@ -74,11 +75,7 @@ fn check_at(level: &str) {
         .iter()
         .filter(|func| func.dfg.num_insts() <= MOST_INSTRUCTIONS)
     {
-        for inst in func
-            .layout
-            .blocks()
-            .flat_map(|block| func.layout.block_insts(block))
-        {
+        for inst in insts(func) {
             for changed in (0..NUDGES.len()).filter_map(|which| nudged(func, inst, which)) {
                 tried += usize::from(rewrite(&changed, &target, Some(&mut evaluator)).is_some());
                 wrong.extend(

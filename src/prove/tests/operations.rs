@@ -2,7 +2,9 @@
 
 use super::with_graph;
 use crate::cli::setup::Setup;
+use crate::cli::values::{bits_of, data_value};
 use crate::dag::{Graph, Op, Trap};
+use crate::fuzz::operations::typings;
 use crate::meaning::{self, Bits, Concrete, Domain, Inputs};
 use crate::prove::effects::effect;
 use crate::prove::sample::Sampler;
@@ -11,18 +13,13 @@ use crate::types::Type;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::instructions::{InstructionFormat as Format, ResolvedConstraint};
-use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::instructions::InstructionFormat as Format;
 use cranelift_codegen::ir::{
     self, AbiParam, ConstantData, Function, InstBuilder, MemFlagsData, Opcode,
 };
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-
-const TYPES: [ir::Type; 13] = [
-    I8, I16, I32, I64, I128, F32, F64, I8X16, I16X8, I32X4, I64X2, F32X4, F64X2,
-];
 
 /// The results of a call, or the code of its trap.
 pub type Ending = Result<Vec<DataValue>, Trap>;
@@ -59,7 +56,7 @@ impl Operation {
         let mut sampler = Sampler::new(seed, Vec::new());
         let sample = |param: &AbiParam| {
             let ty = Type::from_clif(param.value_type).unwrap();
-            value(sampler.value(ty.bits(), ty), param.value_type)
+            data_value(param.value_type, sampler.value(ty.bits(), ty))
         };
         self.func.signature.params.iter().map(sample).collect()
     }
@@ -82,36 +79,13 @@ impl Operation {
     }
 }
 
-pub fn value(bits: u128, ty: ir::Type) -> DataValue {
-    DataValue::read_from_slice_le(&bits.to_le_bytes(), ty)
-}
-
-pub fn bits(value: &DataValue) -> u128 {
-    let mut bytes = [0; 16];
-    value.write_to_slice_le(&mut bytes);
-    u128::from_le_bytes(bytes)
-}
-
 /// The values as the graph passes them, where an i128 is two.
 fn registers(values: &[DataValue]) -> Vec<u128> {
-    let split = |value: &DataValue| match (value, bits(value)) {
+    let split = |value: &DataValue| match (value, bits_of(value)) {
         (DataValue::I128(_), bits) => vec![bits & u128::from(u64::MAX), bits >> 64],
         (_, bits) => vec![bits],
     };
     values.iter().flat_map(split).collect()
-}
-
-/// Every list of operand types that the opcode allows with this controlling type.
-fn operand_types(opcode: Opcode, control: ir::Type) -> Vec<Vec<ir::Type>> {
-    let constraints = opcode.constraints();
-    (0..constraints.num_fixed_value_arguments()).fold(vec![vec![]], |lists, index| {
-        let allowed = |ty: &ir::Type| match constraints.value_argument_constraint(index, control) {
-            ResolvedConstraint::Bound(bound) => bound == *ty,
-            ResolvedConstraint::Free(set) => set.contains(*ty),
-        };
-        let longer = |ty| lists.iter().map(move |list| [&list[..], &[ty]].concat());
-        TYPES.into_iter().filter(allowed).flat_map(longer).collect()
-    })
 }
 
 /// A function of one instruction. `variant` picks its immediate, while there is another.
@@ -165,22 +139,13 @@ fn function(
 }
 
 fn functions() -> Vec<Function> {
-    let mut functions = Vec::new();
-    for &opcode in Opcode::all()
+    let opcodes = Opcode::all()
         .iter()
-        .filter(|&&opcode| opcode != Opcode::ExtractVector)
-    {
-        let controls = match opcode.constraints().ctrl_typeset() {
-            Some(set) => TYPES.into_iter().filter(|&ty| set.contains(ty)).collect(),
-            None => vec![INVALID],
-        };
-        for control in controls {
-            for operands in operand_types(opcode, control) {
-                functions.extend(
-                    (0..).map_while(|variant| function(opcode, control, &operands, variant)),
-                );
-            }
-        }
+        .filter(|&&opcode| opcode != Opcode::ExtractVector);
+    let mut functions = Vec::new();
+    for typed in opcodes.flat_map(|&opcode| typings(opcode)) {
+        let build = |variant| function(typed.opcode, typed.ctrl, &typed.operands, variant);
+        functions.extend((0..).map_while(build));
     }
     functions
 }

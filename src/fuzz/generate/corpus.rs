@@ -1,9 +1,9 @@
 //! Filetests as raw material. Random code seldom hits a combine or just misses one, so
 //! their instructions are spliced into programs, with small changes.
 
-use super::generate::Generator;
-use super::operations::{self, Operation, TYPES};
-use super::values::{self, one_in, pick};
+use super::Generator;
+use crate::fuzz::operations::{self, Operation, TYPES};
+use crate::fuzz::values::{self, one_in, pick};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value};

@@ -1,7 +1,7 @@
 //! Random branches, jump tables and loops.
 
-use super::generate::Generator;
-use super::values::{one_in, pick};
+use super::Generator;
+use crate::fuzz::values::{one_in, pick};
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, InstBuilder, InstructionData, JumpTableData, Opcode, Value,

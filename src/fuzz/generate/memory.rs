@@ -1,9 +1,9 @@
 //! Random loads and stores, in bounds unless they are meant to trap.
 
-use super::generate::Generator;
-use super::operations::{INTEGERS, TYPES};
-use super::values::{one_in, pick};
+use super::Generator;
 use super::writer::Writer;
+use crate::fuzz::operations::INTEGERS;
+use crate::fuzz::values::{one_in, pick};
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
     Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, StackSlotData, StackSlotKind,
@@ -159,7 +159,7 @@ impl Generator<'_> {
             self.out.rng,
             &[Iadd, Isub, Band, Bor, Bxor, Ishl, Ushr, Rotl],
         );
-        let ty = pick(self.out.rng, &TYPES[..4]);
+        let ty = pick(self.out.rng, &INTEGERS[..4]);
         let (other, at) = (self.out.operand(ty), self.location());
         let mut args = [self.load_from(&at, ty), other];
         match self.out.rng.u32(..8) {

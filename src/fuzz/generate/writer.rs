@@ -1,7 +1,7 @@
 //! Appends CLIF to a function, and keeps the values that are in scope.
 
-use super::operations::Operation;
-use super::values::{self, one_in, pick};
+use crate::fuzz::operations::Operation;
+use crate::fuzz::values::{self, one_in, pick};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};

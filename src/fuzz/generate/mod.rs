@@ -1,10 +1,15 @@
 //! Random programs: nested control flow around operations, memory accesses and calls.
 
-use super::corpus::Corpus;
-use super::operations::Operation;
-use super::program::{MEMORY_BYTES, Program};
-use super::values::{one_in, pick};
-use super::writer::Writer;
+mod control;
+mod corpus;
+mod memory;
+pub mod writer;
+
+pub use corpus::Corpus;
+
+use crate::fuzz::operations::Operation;
+use crate::fuzz::program::{MEMORY_BYTES, Program};
+use crate::fuzz::values::{one_in, pick};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
@@ -13,6 +18,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use fastrand::Rng;
+use writer::Writer;
 
 const MAX_NESTING: u32 = 3;
 
@@ -78,16 +84,16 @@ fn abi_param(rng: &mut Rng, menu: &Menu) -> AbiParam {
     }
 }
 
-pub struct Generator<'a> {
-    pub out: Writer<'a>,
-    pub menu: &'a Menu<'a>,
+struct Generator<'a> {
+    out: Writer<'a>,
+    menu: &'a Menu<'a>,
     callees: &'a [Function],
-    pub memory: Value,
-    pub slot: Option<StackSlot>,
+    memory: Value,
+    slot: Option<StackSlot>,
 }
 
 impl Generator<'_> {
-    pub fn statements(&mut self, mut steps: u32, depth: u32) {
+    fn statements(&mut self, mut steps: u32, depth: u32) {
         while steps > 0 {
             steps -= 1;
             let nested = self.out.rng.u32(..=steps.min(12));
@@ -132,7 +138,7 @@ impl Generator<'_> {
         self.out.cursor().ins().return_(&results);
     }
 
-    pub fn keep_latest(&mut self, count: usize, scope: usize) {
+    fn keep_latest(&mut self, count: usize, scope: usize) {
         let latest = self.out.pool[scope..].iter().rev().take(count);
         for value in latest.copied().collect::<Vec<_>>() {
             let offset = 16 * self.out.rng.i32(0..MEMORY_BYTES as i32 / 16);

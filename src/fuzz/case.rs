@@ -1,0 +1,167 @@
+//! Makes the program and the inputs of a seed, and reports on those that fail.
+
+use super::generate::{self, Corpus, Menu};
+use super::judge::{Configuration, Mismatch, Verdict};
+use super::operations::{self, INTEGERS, Operation, TYPES};
+use super::oracles::Support;
+use super::program::{Input, Program};
+use super::values::{one_in, pick};
+use super::{Args, shrink, watchdog};
+use crate::cli::source::{self, Source};
+use crate::cli::{Usage, setup};
+use anyhow::{Context as _, Result, ensure};
+use cranelift_codegen::ir::{Type, types};
+use cranelift_codegen::isa::CallConv;
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+const INPUTS_PER_PROGRAM: usize = 6;
+
+pub struct Fuzzer {
+    /// Each with what the oracles support under it, found when first asked.
+    configurations: Vec<(Configuration, FxHashMap<Operation, OnceLock<Support>>)>,
+    operations: Vec<Operation>,
+    corpus: Corpus,
+}
+
+pub struct Case<'a> {
+    seed: u64,
+    configuration: &'a Configuration,
+    program: Program,
+    inputs: Vec<Input>,
+}
+
+impl Fuzzer {
+    pub fn new(args: &Args) -> Result<Fuzzer> {
+        let mut cpus = args.cpu.clone();
+        if cpus.is_empty() {
+            let runs_here = |level: &&str| Configuration::new(level, &[], &args.gantry).is_ok();
+            cpus.extend(
+                setup::LEVELS
+                    .into_iter()
+                    .filter(runs_here)
+                    .map(String::from),
+            );
+        }
+        ensure!(!cpus.is_empty(), "fuzzing needs x86-64 Linux");
+        let operations = operations::all();
+        let mut configurations = Vec::new();
+        for cpu in &cpus {
+            for level in ["opt_level=none", "opt_level=speed"] {
+                let settings = [&[level.to_owned()], &args.set[..]].concat();
+                let configuration = Configuration::new(cpu, &settings, &args.gantry);
+                let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));
+                configurations.push((
+                    configuration.map_err(|error| Usage(format!("{error:#}")))?,
+                    unknown.collect(),
+                ));
+            }
+        }
+        let mut corpus = Corpus::default();
+        for path in source::find(&args.paths)? {
+            for definition in Source::read(&path)?.parse(CallConv::SystemV)?.definitions {
+                corpus.add(definition.func);
+            }
+        }
+        Ok(Fuzzer {
+            configurations,
+            operations,
+            corpus,
+        })
+    }
+
+    pub fn case(&self, seed: u64) -> Case<'_> {
+        let mut rng = Rng::with_seed(seed);
+        let choice = rng.usize(..self.configurations.len());
+        // What the oracles support is found without optimisation, in the first of each pair.
+        let (unoptimized, support) = &self.configurations[choice & !1];
+        let (needs_stock, needs_interpreter) = match rng.u32(..8) {
+            0 => (true, false),
+            1 => (false, true),
+            _ => (true, true),
+        };
+        let allows = |operation: &Operation| {
+            support.get(operation).is_some_and(|known| {
+                let found = known.get_or_init(|| Support::of(operation, &*unoptimized.isa));
+                (found.stock || !needs_stock) && (found.interpreter || !needs_interpreter)
+            })
+        };
+        // With few types and few opcodes in play, results feed each other and form patterns.
+        let types = pick(
+            &mut rng,
+            &[
+                TYPES,
+                TYPES,
+                &TYPES[..7],
+                INTEGERS,
+                &INTEGERS[2..4],
+                &TYPES[7..],
+            ],
+        );
+        let fits = |ty: &Type| types.contains(ty) || *ty == types::I8;
+        let dropped = pick(&mut rng, &[0, 2, 3]);
+        let mut operations = Vec::new();
+        for group in self.operations.chunk_by(|a, b| a.opcode == b.opcode) {
+            let fitting: Vec<_> = group.iter().filter(|op| fits(&op.operands[0])).collect();
+            if !fitting.is_empty() && (operations.is_empty() || rng.u32(..4) >= dropped) {
+                operations.push(fitting);
+            }
+        }
+        let menu = Menu {
+            operations,
+            types,
+            corpus: &self.corpus,
+            allows: &allows,
+            big_endian: !needs_stock && one_in(&mut rng, 2),
+        };
+        let program = generate::program(&mut rng, &menu);
+        Case {
+            seed,
+            configuration: &self.configurations[choice].0,
+            inputs: (0..INPUTS_PER_PROGRAM)
+                .map(|_| program.random_input(&mut rng))
+                .collect(),
+            program,
+        }
+    }
+}
+
+impl Case<'_> {
+    /// The program with its first input, and no expected result.
+    pub fn to_filetest(&self) -> String {
+        self.configuration.header() + &self.program.to_filetest(&self.inputs[0], None)
+    }
+
+    pub fn judge(&self) -> Verdict {
+        watchdog::watch(self.seed, || {
+            self.configuration.judge(&self.program, &self.inputs)
+        })
+    }
+
+    /// Shrinks the program, writes it as a filetest, and returns what to print.
+    pub fn report(self, mut mismatch: Mismatch, folder: &Path) -> Result<String> {
+        let configuration = self.configuration;
+        let inputs = [mismatch.input.clone()];
+        let program = shrink::shrink(self.program, |smaller| {
+            let verdict = watchdog::watch(self.seed, || configuration.judge(smaller, &inputs));
+            let Verdict::Mismatch(still) = verdict else {
+                return false;
+            };
+            mismatch = *still;
+            true
+        });
+        let summary = mismatch.description.lines().collect::<Vec<_>>().join(" ");
+        let body = program.to_filetest(&mismatch.input, mismatch.expected.as_ref());
+        let text = format!("; {summary}\n{}{body}", configuration.header());
+        let path = folder.join(format!("fuzz-{}.clif", self.seed));
+        (std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(format!(
+            "{}: {}: {summary}",
+            path.display(),
+            configuration.cpu
+        ))
+    }
+}
