@@ -1,6 +1,6 @@
 //! `gantry fuzz`.
 
-use crate::support::{Run, Scratch, gantry};
+use crate::support::{Run, Scratch, gantry, gantry_on};
 
 tests![
     a_seeded_run_finds_no_mismatch,
@@ -32,16 +32,11 @@ fn a_seed_always_gives_the_same_program() {
 }
 
 fn a_generated_program_is_a_filetest() {
-    let scratch = Scratch::new();
-    let file = scratch.write("program.clif", print("7"));
-    let object = scratch.path("program.o");
-    gantry()
-        .arg("compile")
-        .arg(file)
-        .arg("-o")
-        .arg(&object)
-        .succeeds();
-    assert!(object.exists());
+    let printed = gantry_on(print("7"), &["compile", "--asm"]).succeeds();
+    assert!(
+        printed.contains("main:") && printed.contains("caller:"),
+        "{printed}"
+    );
 }
 
 /// Regrouping changes results on purpose, which makes it a fault that can be switched on.

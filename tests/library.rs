@@ -1,10 +1,9 @@
 //! The library's entry points.
 
+use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, stock};
 use crate::support::{Run, Scratch, root};
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CodegenError, CompiledCode, Context};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::{CodegenError, Context};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Linkage, Module, ModuleResult, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
@@ -25,8 +24,6 @@ tests![
     the_two_packages_are_in_step,
 ];
 
-pub const LINUX: &str = "x86_64-unknown-linux-gnu";
-
 pub const TRIPLE_IT: &str = "
     function %triple(i64) -> i64 system_v {
     block0(v0: i64):
@@ -43,34 +40,6 @@ pub const CATCHES: &str = "
     block1:
         return
     }";
-
-pub fn flags(values: &[(&str, &str)]) -> settings::Flags {
-    let mut builder = settings::builder();
-    for (name, value) in values {
-        builder.set(name, value).unwrap();
-    }
-    settings::Flags::new(builder)
-}
-
-pub fn stock(triple: &str, values: &[(&str, &str)]) -> OwnedTargetIsa {
-    let builder = isa::lookup_by_name(triple).unwrap();
-    builder.finish(flags(values)).unwrap()
-}
-
-pub fn context(text: &str) -> Context {
-    Context::for_function(cranelift_reader::parse_functions(text).unwrap().remove(0))
-}
-
-pub fn by_gantry(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
-    let mut context = context(text);
-    gantry_x64::compile(&mut context, &**isa).unwrap().clone()
-}
-
-pub fn by_isa(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
-    let mut context = context(text);
-    let code = context.compile(&**isa, &mut ControlPlane::default());
-    code.unwrap().clone()
-}
 
 #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 pub fn define(module: &mut impl Module, name: &str, text: &str) -> ModuleResult<(FuncId, Context)> {
@@ -119,7 +88,7 @@ fn other_targets_go_to_stock() {
     let mut module = gantry_x64::wrap(object(isa));
     let (_, context) = define(&mut module, "triple", TRIPLE_IT).unwrap();
     assert_eq!(context.compiled_code(), Some(&expected));
-    module.finish().emit().unwrap();
+    assert!(module.finish().emit().is_ok());
 }
 
 fn a_listing_is_made_on_request() {

@@ -1,26 +1,23 @@
-//! Large functions compile on a small stack, and what is too large is refused.
+//! Large functions compile on a small stack, and what is too large or impossible is refused.
 
 #[path = "../benches/scaling/shapes.rs"]
 mod shapes;
 
-use crate::support::{Run, Scratch, gantry};
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{Context, isa};
+use crate::support::cranelift::{LINUX, context, stock};
+use cranelift_codegen::{CodegenError, Context};
 
 tests![
     depth_of_recursion_does_not_follow_the_input,
     a_frame_over_the_limit_is_an_error,
     a_type_that_no_register_holds_is_an_error,
+    impossible_signatures_are_refused,
 ];
 
 /// At 64 bytes a level, recursion along any of these would overflow the stack.
 fn depth_of_recursion_does_not_follow_the_input() {
     const STACK_BYTES: usize = 256 << 10;
     let compile_all = || {
-        let mut flags = settings::builder();
-        flags.set("opt_level", "speed").unwrap();
-        let isa = isa::lookup_by_name("x86_64").unwrap();
-        let isa = isa.finish(settings::Flags::new(flags)).unwrap();
+        let isa = stock(LINUX, &[("opt_level", "speed")]);
         for (name, shape) in shapes::SHAPES {
             let mut context = Context::for_function(shapes::function(shape, 20_000));
             let code = gantry_x64::compile(&mut context, &*isa).unwrap();
@@ -31,17 +28,16 @@ fn depth_of_recursion_does_not_follow_the_input() {
     thread.spawn(compile_all).unwrap().join().unwrap();
 }
 
-fn refusal(clif: &str) -> String {
-    let scratch = Scratch::new();
-    let file = scratch.write("input.clif", clif);
-    let ran = gantry().args(["compile", "--asm"]).arg(file).run();
-    assert_eq!(ran.status, Some(1), "{}", ran.stdout);
-    ran.stderr
+fn refusal(clif: &str) -> CodegenError {
+    let mut context = context(clif);
+    gantry_x64::compile(&mut context, &*stock(LINUX, &[]))
+        .unwrap_err()
+        .inner
 }
 
 fn a_frame_over_the_limit_is_an_error() {
     for sizes in [[0x4000_0000_u32, 16], [0xffff_fff0, 0xffff_fff0]] {
-        let message = refusal(&format!(
+        let error = refusal(&format!(
             "function %large() -> i64 {{
                 ss0 = explicit_slot {}
                 ss1 = explicit_slot {}
@@ -51,20 +47,40 @@ fn a_frame_over_the_limit_is_an_error() {
             }}",
             sizes[0], sizes[1]
         ));
-        assert!(
-            message.contains("%large") && message.contains("limit"),
-            "{message}"
-        );
+        assert!(matches!(error, CodegenError::ImplLimitExceeded), "{error}");
     }
 }
 
 fn a_type_that_no_register_holds_is_an_error() {
-    let message = refusal(
+    let error = refusal(
         "function %wide(i64) {
         block0(v0: i64):
             v1 = load.i32x8 v0
             return
         }",
     );
-    assert!(message.contains("i32x8"), "{message}");
+    assert!(error.to_string().contains("i32x8"), "{error}");
+}
+
+fn impossible_signatures_are_refused() {
+    let cases = [
+        ("(i128) system_v", "i128", "enable_llvm_abi_extensions"),
+        (
+            "(f16) windows_fastcall",
+            "f16",
+            "enable_llvm_abi_extensions",
+        ),
+        ("(i64 sarg(12)) system_v", "i64", "multiple of 8"),
+        (
+            "(i64) -> i64, i64, i64 system_v",
+            "i64",
+            "enable_multi_ret_implicit_sret",
+        ),
+        ("(i64) apple_aarch64", "i64", "calling convention"),
+    ];
+    for (signature, ty, cause) in cases {
+        let clif = format!("function %f{signature} {{ block0(v0: {ty}): trap user1 }}");
+        let error = refusal(&clif).to_string();
+        assert!(error.contains(cause), "{signature}: {error}");
+    }
 }

@@ -1,38 +1,45 @@
 //! The one integration test binary.
 //!
-//! A module of tests has a `pub fn tests() -> Vec<Trial>`, usually written with `tests!`, and
-//! is named in `modules!` below. A test fails by panicking.
+//! A module of tests has a `pub fn tests() -> Vec<Trial>`, usually written with `tests!`. A test
+//! fails by panicking.
 
 #[macro_use]
 mod support;
 
-macro_rules! modules {
-    ($($(#[$only:meta])* $name:ident),* $(,)?) => {
-        $($(#[$only])* mod $name;)*
-
-        fn all_tests() -> Vec<libtest_mimic::Trial> {
-            [$($(#[$only])* $name::tests()),*].into_iter().flatten().collect()
-        }
-    };
-}
-
-modules! {
-    combines,
-    command,
-    conventions,
-    examples,
-    filetests,
-    fuzz,
-    library,
-    limits,
-    manual,
-    metadata,
-    opcodes,
-    prove,
-    shuffles,
-    #[cfg(cranelift_137)] target_isa,
-}
+mod combines;
+mod command;
+mod conventions;
+mod examples;
+mod filetests;
+mod fuzz;
+mod library;
+mod limits;
+mod manual;
+mod metadata;
+mod opcodes;
+mod prove;
+mod shuffles;
+#[cfg(cranelift_137)]
+mod target_isa;
 
 fn main() -> std::process::ExitCode {
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), all_tests()).exit_code()
+    let modules = [
+        combines::tests,
+        command::tests,
+        conventions::tests,
+        examples::tests,
+        filetests::tests,
+        fuzz::tests,
+        library::tests,
+        limits::tests,
+        manual::tests,
+        metadata::tests,
+        opcodes::tests,
+        prove::tests,
+        shuffles::tests,
+        #[cfg(cranelift_137)]
+        target_isa::tests,
+    ];
+    let tests = modules.into_iter().flat_map(|tests| tests()).collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit_code()
 }

@@ -1,10 +1,10 @@
 //! What is recorded beside the code, against what stock records for the same function.
 
+use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, stock};
 use cranelift_codegen::ir::{self, SourceLoc, TrapCode, ValueLabel};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CodegenError, CompiledCode, Context, LabelValueLoc, MachDebugTagPos};
+use cranelift_codegen::{CompiledCode, LabelValueLoc, MachDebugTagPos};
 use std::collections::BTreeSet;
 
 tests![
@@ -17,36 +17,11 @@ tests![
     block_offsets_form_the_graph,
     long_branches_reach_their_targets,
     windows_unwinding_names_every_save,
-    oversized_frames_are_refused,
-    impossible_signatures_are_refused,
 ];
-
-const LINUX: &str = "x86_64-unknown-linux-gnu";
-
-fn isa(triple: &str, settings: &[(&str, &str)]) -> OwnedTargetIsa {
-    let mut flags = settings::builder();
-    for (name, value) in settings {
-        flags.set(name, value).unwrap();
-    }
-    let builder = isa::lookup_by_name(triple).unwrap();
-    builder.finish(settings::Flags::new(flags)).unwrap()
-}
-
-fn parse(clif: &str) -> ir::Function {
-    cranelift_reader::parse_functions(clif).unwrap().remove(0)
-}
-
-fn ours(function: ir::Function, isa: &OwnedTargetIsa) -> Result<CompiledCode, CodegenError> {
-    let mut context = Context::for_function(function);
-    let compiled = gantry_x64::compile(&mut context, &**isa);
-    compiled.cloned().map_err(|error| error.inner)
-}
 
 /// Gantry's code, then stock's.
 fn both(clif: &str, isa: &OwnedTargetIsa) -> [CompiledCode; 2] {
-    let mut context = Context::for_function(parse(clif));
-    let stock = context.compile(&**isa, &mut Default::default()).unwrap();
-    [ours(parse(clif), isa).unwrap(), stock.clone()]
+    [by_gantry(clif, isa), by_isa(clif, isa)]
 }
 
 fn traps_keep_their_codes_and_source_locations() {
@@ -63,7 +38,7 @@ fn traps_keep_their_codes_and_source_locations() {
         block2:
         @0080 return v5
     }";
-    let [ours, stock] = both(clif, &isa(LINUX, &[]));
+    let [ours, theirs] = both(clif, &stock(LINUX, &[]));
     let located = |code: &CompiledCode| -> BTreeSet<(u32, String)> {
         let locate = |offset: u32| {
             let mut ranges = code.buffer.get_srclocs_sorted().iter();
@@ -78,7 +53,7 @@ fn traps_keep_their_codes_and_source_locations() {
             .map(|trap| (locate(trap.offset), trap.code.to_string()))
             .collect()
     };
-    assert_eq!(located(&ours), located(&stock));
+    assert_eq!(located(&ours), located(&theirs));
     assert!(ours.buffer.traps().is_sorted_by(|a, b| a.offset < b.offset));
     let explicit = |trap: &&cranelift_codegen::MachTrap| trap.code == TrapCode::unwrap_user(7);
     for trap in ours.buffer.traps().iter().filter(explicit) {
@@ -108,14 +83,14 @@ fn relocations_match_stock() {
     ];
     for (triple, model) in targets {
         for pic in ["true", "false"] {
-            let isa = isa(triple, &[("tls_model", model), ("is_pic", pic)]);
-            let [ours, stock] = both(clif, &isa).map(|code| {
+            let isa = stock(triple, &[("tls_model", model), ("is_pic", pic)]);
+            let [ours, theirs] = both(clif, &isa).map(|code| {
                 let relocations = code.buffer.relocs().iter();
                 BTreeSet::from_iter(
                     relocations.map(|r| format!("{:?}", (r.kind, &r.target, r.addend))),
                 )
             });
-            assert_eq!(ours, stock, "{triple}, is_pic={pic}");
+            assert_eq!(ours, theirs, "{triple}, is_pic={pic}");
         }
     }
 }
@@ -136,7 +111,7 @@ fn stack_maps_point_into_their_slots() {
         call fn0(v0, v0, v0, v0, v0, v0, v0), stack_map=[i32 @ ss0+12, i32 @ ss1+4]
         return
     }";
-    for code in both(clif, &isa(LINUX, &[])) {
+    for code in both(clif, &stock(LINUX, &[])) {
         let [(address, size, map)] = code.buffer.user_stack_maps() else {
             panic!("one call has a stack map");
         };
@@ -161,8 +136,8 @@ fn handlers_are_listed_in_order() {
     block1(v1: i64):
         return v1
     }";
-    let [ours, stock] =
-        both(clif, &isa(LINUX, &[("preserve_frame_pointers", "true")])).map(|code| {
+    let [ours, theirs] =
+        both(clif, &stock(LINUX, &[("preserve_frame_pointers", "true")])).map(|code| {
             let site = code.buffer.call_sites().next().unwrap();
             let size = code.buffer.frame_layout().unwrap().frame_to_fp_offset;
             assert_eq!(site.frame_offset, Some(size));
@@ -179,7 +154,7 @@ fn handlers_are_listed_in_order() {
             Vec::from_iter(site.exception_handlers.iter().map(shape))
         });
     assert_eq!(ours, ["Context", "Tag", "Default"]);
-    assert_eq!(ours, stock);
+    assert_eq!(ours, theirs);
 }
 
 fn debug_tags_and_patchable_calls() {
@@ -191,7 +166,7 @@ fn debug_tags_and_patchable_calls() {
         <ss0, 2> call fn0(v0)
         return
     }";
-    let [ours, stock] = both(clif, &isa(LINUX, &[])).map(|code| {
+    let [ours, theirs] = both(clif, &stock(LINUX, &[])).map(|code| {
         let tags = Vec::from_iter(code.buffer.debug_tags());
         let call = code.buffer.patchable_call_sites().next().unwrap();
         assert_eq!(
@@ -216,12 +191,12 @@ fn debug_tags_and_patchable_calls() {
             Vec::from_iter(tags.iter().map(|tags| (tags.pos, tags.tags.to_vec()))),
         )
     });
-    assert_eq!(ours, stock);
+    assert_eq!(ours, theirs);
 }
 
 fn value_labels_cover_a_call() {
     for (convention, in_register) in [("system_v", true), ("winch", false)] {
-        let mut function = parse(&format!(
+        let mut context = context(&format!(
             "function %f(i64) -> i64 system_v {{
                 fn0 = colocated %g() {convention}
             block0(v0: i64):
@@ -234,8 +209,8 @@ fn value_labels_cover_a_call() {
         let label = ValueLabel::from_u32(5);
         let from = ir::RelSourceLoc::from_base_offset(SourceLoc::new(0), SourceLoc::new(0));
         let starts = ir::ValueLabelAssignments::Starts(vec![ir::ValueLabelStart { from, label }]);
-        function.dfg.values_labels = Some([(ir::Value::from_u32(1), starts)].into());
-        let code = ours(function, &isa(LINUX, &[])).unwrap();
+        context.func.dfg.values_labels = Some([(ir::Value::from_u32(1), starts)].into());
+        let code = gantry_x64::compile(&mut context, &*stock(LINUX, &[])).unwrap();
         let in_call = code.buffer.call_sites().next().unwrap().ret_addr - 1;
         let mut ranges = code.value_labels_ranges[&label].iter();
         let range = ranges.find(|range| (range.start..range.end).contains(&in_call));
@@ -259,11 +234,7 @@ fn block_offsets_form_the_graph() {
         store v1, v1+8
         return
     }";
-    let code = ours(
-        parse(clif),
-        &isa(LINUX, &[("machine_code_cfg_info", "true")]),
-    )
-    .unwrap();
+    let code = by_gantry(clif, &stock(LINUX, &[("machine_code_cfg_info", "true")]));
     let [entry, then, join] = code.bb_starts[..] else {
         panic!("{:?}", code.bb_starts);
     };
@@ -286,11 +257,7 @@ fn long_branches_reach_their_targets() {
                 return
             }}"
         );
-        let code = ours(
-            parse(&clif),
-            &isa(LINUX, &[("machine_code_cfg_info", "true")]),
-        )
-        .unwrap();
+        let code = by_gantry(&clif, &stock(LINUX, &[("machine_code_cfg_info", "true")]));
         let decoder = iced_x86::Decoder::new(64, code.code_buffer(), 0);
         let jumps = decoder
             .into_iter()
@@ -317,8 +284,8 @@ fn windows_unwinding_names_every_save() {
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
     ];
-    let isa = isa("x86_64-pc-windows-msvc", &settings);
-    let [ours, stock] = both(clif, &isa).map(|code| {
+    let isa = stock("x86_64-pc-windows-msvc", &settings);
+    let [ours, theirs] = both(clif, &isa).map(|code| {
         let Ok(Some(UnwindInfo::WindowsX64(info))) = code.create_unwind_info(&*isa) else {
             panic!("no unwind information");
         };
@@ -327,42 +294,5 @@ fn windows_unwinding_names_every_save() {
         // The number of codes, and the frame register with its offset.
         (bytes[2], bytes[3])
     });
-    assert_eq!(ours, stock);
-}
-
-fn oversized_frames_are_refused() {
-    let clif = "function %f() -> i64 {
-        ss0 = explicit_slot 4000000000
-        ss1 = explicit_slot 4000000000
-    block0:
-        v0 = stack_addr.i64 ss1
-        return v0
-    }";
-    let error = ours(parse(clif), &isa(LINUX, &[])).unwrap_err();
-    assert!(matches!(error, CodegenError::ImplLimitExceeded), "{error}");
-}
-
-fn impossible_signatures_are_refused() {
-    let cases = [
-        ("(i128) system_v", "i128", "enable_llvm_abi_extensions"),
-        (
-            "(f16) windows_fastcall",
-            "f16",
-            "enable_llvm_abi_extensions",
-        ),
-        ("(i64 sarg(12)) system_v", "i64", "multiple of 8"),
-        (
-            "(i64) -> i64, i64, i64 system_v",
-            "i64",
-            "enable_multi_ret_implicit_sret",
-        ),
-        ("(i64) apple_aarch64", "i64", "calling convention"),
-    ];
-    for (signature, ty, cause) in cases {
-        let clif = format!("function %f{signature} {{ block0(v0: {ty}): trap user1 }}");
-        let error = ours(parse(&clif), &isa(LINUX, &[]))
-            .unwrap_err()
-            .to_string();
-        assert!(error.contains(cause), "{signature}: {error}");
-    }
+    assert_eq!(ours, theirs);
 }

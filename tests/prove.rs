@@ -1,6 +1,6 @@
 //! `gantry prove`, with a stand-in for z3 that always gives one answer.
 
-use crate::support::{Ran, Run, Scratch, gantry};
+use crate::support::{Ran, Run, Scratch, gantry_on};
 use std::os::unix::fs::PermissionsExt;
 
 tests![
@@ -9,7 +9,8 @@ tests![
     a_solver_error_is_no_proof,
     a_missing_solver_is_named,
     an_unknown_rule_is_bad_usage,
-    every_run_gives_the_same_object,
+    nothing_to_prove_is_no_proof,
+    a_function_without_blocks_is_named,
 ];
 
 /// Its lowering on baseline x86-64 is beyond the simplifier.
@@ -21,6 +22,10 @@ block0(v0: i32):
 }";
 
 fn prove(answer: Option<&str>, options: &[&str]) -> Ran {
+    prove_text(COUNT_ONES, answer, options)
+}
+
+fn prove_text(text: &str, answer: Option<&str>, options: &[&str]) -> Ran {
     let scratch = Scratch::new();
     if let Some(answer) = answer {
         let script = format!(
@@ -30,11 +35,9 @@ fn prove(answer: Option<&str>, options: &[&str]) -> Ran {
         let executable = std::fs::Permissions::from_mode(0o755);
         std::fs::set_permissions(scratch.write("z3", script), executable).unwrap();
     }
-    gantry()
+    gantry_on(text, &["prove", "--cpu", "x86-64"])
         .env("PATH", scratch.path(""))
-        .args(["prove", "--cpu", "x86-64"])
         .args(options)
-        .arg(scratch.write("count_ones.clif", COUNT_ONES))
         .run()
 }
 
@@ -46,7 +49,7 @@ fn a_time_out_is_no_proof() {
         .lines()
         .find(|line| line.starts_with("timed out"));
     assert!(
-        line.is_some_and(|line| line.contains("count_ones.clif:2")),
+        line.is_some_and(|line| line.contains("in.clif:2")),
         "{ran:?}"
     );
 
@@ -85,13 +88,20 @@ fn an_unknown_rule_is_bad_usage() {
     assert!(ran.stderr.contains("no_such_rule"), "{ran:?}");
 }
 
-fn every_run_gives_the_same_object() {
-    let scratch = Scratch::new();
-    let objects = ["1", "2", "8"].map(|threads| {
-        let object = scratch.path(threads);
-        let args = ["compile", "filetests/faults", "--jobs", threads, "-o"];
-        gantry().args(args).arg(&object).succeeds();
-        std::fs::read(object).unwrap()
-    });
-    assert!(objects.iter().all(|object| *object == objects[0]));
+fn nothing_to_prove_is_no_proof() {
+    for text in ["", &format!("target aarch64{COUNT_ONES}")] {
+        let ran = prove_text(text, Some("unsat"), &["--require", "100"]);
+        assert_eq!(ran.status, Some(1), "{ran:?}");
+        assert!(ran.stderr.contains("no function"), "{ran:?}");
+    }
+}
+
+fn a_function_without_blocks_is_named() {
+    let ran = prove_text("function %f() {}", Some("unsat"), &[]);
+    assert_eq!(ran.status, Some(1), "{ran:?}");
+    assert!(
+        ran.stderr
+            .contains("in.clif:1: %f: the function has no blocks"),
+        "{ran:?}"
+    );
 }

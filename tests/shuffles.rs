@@ -8,25 +8,25 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 use fastrand::Rng;
-use gantry_x64::{Backend, Options};
-
-tests![at_sse2, at_x86_64_v2, at_x86_64_v3];
+use libtest_mimic::Trial;
 
 const DEFAULT_MASKS: usize = 1_500;
 const MASKS_PER_FUNCTION: usize = 50;
 
-fn at_sse2() {
-    check(&[]);
-}
-
-fn at_x86_64_v2() {
-    check(&["x86-64-v2"]);
-}
-
-fn at_x86_64_v3() {
-    if is_x86_feature_detected!("avx2") {
-        check(&["x86-64-v3", "has_avx"]);
-    }
+pub fn tests() -> Vec<Trial> {
+    let levels: [(&[&str], bool); 3] = [
+        (&["x86-64"], true),
+        (&["x86-64-v2"], is_x86_feature_detected!("sse4.2")),
+        (&["x86-64-v3", "has_avx"], is_x86_feature_detected!("avx2")),
+    ];
+    let trials = levels.map(|(features, runs_here)| {
+        let test = || {
+            check(features);
+            Ok(())
+        };
+        Trial::test(format!("shuffles::{}", features[0]), test).with_ignored_flag(!runs_here)
+    });
+    trials.into()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +145,7 @@ fn check(features: &[&str]) {
     flags.set("enable_verifier", "false").unwrap();
     let isa = isa.finish(settings::Flags::new(flags)).unwrap();
     let jit = JITModule::new(JITBuilder::with_isa(isa, default_libcall_names()));
-    let mut module = Backend::new(Options::default()).wrap(jit);
+    let mut module = gantry_x64::wrap(jit);
 
     let mut rng = Rng::with_seed(0x5eed);
     let mut functions = Vec::new();

@@ -1,6 +1,7 @@
 //! Gantry as a `TargetIsa`, from Cranelift 0.137 on.
 
-use crate::library::{CATCHES, LINUX, TRIPLE_IT, by_gantry, by_isa, context, define, flags, stock};
+use crate::library::{CATCHES, TRIPLE_IT, define};
+use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, flags, stock};
 use cranelift_codegen::incremental_cache::compute_cache_key;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::Configurable;

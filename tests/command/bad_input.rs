@@ -1,7 +1,7 @@
 //! Each kind of bad input gives a message that says where and why.
 
 use super::{ADD, assert_fails};
-use crate::support::{Scratch, gantry};
+use crate::support::{Run, Scratch, gantry, gantry_on};
 
 tests![
     syntax_error,
@@ -9,11 +9,13 @@ tests![
     unsupported_operation,
     symbol_defined_twice,
     not_clif,
+    unreadable_text,
     missing_file,
     bad_usage,
     output_is_an_input,
     nothing_to_run,
     missing_import,
+    alignment_beyond_a_page,
 ];
 
 /// Compiles `text` over an existing object, which must survive.
@@ -67,14 +69,33 @@ fn not_clif() {
     assert_refused(b"\x7fELF\x02\x01\x01\0\0\0", &["in.clif: not UTF-8 text"]);
 }
 
+/// Each command that reads CLIF and needs no other program.
+const READERS: [&[&str]; 7] = [
+    &["compile", "--asm"],
+    &["run"],
+    &["test"],
+    &["test", "--bless"],
+    &["compare"],
+    &["explain"],
+    &["fuzz"],
+];
+
+fn unreadable_text() {
+    let text = format!("; A note.\ntest run\n{ADD}; run: %add(1, 2) == 3\n");
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for command in READERS {
+        let mut cr = gantry_on(text.replace('\n', "\r"), command);
+        assert_fails(&mut cr, 1, &["in.clif:1: a line ends in CR alone"]);
+        assert_fails(
+            &mut gantry_on(&utf16, command),
+            1,
+            &["in.clif: not UTF-8 text"],
+        );
+    }
+}
+
 fn missing_file() {
-    for command in [
-        &["compile", "--asm"][..],
-        &["run"],
-        &["test"],
-        &["compare"],
-        &["explain"],
-    ] {
+    for command in READERS {
         assert_fails(
             gantry().args(command).arg("absent.clif"),
             1,
@@ -128,28 +149,30 @@ fn output_is_an_input() {
     assert_eq!(std::fs::read_to_string(input).unwrap(), ADD);
 }
 
+#[track_caller]
+fn assert_does_not_run(text: &str, message: &str) {
+    assert_fails(&mut gantry_on(text, &["run"]), 1, &[message]);
+}
+
 fn nothing_to_run() {
-    let scratch = Scratch::new();
-    assert_fails(
-        gantry().arg("run").arg(scratch.write("in.clif", ADD)),
-        1,
-        &["in.clif: no `; run:`"],
-    );
-    let input = scratch.write("in.clif", format!("{ADD}; run: %add(1) == 1\n"));
-    assert_fails(
-        gantry().arg("run").arg(input),
-        1,
-        &["in.clif:6: %add: expected a comma"],
+    assert_does_not_run(ADD, "in.clif: no `; run:`");
+    assert_does_not_run(
+        &format!("{ADD}; run: %add(1) == 1\n"),
+        "in.clif:6: %add: expected a comma",
     );
 }
 
 fn missing_import() {
-    let scratch = Scratch::new();
     let text = "function %f() {\n fn0 = %absent()\nblock0:\n call fn0()\n return\n}\n; print\n";
-    let input = scratch.write("in.clif", text);
-    assert_fails(
-        gantry().arg("run").arg(input),
-        1,
-        &["in.clif:1: %f: `absent` is defined neither"],
+    assert_does_not_run(text, "in.clif:1: %f: `absent` is defined neither");
+}
+
+fn alignment_beyond_a_page() {
+    let text =
+        |log2| format!("set log2_min_function_alignment={log2}\n{ADD}; run: %add(1, 2) == 3\n");
+    assert_eq!(
+        gantry_on(text(12), &["run"]).succeeds(),
+        "1 passed, 0 failed\n"
     );
+    assert_does_not_run(&text(40), "log2_min_function_alignment above 12");
 }

@@ -1,30 +1,18 @@
 //! `gantry compare`.
 
 use super::{ADD, INDEX, assert_fails, assert_has};
-use crate::support::{Run, Scratch, gantry};
+use crate::support::{Run, gantry_on};
 use serde_json::{Value, json};
 
 tests![side_by_side, figures, spills, what_stock_refuses];
 
 fn compare_json(text: &str) -> Value {
-    let scratch = Scratch::new();
-    scratch.write("in.clif", text);
-    serde_json::from_str(
-        &gantry()
-            .args(["compare", "--json"])
-            .arg(scratch.path(""))
-            .succeeds(),
-    )
-    .unwrap()
+    serde_json::from_str(&gantry_on(text, &["compare", "--json"]).succeeds()).unwrap()
 }
 
 fn side_by_side() {
-    let scratch = Scratch::new();
-    let input = scratch.write("in.clif", format!("{ADD}{INDEX}"));
-    let text = gantry()
-        .args(["compare", "--function=%index"])
-        .arg(&input)
-        .succeeds();
+    let input = format!("{ADD}{INDEX}");
+    let text = gantry_on(&input, &["compare", "--function=%index"]).succeeds();
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(
         &words,
@@ -34,7 +22,7 @@ fn side_by_side() {
         ],
     );
     assert_fails(
-        gantry().args(["compare", "--function=sub"]).arg(input),
+        &mut gantry_on(input, &["compare", "--function=sub"]),
         1,
         &["`sub`", "add, index"],
     );

@@ -1,12 +1,13 @@
 //! `gantry compile`.
 
-use super::{ADD, INDEX, assert_has};
-use crate::support::{Run, Scratch, gantry};
+use super::{ADD, assert_has};
+use crate::support::{Run, Scratch, gantry, gantry_on};
 use std::fs::File;
 use std::process::Command;
 
 tests![
     as_editors_save_it,
+    hidden_files_are_passed_over,
     standard_input,
     same_bytes_on_any_number_of_threads,
     files_share_symbols,
@@ -23,22 +24,14 @@ fn object(scratch: &Scratch, command: &mut Command) -> Vec<u8> {
 }
 
 fn listing(text: &str, options: &[&str]) -> String {
-    let scratch = Scratch::new();
-    gantry()
-        .args(["compile", "--asm"])
-        .arg(scratch.write("in.clif", text))
+    gantry_on(text, &["compile", "--asm"])
         .args(options)
         .succeeds()
 }
 
 fn as_editors_save_it() {
     let scratch = Scratch::new();
-    let compile = |text: &[u8]| {
-        object(
-            &scratch,
-            gantry().arg("compile").arg(scratch.write("in.clif", text)),
-        )
-    };
+    let compile = |text: &[u8]| object(&scratch, &mut gantry_on(text, &["compile"]));
     let clean = format!("set opt_level=none\ntarget x86_64 has_avx\n\n{ADD}");
     let variants = [
         clean.replace('\n', "\r\n").into_bytes(),
@@ -50,6 +43,18 @@ fn as_editors_save_it() {
     for variant in variants {
         assert_eq!(compile(&variant), expected);
     }
+}
+
+fn hidden_files_are_passed_over() {
+    let scratch = Scratch::new();
+    scratch.write("add.clif", ADD);
+    scratch.write("._add.clif", b"\0\x05\x16\x07");
+    std::os::unix::fs::symlink("user@host.42", scratch.path(".#add.clif")).unwrap();
+    let listed = gantry()
+        .args(["compile", "--asm"])
+        .arg(scratch.path(""))
+        .succeeds();
+    assert_eq!(listed, listing(ADD, &[]));
 }
 
 fn standard_input() {
@@ -66,11 +71,14 @@ fn standard_input() {
 
 fn same_bytes_on_any_number_of_threads() {
     let scratch = Scratch::new();
-    let functions = (0..100).map(|n| [ADD, INDEX][n % 2].replace('%', &format!("%f{n}")));
-    let input = scratch.write("in.clif", functions.collect::<String>());
-    let [one, many] =
-        ["-j1", "-j7"].map(|jobs| object(&scratch, gantry().args(["compile", jobs]).arg(&input)));
-    assert_eq!(one, many);
+    let compile = |jobs| {
+        object(
+            &scratch,
+            gantry().args(["compile", "filetests/faults", jobs]),
+        )
+    };
+    let [one, two, many] = ["-j1", "-j2", "-j8"].map(compile);
+    assert!(one == two && one == many);
 }
 
 fn files_share_symbols() {
@@ -138,12 +146,9 @@ fn settings_that_dumped_clif_needs() {
 fn other_architectures() {
     const AARCH64: u8 = 183;
     let scratch = Scratch::new();
-    let input = scratch.write("in.clif", ADD);
     let elf = object(
         &scratch,
-        gantry()
-            .args(["compile", "--target=aarch64-unknown-linux-gnu"])
-            .arg(input),
+        &mut gantry_on(ADD, &["compile", "--target=aarch64-unknown-linux-gnu"]),
     );
     assert_eq!((&elf[..4], elf[18]), (&b"\x7fELF"[..], AARCH64));
 }

@@ -1,7 +1,7 @@
 //! `gantry explain`, and the options that switch rules off.
 
 use super::{ADD, INDEX, assert_fails, assert_has};
-use crate::support::{Run, Scratch, gantry, root};
+use crate::support::{Run, Scratch, gantry, gantry_on, root};
 
 tests![
     rules_have_places,
@@ -14,12 +14,7 @@ tests![
 const FOLDED: &str = "mov eax, [rdi+rsi*4]";
 
 fn explain(text: &str, options: &[&str]) -> String {
-    let scratch = Scratch::new();
-    gantry()
-        .arg("explain")
-        .arg(scratch.write("in.clif", text))
-        .args(options)
-        .succeeds()
+    gantry_on(text, &["explain"]).args(options).succeeds()
 }
 
 /// Each rule that fired: whether it is optional, its name, its file and its line.
@@ -80,12 +75,7 @@ fn switching_rules_off() {
         let limited = explain(INDEX, &["--max-rewrites", &limit.to_string()]);
         assert_eq!(rules(&limited).iter().filter(|rule| rule.0).count(), limit);
     }
-    let scratch = Scratch::new();
-    let input = scratch.write("in.clif", INDEX);
-    let listing = gantry()
-        .args(["compile", "--asm", "--max-rewrites=0"])
-        .arg(input)
-        .succeeds();
+    let listing = gantry_on(INDEX, &["compile", "--asm", "--max-rewrites=0"]).succeeds();
     assert!(!listing.contains(FOLDED), "{listing}");
 }
 

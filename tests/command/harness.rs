@@ -1,7 +1,7 @@
 //! `gantry test` and `gantry run` fail when they should, and say why.
 
 use super::{ADD, assert_fails, assert_has};
-use crate::support::{Run, Scratch, gantry};
+use crate::support::{Run, Scratch, gantry, gantry_on};
 
 tests![
     wrong_results,
@@ -12,27 +12,18 @@ tests![
     filecheck,
     expect_fail,
     bless,
+    bless_loses_nothing,
     only_executed_functions_cover_rules,
 ];
 
 #[track_caller]
 fn assert_test_fails(text: &str, parts: &[&str]) {
-    let scratch = Scratch::new();
     let parts = [parts, &["FAIL ", "0 passed, 1 failed, 0 skipped\n"]].concat();
-    assert_fails(
-        gantry().arg("test").arg(scratch.write("in.clif", text)),
-        1,
-        &parts,
-    );
+    assert_fails(&mut gantry_on(text, &["test"]), 1, &parts);
 }
 
 fn test(text: &str, options: &[&str]) -> String {
-    let scratch = Scratch::new();
-    gantry()
-        .arg("test")
-        .arg(scratch.write("in.clif", text))
-        .args(options)
-        .succeeds()
+    gantry_on(text, &["test"]).args(options).succeeds()
 }
 
 fn wrong_results() {
@@ -51,12 +42,7 @@ fn wrong_results() {
         ]
         .concat(),
     );
-    let scratch = Scratch::new();
-    assert_fails(
-        gantry().arg("run").arg(scratch.write("in.clif", text)),
-        1,
-        &parts,
-    );
+    assert_fails(&mut gantry_on(text, &["run"]), 1, &parts);
 
     let zero =
         "test run\nfunction %f() -> i64 {\nblock0:\n v0 = iconst.i64 0\n return v0\n}\n; run\n";
@@ -73,6 +59,8 @@ fn wrong_traps() {
         &["got trap int_divz", "expected trap int_ovf"],
     );
     case("trap: %add(1, 1) == int_divz", &["got 1"]);
+    case("trap : %add(1, 1) == int_divz", &["got 1"]);
+    case("trap %add(1, 0) == int_divz", &["expected `trap: %f"]);
     case("run: %add(1, 0) == 0", &["got trap int_divz"]);
     case(
         "trap: %add(1, 0) == oops",
@@ -129,10 +117,7 @@ fn skips_give_reasons() {
 fn levels() {
     let wrong = format!("{ADD}; run: %add(0, 0) == 1\n");
     let settings = |header: &str, options: &[&str]| {
-        let scratch = Scratch::new();
-        let ran = gantry()
-            .arg("test")
-            .arg(scratch.write("in.clif", format!("test run\n{header}{wrong}")))
+        let ran = gantry_on(format!("test run\n{header}{wrong}"), &["test"])
             .args(options)
             .run();
         ran.stdout
@@ -180,10 +165,9 @@ fn expect_fail() {
         &test(&format!("test compile expect-fail\n{unsupported}"), &[]),
         &["1 passed"],
     );
-    let scratch = Scratch::new();
-    let compiles = scratch.write("in.clif", format!("test compile expect-fail\n{ADD}"));
+    let compiles = format!("test compile expect-fail\n{ADD}");
     assert_fails(
-        gantry().args(["test", "--no-expect"]).arg(compiles),
+        &mut gantry_on(compiles, &["test", "--no-expect"]),
         1,
         &["%add: compiles"],
     );
@@ -203,21 +187,57 @@ fn bless() {
     assert_test_fails(&stale, &[";   subss xmm0, xmm1 | ;   addss xmm0, xmm1"]);
     assert_has(&test(&right, &[]), &["1 passed"]);
 
-    let scratch = Scratch::new();
     for text in [file(""), stale, right.clone()] {
-        let path = scratch.write("in.clif", text);
-        gantry().args(["test", "--bless"]).arg(&path).succeeds();
-        assert_eq!(std::fs::read_to_string(path).unwrap(), right);
+        assert_eq!(blessed(text), right.as_bytes());
     }
+}
+
+fn blessed(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let scratch = Scratch::new();
+    let path = scratch.write("in.clif", text);
+    gantry().args(["test", "--bless"]).arg(&path).succeeds();
+    std::fs::read(path).unwrap()
+}
+
+fn bless_loses_nothing() {
+    const HEADER: &str = "test compile precise-output\n";
+    const BLOCK: &str = "; Assembly:\n;   addss xmm0, xmm1\n;   ret\n";
+    let float = ADD.replace("i32", "f32").replace("iadd", "fadd");
+    // What stands before and after the block that is written.
+    let cases: [(String, &[u8]); 4] = [
+        (format!("{HEADER}{float}"), b"; caf\xe9"),
+        (
+            format!("{HEADER}{float}"),
+            b"; Assembly is short here:\n;   one add\n",
+        ),
+        (format!("{HEADER}{} ; Assembly:\n", float.trim_end()), b""),
+        (format!("{HEADER}{HEADER}{float}"), b"; The end.\n"),
+    ];
+    for (before, after) in cases {
+        let right = [before.as_bytes(), BLOCK.as_bytes(), after].concat();
+        assert_eq!(
+            blessed([before.as_bytes(), after].concat()),
+            right,
+            "{before}"
+        );
+    }
+
+    let right = format!("{HEADER}{float}{BLOCK}");
+    assert_eq!(
+        blessed(format!("{HEADER}{}", float.trim_end())),
+        right.as_bytes()
+    );
+    assert_eq!(blessed(right.trim_end()), right.trim_end().as_bytes());
+    assert_fails(
+        gantry().args(["test", "--bless", "-"]),
+        2,
+        &["standard input"],
+    );
 }
 
 fn only_executed_functions_cover_rules() {
     let unfired = |text: String| {
-        let scratch = Scratch::new();
-        let ran = gantry()
-            .args(["test", "--unfired-rules"])
-            .arg(scratch.write("in.clif", text))
-            .run();
+        let ran = gantry_on(text, &["test", "--unfired-rules"]).run();
         assert_eq!(ran.status, Some(1));
         ran.stdout.matches("UNFIRED isle/").count()
     };

@@ -1,6 +1,9 @@
 //! What the test modules share: running programs, and scratch folders.
 
+pub mod cranelift;
+
 use std::ffi::OsStr;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -28,6 +31,36 @@ pub fn gantry() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gantry"));
     command.current_dir(root());
     command
+}
+
+/// `gantry` with these arguments and then a file `in.clif` that holds `text`.
+pub fn gantry_on(text: impl AsRef<[u8]>, args: &[&str]) -> OnFile {
+    let (mut command, scratch) = (gantry(), Scratch::new());
+    command.args(args).arg(scratch.write("in.clif", text));
+    OnFile {
+        command,
+        _scratch: scratch,
+    }
+}
+
+/// A command that keeps its input file alive.
+pub struct OnFile {
+    command: Command,
+    _scratch: Scratch,
+}
+
+impl Deref for OnFile {
+    type Target = Command;
+
+    fn deref(&self) -> &Command {
+        &self.command
+    }
+}
+
+impl DerefMut for OnFile {
+    fn deref_mut(&mut self) -> &mut Command {
+        &mut self.command
+    }
 }
 
 /// How a program ended.

@@ -1,0 +1,36 @@
+//! Making an ISA, and compiling CLIF text through the library.
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{CompiledCode, Context};
+
+pub const LINUX: &str = "x86_64-unknown-linux-gnu";
+
+pub fn flags(values: &[(&str, &str)]) -> settings::Flags {
+    let mut builder = settings::builder();
+    for (name, value) in values {
+        builder.set(name, value).unwrap();
+    }
+    settings::Flags::new(builder)
+}
+
+pub fn stock(triple: &str, values: &[(&str, &str)]) -> OwnedTargetIsa {
+    let builder = isa::lookup_by_name(triple).unwrap();
+    builder.finish(flags(values)).unwrap()
+}
+
+pub fn context(text: &str) -> Context {
+    Context::for_function(cranelift_reader::parse_functions(text).unwrap().remove(0))
+}
+
+pub fn by_gantry(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
+    let mut context = context(text);
+    gantry_x64::compile(&mut context, &**isa).unwrap().clone()
+}
+
+pub fn by_isa(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
+    let mut context = context(text);
+    let code = context.compile(&**isa, &mut ControlPlane::default());
+    code.unwrap().clone()
+}
