@@ -13,6 +13,9 @@ pub const LEVELS: [&str; 4] = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"];
 /// What a level grants although Cranelift's preset for it leaves it off.
 const IMPLIED: [(&str, &str); 2] = [("has_avx2", "has_avx"), ("has_avx512vl", "has_avx512f")];
 
+/// A page. The JIT cannot align to more, and an object's padding could exhaust memory.
+const MAX_LOG2_ALIGNMENT: u8 = 12;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
@@ -176,7 +179,11 @@ impl Setup {
                 }
             }
         }
-        Ok(target.finish(settings::Flags::new(shared))?)
+        let flags = settings::Flags::new(shared);
+        if flags.log2_min_function_alignment() > MAX_LOG2_ALIGNMENT {
+            bail!("log2_min_function_alignment can be at most {MAX_LOG2_ALIGNMENT}");
+        }
+        Ok(target.finish(flags)?)
     }
 
     /// The CPU and the optimisation level, given the ISA that was made from this setup.

@@ -174,5 +174,9 @@ fn alignment_beyond_a_page() {
         gantry_on(text(12), &["run"]).succeeds(),
         "1 passed, 0 failed\n"
     );
-    assert_does_not_run(&text(40), "log2_min_function_alignment above 12");
+    assert_does_not_run(
+        &text(40),
+        "in.clif: log2_min_function_alignment can be at most 12",
+    );
+    assert_refused(text(40), &["at most 12"]);
 }

@@ -31,9 +31,6 @@ const UD2: &[u8] = &[0x0f, 0x0b];
 /// register, where no callee may rely on them.
 const NOISE: u8 = 0xa5;
 
-/// The most that the JIT's memory can be aligned to.
-const LOG2_PAGE_BYTES: u8 = 12;
-
 /// What running code takes that depends on the operating system.
 struct Host {
     /// Has the trampoline at the first address call the second, with the arguments in the slots.
@@ -80,10 +77,6 @@ pub fn isa(setup: &Setup) -> Result<OwnedTargetIsa> {
     }
     let isa = setup.isa()?;
     check_host(&*isa)?;
-    ensure!(
-        isa.flags().log2_min_function_alignment() <= LOG2_PAGE_BYTES,
-        "code cannot be run with log2_min_function_alignment above {LOG2_PAGE_BYTES}"
-    );
     Ok(isa)
 }
 
