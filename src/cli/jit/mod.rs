@@ -2,6 +2,11 @@
 //!
 //! The code is trusted as far as any native code is: it can write wherever it likes.
 
+#![cfg_attr(
+    not(all(target_arch = "x86_64", target_os = "linux")),
+    allow(dead_code)
+)]
+
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod linux;
 mod trampoline;
