@@ -13,6 +13,9 @@ pub const LEVELS: [&str; 4] = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"];
 /// What a level grants although Cranelift's preset for it leaves it off.
 const IMPLIED: [(&str, &str); 2] = [("has_avx2", "has_avx"), ("has_avx512vl", "has_avx512f")];
 
+/// A page. The JIT cannot align to more, and an object's padding could exhaust memory.
+const MAX_LOG2_ALIGNMENT: u8 = 12;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
@@ -176,7 +179,16 @@ impl Setup {
                 }
             }
         }
-        Ok(target.finish(settings::Flags::new(shared))?)
+        let flags = settings::Flags::new(shared);
+        if flags.log2_min_function_alignment() > MAX_LOG2_ALIGNMENT {
+            bail!("log2_min_function_alignment can be at most {MAX_LOG2_ALIGNMENT}");
+        }
+        Ok(target.finish(flags)?)
+    }
+
+    /// The CPU and the optimisation level, given the ISA that was made from this setup.
+    pub fn describe(&self, isa: &dyn TargetIsa) -> String {
+        format!("{} opt_level={}", self.cpu_name(), isa.flags().opt_level())
     }
 
     /// The CPU, as the file or the command line names it.
@@ -235,15 +247,7 @@ pub fn has(isa: &dyn TargetIsa, feature: &str) -> bool {
     features(isa).any(|name| name == feature)
 }
 
-/// Says why this machine cannot run code for `isa`, if it cannot.
-pub fn check_host(isa: &dyn TargetIsa) -> Result<()> {
-    let architecture = isa.triple().architecture;
-    if architecture != Triple::host().architecture {
-        bail!("this machine cannot run {architecture}");
-    }
-    let host = Setup::default().on_cpu("native").isa()?;
-    match features(isa).find(|feature| !has(&*host, feature)) {
-        Some(feature) => bail!("this CPU lacks {feature}"),
-        None => Ok(()),
-    }
+/// Equal for two ISAs of one triple that give the same code.
+pub fn fingerprint(isa: &dyn TargetIsa) -> (String, Vec<&'static str>) {
+    (isa.flags().to_string(), features(isa).collect())
 }
