@@ -1,6 +1,6 @@
 //! Where blocks lead once jumps are threaded and epilogues shared, and which are cold.
 
-use super::{Frame, is_plain};
+use super::{Frame, decided, is_mergeable, is_plain};
 use crate::cfg::Block;
 use crate::machine::{BlockCode, Function, Inst, Kind, Operand, switch};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
@@ -47,6 +47,9 @@ impl Flow {
         if self.shares_epilogue {
             self.share_epilogue(function);
         }
+        if self.tunes {
+            self.skip_decided_branches(function);
+        }
         self.thread_jumps(function);
         let mut pending = vec![Block::ENTRY];
         while let Some(block) = pending.pop() {
@@ -54,6 +57,24 @@ impl Flow {
                 pending.extend_from_slice(&self.successors[block]);
             }
         }
+    }
+
+    /// Moves the last `length` instructions of a block to a new one, which it jumps to.
+    pub fn split(&mut self, function: &mut Function, block: Block, length: usize) -> Block {
+        let tail = function.cfg.add_block(None, false, None);
+        let head = &mut function.blocks[block].insts;
+        let insts = head.split_off(head.len() - length);
+        head.push(Inst::new(Kind::Jump, []));
+        function.blocks.push(BlockCode {
+            params: Vec::new(),
+            insts,
+        });
+        let successors = std::mem::replace(&mut self.successors[block], smallvec![tail]);
+        self.successors.push(successors);
+        if self.cold.contains(block) {
+            self.cold.insert(tail);
+        }
+        tail
     }
 
     /// Makes every return a jump to one new block.
@@ -73,6 +94,19 @@ impl Flow {
             params: Vec::new(),
             insts: shared.into_iter().collect(),
         });
+    }
+
+    fn skip_decided_branches(&mut self, function: &Function) {
+        for (block, code) in &function.blocks {
+            if let (Some(Kind::Jump), &[target]) = (
+                code.insts.last().map(|last| &last.kind),
+                &self.successors[block][..],
+            ) && let Some(next) =
+                decided::destination(function, block, target, &self.successors[target])
+            {
+                self.successors[block][0] = next;
+            }
+        }
     }
 
     /// Leads every edge past the blocks that do nothing but jump, and to one of several
@@ -157,11 +191,6 @@ impl Flow {
         };
         self.tunes && body.len() <= most && body.iter().all(is_plain)
     }
-}
-
-/// A trap belongs to one source location, so it cannot serve two.
-fn is_mergeable(inst: &Inst) -> bool {
-    is_plain(inst) && inst.trap.is_none() && inst.flags_in.is_none()
 }
 
 /// Blocks that are marked cold, trap or catch, and those that only lead to or follow such.

@@ -1,10 +1,12 @@
 //! What is decided once registers are known: peepholes, the frame and the order of blocks.
 
+mod decided;
 mod early_exit;
 mod flow;
 mod frame;
 mod order;
 mod peephole;
+mod tails;
 
 pub use early_exit::EarlyExit;
 pub use frame::Frame;
@@ -44,6 +46,7 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
     let mut aligned = EntitySet::new();
     if tunes {
         order::shape_loops(&function, &flow, &mut order, &mut aligned);
+        tails::share(&mut function, &mut flow, &mut order);
     }
     Ok(Layout {
         function,
@@ -62,6 +65,11 @@ fn is_plain(inst: &Inst) -> bool {
         inst.kind,
         Real(_) | Copy | Constant(_) | Load(_) | Store(_) | SetIf | MoveIf(_)
     )
+}
+
+/// A trap belongs to one source location, so it cannot serve two.
+fn is_mergeable(inst: &Inst) -> bool {
+    is_plain(inst) && inst.trap.is_none() && inst.flags_in.is_none()
 }
 
 impl Layout {

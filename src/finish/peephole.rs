@@ -5,13 +5,13 @@ use crate::machine::Operand::{Def, Imm, Mem, Modify, Use};
 use crate::machine::{Address, Base, Class, ConstantId, Form, Inst, Kind, Reg, Slot};
 use cranelift_codegen::entity::PrimaryMap;
 use iced_x86::Code::{self, *};
-use iced_x86::{EncodingKind, Mnemonic};
+use iced_x86::{EncodingKind, Mnemonic, RflagsBits};
 
 /// How far a zeroing moves up to get ahead of the flags.
 const MAX_HOIST: usize = 6;
 
 pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
-    let mut flags_live = false;
+    let (mut flags_live, mut carry_live) = (false, false);
     let mut end = insts.len();
     while end > 0 {
         if zero_before_flags(&mut insts[..end], flags_live, constants) {
@@ -28,10 +28,18 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
                     absorb_copy(copy, inst);
                 }
                 shorten_step(inst);
+                double_by_adding(inst);
                 prefer_short_vex(inst);
+            }
+            Kind::Real(_) if !carry_live && matches!(inst.operands[..], [_, Imm(1 | -1)]) => {
+                shorten_step(inst);
             }
             _ => {}
         }
+        let reads_carry = inst
+            .flags_in
+            .is_some_and(|read| read.cond.reads() & RflagsBits::CF != 0);
+        carry_live = reads_carry || carry_live && inst.flags_out.is_none();
         flags_live = inst.flags_in.is_some() || flags_live && inst.flags_out.is_none();
     }
     let mut previous = None;
@@ -191,6 +199,19 @@ fn shorten_step(inst: &mut Inst) {
     inst.kind = Kind::Real(code);
     inst.operands.truncate(1);
     inst.operands.extend(imm.map(Imm));
+}
+
+/// More ports can add than shift.
+fn double_by_adding(inst: &mut Inst) {
+    let add = match inst.kind {
+        Kind::Real(Shl_rm32_imm8) => Add_r32_rm32,
+        Kind::Real(Shl_rm64_imm8) => Add_r64_rm64,
+        _ => return,
+    };
+    if let [Modify { input, .. }, count @ Imm(1)] = &mut inst.operands[..] {
+        *count = Use(*input);
+        inst.kind = Kind::Real(add);
+    }
 }
 
 /// The two-byte VEX prefix cannot name a high register as the last source.

@@ -7,6 +7,9 @@ use crate::types::Type;
 /// How many levels of a sum are looked into. Each may be tried in two orders.
 const MAX_DEPTH: u32 = 4;
 
+/// A value with this many users, such as the start of a heap, is in a register anyway.
+const COMMON_BASE_USES: u32 = 6;
+
 /// `base + (index << shift) + disp`, as far as it is filled.
 #[derive(Clone, Copy, Default)]
 struct Mode {
@@ -113,12 +116,18 @@ impl Matcher<'_, '_, '_> {
             Purpose::Value => self.rewriter.one_use(value),
             // In a loop, two invariant registers would stay occupied in place of one.
             Purpose::Memory => {
+                let [a, b, _] = self.rewriter.graph.node(value).args;
                 !self.rewriter.is_outside_loop(value)
-                    || self
-                        .rewriter
-                        .is_constant(self.rewriter.graph.node(value).args[1])
+                    || self.rewriter.is_constant(b)
+                    || self.is_common_base(a)
+                    || self.is_common_base(b)
             }
         }
+    }
+
+    fn is_common_base(&self, value: Value) -> bool {
+        let graph = &self.rewriter.graph;
+        graph.uses(value) >= COMMON_BASE_USES && graph.ty(value) == Type::I64
     }
 
     fn register(&self, mut mode: Mode, value: Value) -> Option<Mode> {

@@ -1,9 +1,10 @@
-//! Drops zero extensions of registers whose upper bits are already clear.
+//! Drops zero extensions of registers whose upper bits are already clear, and repeated ones.
 //!
 //! A spill keeps that true without keeping those bits: it stores at least 32, and whatever
 //! brings a value back into a register clears the rest.
 
 use super::{defs, uses};
+use crate::cfg::Block;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg, Slot};
 use crate::types::Type;
 use iced_x86::{Code, Mnemonic};
@@ -20,6 +21,8 @@ pub fn drop_redundant(function: &mut Function) {
     early.iter().for_each(|reg| widths[reg.index()] = 32);
     widen_params(flows, &mut widths);
     let mut replacement: Vec<Option<Reg>> = vec![None; function.reg_count()];
+    // The last extension of each register: its block, the bits that it keeps, and its result.
+    let mut latest: Vec<Option<(Block, u8, Reg)>> = vec![None; function.reg_count()];
     // Definitions dominate uses, so one pass in block order sees each replacement in time.
     for block in function.cfg.blocks() {
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
@@ -32,7 +35,17 @@ pub fn drop_redundant(function: &mut Function) {
                     replacement[output.index()] = Some(input);
                     false
                 }
-                _ => true,
+                Some((output, input, bits)) => match latest[input.index()] {
+                    Some((home, kept, same)) if (home, kept) == (block, bits) => {
+                        replacement[output.index()] = Some(same);
+                        false
+                    }
+                    _ => {
+                        latest[input.index()] = Some((block, bits, output));
+                        true
+                    }
+                },
+                None => true,
             }
         });
         if !early.is_empty() && insts.iter().flat_map(defs).any(|reg| early.contains(&reg)) {

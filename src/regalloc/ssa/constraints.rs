@@ -1,8 +1,9 @@
 //! Meets the constraints of one instruction, with one parallel move before it.
 
-use super::assign::{Assigner, Held};
+use super::assign::Assigner;
 use super::edits::{Action, Birth, Move};
 use super::program::{Mask, NextUse, Step, Touch, bit, members};
+use super::registers::Held;
 use super::wishes::{WishId, fixed_for};
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::set_def;
@@ -101,7 +102,7 @@ impl Assigner<'_> {
         let mut leaving = 0;
         for touch in uses {
             match self.registers.find(touch.value) {
-                Some(_) if touch.keep => {}
+                Some(_) if self.registers.keeps(touch) => {}
                 Some(real) if touch.next == NextUse::NEVER => leaving |= bit(real),
                 _ => return false,
             }
@@ -133,13 +134,16 @@ impl Assigner<'_> {
 
     /// Lists the inputs, reads one from memory if it can, and releases those that leave.
     fn collect_inputs(&mut self, function: &Function, site: &mut Site, inst: &mut Inst) {
-        for &touch in &self.program.touches[site.step.uses()] {
+        for touch in &self.program.touches[site.step.uses()] {
+            let keep = self.registers.keeps(touch);
+            let touch = Touch { keep, ..*touch };
             let was = self
                 .registers
                 .find(touch.value)
                 .map(|real| self.registers.get(real));
             match was {
                 _ if touch.keep => {}
+                None if self.would_copy_instead(inst, site.step, touch.value) => {}
                 None if super::read_from_home(function, self.program, inst, touch.value) => {
                     if !self.program.is_recomputed(touch.value) {
                         self.edits.push(site.now, Action::ReadSlot(touch.value));
@@ -160,6 +164,16 @@ impl Assigner<'_> {
                 real: None,
             });
         }
+    }
+
+    /// Whether the other operand of a commutative instruction stays, so that the result needs a
+    /// fresh register either way. Loading `value` into that saves the copy.
+    fn would_copy_instead(&self, inst: &Inst, step: Step, value: Reg) -> bool {
+        let stays = |touch: &Touch| touch.value != value && self.registers.keeps(touch);
+        step.has_tie
+            && commuting_pair(inst) == Some(0)
+            && matches!(inst.operands[..], [_, Operand::Use(_)])
+            && self.program.touches[step.uses()].iter().any(stays)
     }
 
     fn result_wish(&self, site: &Site, value: Reg) -> WishId {

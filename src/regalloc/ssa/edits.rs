@@ -54,6 +54,8 @@ pub struct Edits {
     pub stores: Vec<(Reg, Block)>,
     /// The parameters that are passed in their slots.
     pub slot_params: SecondaryMap<Block, Vec<Reg>>,
+    /// Those of them that are passed in a register too.
+    pub born_stored: Vec<Reg>,
 }
 
 impl Edits {

@@ -6,13 +6,17 @@
 
 mod assign;
 mod check;
+mod constants;
 mod constraints;
 mod costs;
 mod edits;
 mod frequency;
-mod hoist;
+mod invariants;
+mod joins;
 mod liveness;
+mod offsets;
 mod program;
+mod registers;
 mod residency;
 mod rewrite;
 mod shuffle;
@@ -32,7 +36,9 @@ use program::Program;
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     let frequencies = Frequencies::estimate(function);
     if job.optimizes() {
-        hoist::constants(function, &frequencies);
+        constants::hoist(function, &frequencies);
+        invariants::hoist(function, &frequencies);
+        offsets::recompute(function);
     }
     let before = super::is_checked(job).then(|| function.clone());
     let provenance = allocate(function, frequencies, job)?;

@@ -148,7 +148,17 @@ impl<'a> Shuffler<'a> {
     }
 
     fn perform(&mut self, function: &Function, index: usize, out: &mut Vec<Inst>) {
-        self.write(function, self.transfers[index], out);
+        let mut transfer = self.transfers[index];
+        // A slot is read once. A register that has its value is not written again.
+        let has_loaded = |other: &&Transfer| other.done && other.from == transfer.from;
+        if let (Place::Slot(_), Place::Real(_)) = (transfer.from, transfer.to)
+            && let Some(other) = self.transfers.iter().take(REAL_COUNT).find(has_loaded)
+            && matches!(other.to, Place::Real(_))
+            && other.from_type == transfer.from_type
+        {
+            transfer.from = other.to;
+        }
+        self.write(function, transfer, out);
         self.finish(index);
         self.release(self.transfers[index].from);
     }

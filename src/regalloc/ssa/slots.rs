@@ -103,6 +103,9 @@ impl Slots {
             self.homes[value.index()].stored_at_birth =
                 edits.births[value.index()].is_some() && once <= (scattered + larger) * 1.01;
         }
+        for param in &edits.born_stored {
+            self.homes[param.index()].stored_at_birth = true;
+        }
         let scattered = std::mem::take(&mut edits.list);
         for (index, home) in self.homes.iter().enumerate() {
             if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {

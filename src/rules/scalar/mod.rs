@@ -8,4 +8,6 @@ mod compares;
 mod demand;
 mod floats;
 mod loads;
+mod products;
+mod steps;
 mod trees;

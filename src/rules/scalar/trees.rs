@@ -120,7 +120,7 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    fn chain(&mut self, op: Op, ty: Type, values: Values) -> Option<Value> {
+    pub(super) fn chain(&mut self, op: Op, ty: Type, values: Values) -> Option<Value> {
         (values.into_iter()).reduce(|a, b| self.add(Node::new(op, ty, &[a, b])))
     }
 }

@@ -16,7 +16,7 @@ const LEAST_SHARE: f32 = 0.2;
 /// No more than this could find a register, and each makes the loop's live sets larger.
 const MOST_PER_LOOP: u8 = 24;
 
-pub fn constants(function: &mut Function, frequencies: &Frequencies) {
+pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
     let mut contents: Vec<Option<ConstantId>> = Vec::new();
     let mut hoisted: FxHashMap<(Block, ConstantId, Class), Reg> = FxHashMap::default();
     let mut counts: SecondaryMap<Block, u8> = SecondaryMap::new();

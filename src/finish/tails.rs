@@ -1,0 +1,66 @@
+//! Shares the last instructions of the blocks that lead to one join.
+//!
+//! A block that jumps to the join may as well jump into the block that falls into it, so no path
+//! gains a jump. Most such tails are the moves on an edge.
+
+use super::{Flow, is_mergeable};
+use crate::cfg::Block;
+use crate::machine::{Function, Inst, Kind};
+use cranelift_codegen::entity::SecondaryMap;
+
+pub fn share(function: &mut Function, flow: &mut Flow, order: &mut Vec<Block>) {
+    // A label's range ends with its block.
+    if !function.value_labels.is_empty() {
+        return;
+    }
+    let jumps = order.iter().enumerate().filter_map(|(position, &block)| {
+        let is_jump = function.blocks[block].insts.last()?.kind == Kind::Jump;
+        is_jump.then(|| (position, flow.successors[block][0]))
+    });
+    let (falling, jumping): (Vec<_>, Vec<_>) =
+        jumps.partition(|&(position, join)| order.get(position + 1) == Some(&join));
+    let mut above = SecondaryMap::<Block, Option<usize>>::new();
+    above.resize(function.blocks.len());
+    for (position, join) in falling {
+        above[join] = Some(position);
+    }
+
+    // The position of the block that keeps a tail, the tail's length, and the block that loses it.
+    let mut shared = Vec::new();
+    for (position, join) in jumping {
+        let (Some(keeper), block) = (above[join], order[position]) else {
+            continue;
+        };
+        let length = common_tail(function, order[keeper], block);
+        // A loop would start above its aligned header.
+        if length > 0
+            && function.cfg[block].loop_depth <= function.cfg[order[keeper]].loop_depth
+            && !flow.duplicates(function, block, join, order.get(position + 1).copied())
+        {
+            let insts = &mut function.blocks[block].insts;
+            insts.drain(insts.len() - 1 - length..insts.len() - 1);
+            shared.push((keeper, length, block));
+        }
+    }
+    shared.sort_unstable_by_key(|&(keeper, length, _)| (keeper, std::cmp::Reverse(length)));
+    let mut shared = shared.into_iter().peekable();
+    for (position, mut tail) in std::mem::take(order).into_iter().enumerate() {
+        order.push(tail);
+        while let Some((_, length, block)) = shared.next_if(|&(keeper, ..)| keeper == position) {
+            if length + 1 < function.blocks[tail].insts.len() {
+                tail = flow.split(function, tail, length + 1);
+                order.push(tail);
+            }
+            flow.successors[block][0] = tail;
+        }
+    }
+}
+
+/// How many instructions before their jumps two blocks have in common.
+fn common_tail(function: &Function, a: Block, b: Block) -> usize {
+    let backwards = |block: Block| function.blocks[block].insts.iter().rev().skip(1);
+    let agree = |(a, b): &(&Inst, &Inst)| {
+        a.kind == b.kind && a.operands == b.operands && is_mergeable(a) && is_mergeable(b)
+    };
+    backwards(a).zip(backwards(b)).take_while(agree).count()
+}

@@ -1,0 +1,210 @@
+//! Chooses the registers at each join, and makes every edge deliver what the join expects.
+
+use super::assign::Assigner;
+use super::costs::Costs;
+use super::edits::{Birth, Move};
+use super::program::{Mask, bit};
+use super::registers::Held;
+use super::residency::EDGE_SIZE_COST;
+use crate::cfg::Block;
+use crate::machine::Reg;
+use smallvec::SmallVec;
+
+/// A loop's parameter is passed in its slot too if it changes on at most this share of entries.
+const SELDOM_CHANGED: f32 = 0.5;
+
+/// The register of an entry of a join: a proposal until the join is reached.
+#[derive(Clone, Copy, Default)]
+pub struct Seat {
+    pub real: Option<Reg>,
+    /// The frequency of the predecessor that proposed it.
+    weight: f32,
+    stored: bool,
+}
+
+impl Assigner<'_> {
+    fn exit(&self, block: Block) -> &[Held] {
+        &self.exits[self.exit_spans.of(block)]
+    }
+
+    fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
+        self.exit(block)
+            .iter()
+            .copied()
+            .find(|held| held.value == value)
+    }
+
+    pub fn seats_of(&self, block: Block) -> Mask {
+        let seats = self
+            .residency
+            .entries_of(block)
+            .filter_map(|index| self.seats[index].real);
+        seats.fold(0, |mask, real| mask | bit(real))
+    }
+
+    /// Seats first the values that stand to lose most by their second choice.
+    pub fn seat_entries(&mut self) {
+        let (program, block) = (self.program, self.block);
+        let mut bids: SmallVec<[(f32, usize, Costs); 16]> = SmallVec::new();
+        for index in self.residency.entries_of(block) {
+            let entry = self.residency.entries[index];
+            let mut costs = self.costs(entry.wish, Some(index));
+            let mut stored = program.param_position(block, entry.value).is_none();
+            for &pred in program.cfg[block]
+                .preds
+                .iter()
+                .filter(|&&pred| pred < block)
+            {
+                if let Some(held) = self.at_exit(pred, program.source(pred, block, entry.value)) {
+                    costs[held.real] -= program.weight(pred) + EDGE_SIZE_COST * self.weight;
+                    stored &= held.stored;
+                }
+            }
+            self.seats[index].stored = stored;
+            let regret = costs.regret(self.registers_for(entry.value));
+            bids.push((regret, index, costs));
+        }
+        bids.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, index, costs) in &bids {
+            let entry = self.residency.entries[*index];
+            let free =
+                program.registers(program.value(entry.value).class) & !self.registers.occupied;
+            let seat = Seat {
+                real: self.cheapest(free, costs),
+                ..self.seats[*index]
+            };
+            self.seats[*index] = seat;
+            let Some(real) = seat.real else { continue };
+            self.settle(Held {
+                value: entry.value,
+                real,
+                stored: seat.stored,
+                wish: entry.wish,
+            });
+            if program.param_position(block, entry.value).is_some() {
+                let step = program.blocks[block].steps.start as u32;
+                self.edits.births[entry.value.index()] = Some(Birth { step, real });
+            }
+        }
+    }
+
+    /// Offers the join the registers that the current block ends with, if it is the busiest so far.
+    pub fn propose_seats(&mut self, join: Block) {
+        for index in self.residency.entries_of(join) {
+            let source = self
+                .program
+                .source(self.block, join, self.residency.entries[index].value);
+            let seat = &mut self.seats[index];
+            if let Some(real) = self
+                .registers
+                .find(source)
+                .filter(|_| self.weight > seat.weight)
+            {
+                (seat.real, seat.weight) = (Some(real), self.weight);
+            }
+        }
+    }
+
+    pub fn connect_joins(&mut self) {
+        let program = self.program;
+        let joins = || {
+            program
+                .cfg
+                .blocks()
+                .filter(|&block| program.blocks[block].is_join)
+        };
+        joins().for_each(|join| self.store_unseated(join));
+        let mut stores = vec![0.0; program.values.len()];
+        for &(value, block) in &self.edits.stores {
+            stores[value.index()] += program.weight(block);
+        }
+        joins().for_each(|join| self.move_to_seats(join, &stores));
+    }
+
+    fn seated(&self, join: Block) -> impl Iterator<Item = (Reg, Seat)> + Clone {
+        let entries = self.residency.entries_of(join);
+        let seats = entries.map(|index| (self.residency.entries[index].value, self.seats[index]));
+        seats.filter(|(_, seat)| seat.real.is_some())
+    }
+
+    /// Stores the values that the join expects to find in memory.
+    fn store_unseated(&mut self, join: Block) {
+        let program = self.program;
+        for &pred in &program.cfg[join].preds {
+            self.block = pred;
+            for at in self.exit_spans.of(pred) {
+                let held = self.exits[at];
+                if !held.stored
+                    && !self
+                        .seated(join)
+                        .any(|(value, seat)| value == held.value && !seat.stored)
+                    && program.param_position(join, held.value).is_none()
+                    && self.liveness.contains(join, held.value)
+                {
+                    self.save(program.blocks[pred].steps.end - 1, held);
+                    self.exits[at].stored = true;
+                }
+            }
+        }
+    }
+
+    /// `stores` says how often each value is stored.
+    fn move_to_seats(&mut self, join: Block, stores: &[f32]) {
+        let program = self.program;
+        let mut places = SmallVec::<[(Reg, Reg); 16]>::new();
+        for (value, seat) in self.seated(join) {
+            places.push((seat.real.unwrap_or(value), value));
+        }
+        let (seats, occupied) = (places.len(), self.seats_of(join));
+        for live in self.liveness.of(join) {
+            let param = live.value;
+            if program.param_position(join, param).is_none() {
+                continue;
+            }
+            if places[..seats].iter().any(|&(_, value)| value == param) {
+                if !self.is_cheaper_in_slot_too(join, param, stores[param.index()]) {
+                    continue;
+                }
+                self.edits.births[param.index()] = None;
+                self.edits.born_stored.push(param);
+            }
+            places.push((param, param));
+            self.edits.slot_params[join].push(param);
+        }
+        for &pred in &program.cfg[join].preds {
+            let first = self.edits.moves.len();
+            for &(to, wanted) in &places {
+                let value = program.source(pred, join, wanted);
+                let held = self.at_exit(pred, value);
+                let from = held.map_or(value, |held| held.real);
+                if from != to {
+                    let is_home = held.is_none_or(|held| held.stored);
+                    self.edits.moves.push(Move {
+                        to,
+                        from,
+                        value,
+                        is_home,
+                    });
+                }
+            }
+            self.edits
+                .shuffle(program.blocks[pred].steps.end - 1, first, occupied);
+        }
+    }
+
+    /// Whether to store a parameter on the edges that change it, rather than in every iteration.
+    /// Most of an interpreter's variables are left alone by most of its handlers.
+    fn is_cheaper_in_slot_too(&self, join: Block, param: Reg, stores: f32) -> bool {
+        let program = self.program;
+        if stores == 0.0 || program.cfg[join].loop_header != Some(join) {
+            return false;
+        }
+        let (mut changing, mut all) = (0.0, 0.0);
+        for &pred in &program.cfg[join].preds {
+            let changes = program.source(pred, join, param) != param;
+            changing += if changes { program.weight(pred) } else { 0.0 };
+            all += program.weight(pred);
+        }
+        changing <= SELDOM_CHANGED * stores.min(all)
+    }
+}
