@@ -3,6 +3,7 @@
 
 use super::catalog::CATALOG;
 use super::permute::four_lanes;
+use super::positions::members;
 use super::search::{Goal, Id, Search};
 use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
@@ -74,9 +75,9 @@ impl Search<'_> {
         method: fn(&mut Self, &mut Goal, Id),
     ) -> Option<()> {
         let (have, want) = (self.holds(from), goal.want);
-        let moved = want.positions(|pick| pick.number().is_some());
+        let moved = want.taken();
         let mut classes = [0u16; 32];
-        for to in (0..16).filter(|to| moved >> to & 1 != 0) {
+        for to in members(moved) {
             classes[classifier(have.find_lane(0..16, &want, to, 1)?, to)] |= 1 << to;
         }
         let classes: SmallVec<[u16; 16]> = classes.into_iter().filter(|&set| set != 0).collect();
@@ -111,7 +112,7 @@ impl Search<'_> {
     /// Moves words, with an unpack before or a shift or an unpack with zero after.
     fn move_and_shift(&mut self, goal: &mut Goal, from: Id) {
         self.move_words(goal, from);
-        let mut reach = |search: &mut Self, need: Mask, limit| match need.sources() {
+        let mut reach = |search: &mut Self, need: Mask, limit| match need.taken() {
             0 => Some(search.constant(Mask::ZERO)),
             _ => search.reach(from, need, limit, Self::move_words),
         };
@@ -122,7 +123,7 @@ impl Search<'_> {
         for listed in by_half_lanes.chain(self.unpacks()) {
             if self.has_room(goal, from, 2)
                 && let Some(needs) = listed.picks.pull_back(&goal.want)
-                && needs.iter().any(|need| need.sources() == 0)
+                && needs.iter().any(|need| need.taken() == 0)
             {
                 self.finish_with(goal, listed.instruction, needs, &mut reach);
             }

@@ -86,6 +86,6 @@ fn listed(op: Op, ty: Type, control: u32, needs: CpuidFeature) -> Listed {
         needs,
         picks,
         reads,
-        zeros: picks.positions(|pick| pick == Pick::ZERO),
+        zeros: picks.positions_of(Pick::ZERO),
     }
 }

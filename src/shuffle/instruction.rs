@@ -1,5 +1,6 @@
 //! What each instruction does to bytes, and what it costs.
 
+use super::positions::{full_bytes, nonzero_bytes};
 use super::{Mask, Pick};
 use crate::dag::{Node, Op};
 use crate::types::Type;
@@ -43,8 +44,10 @@ impl Instruction {
         Instruction { op, ty, control }
     }
 
+    /// The bytes in a lane. Written as a shift, it turns divisions by it into shifts too.
+    #[inline]
     fn width(&self) -> usize {
-        self.ty.lane().bytes() as usize
+        1 << (self.ty.lane_bits() / 8).trailing_zeros()
     }
 
     /// By how many times an extension widens its lanes.
@@ -65,15 +68,12 @@ impl Instruction {
         }
         let (width, imm) = (self.width(), self.control as usize);
         let (controls, byte, zero) = (self.control.to_le_bytes(), Pick::byte, Pick::ZERO);
-        let lanes = |width: usize, from: &dyn Fn(usize) -> usize| {
-            Mask::from_fn(|i| byte(from(i / width) * width + i % width))
-        };
         let low_then = |count, rest| Mask::from_fn(|i| if i < count { byte(i) } else { rest });
         let indexed = |limit: u8, modulus: u8| {
-            Mask(controls.map(|index| match index < limit {
-                true => byte((index % modulus).into()),
+            Mask::from_fn(|i| match controls[i] < limit {
+                true => byte((controls[i] & (modulus - 1)).into()),
                 false => zero,
-            }))
+            })
         };
         let field = |lane: usize| imm >> (lane % 4 * 2) & 3;
         let count = 16 / width;
@@ -81,28 +81,25 @@ impl Instruction {
             Shuffle => indexed(32, 32),
             Swizzle => indexed(16, 16),
             X86Pshufb => indexed(128, 16),
-            Vpermi2b => Mask(controls.map(|index| byte((index % 32).into()))),
-            Band => Mask::from_fn(|i| match controls[i] {
-                0 => zero,
-                0xff => byte(i),
-                _ => Pick::ANY,
-            }),
+            Vpermi2b => Mask::from_fn(|i| byte((controls[i] % 32).into())),
+            Band => (Mask::of_source(0).with(!full_bytes(self.control), Pick::ANY))
+                .with(!nonzero_bytes(self.control), zero),
             Pblendv => {
                 Mask::from_fn(|i| byte(i + 16 * usize::from(controls[i | (width - 1)] >> 7)))
             }
             InVector => low_then(width, Pick::ANY),
             ScalarToVector => low_then(width, zero),
             KeepLow => low_then(8, zero),
-            Splat | Broadcast => lanes(width, &|_| 0),
-            Insertlane => lanes(width, &|lane| if lane == imm { count } else { lane }),
-            MergeLow => lanes(width, &|lane| if lane == 0 { count } else { lane }),
-            Blend => lanes(width, &|lane| lane + count * (imm >> lane & 1)),
-            UnpackLow => lanes(width, &|lane| lane / 2 + lane % 2 * count),
-            UnpackHigh => lanes(width, &|lane| (count + lane) / 2 + lane % 2 * count),
-            Pshufd => lanes(4, &field),
-            Pshuflw => lanes(2, &|lane| if lane < 4 { field(lane) } else { lane }),
-            Pshufhw => lanes(2, &|lane| if lane < 4 { lane } else { 4 + field(lane) }),
-            Shufps => lanes(4, &|lane| field(lane) + lane / 2 * 4),
+            Splat | Broadcast => lanes(width, |_| 0),
+            Insertlane => lanes(width, |lane| if lane == imm { count } else { lane }),
+            MergeLow => lanes(width, |lane| if lane == 0 { count } else { lane }),
+            Blend => lanes(width, |lane| lane + count * (imm >> lane & 1)),
+            UnpackLow => lanes(width, |lane| lane / 2 + lane % 2 * count),
+            UnpackHigh => lanes(width, |lane| (count + lane) / 2 + lane % 2 * count),
+            Pshufd => lanes(4, field),
+            Pshuflw => lanes(2, |lane| if lane < 4 { field(lane) } else { lane }),
+            Pshufhw => lanes(2, |lane| if lane < 4 { lane } else { 4 + field(lane) }),
+            Shufps => lanes(4, |lane| field(lane) + lane / 2 * 4),
             Insertps => Mask::from_fn(|i| match i / 4 {
                 lane if imm >> lane & 1 != 0 => zero,
                 lane if lane == field(2) => byte(16 + 4 * field(3) + i % 4),
@@ -123,17 +120,25 @@ impl Instruction {
             return None;
         }
         let distance = bits.div_ceil(8);
-        Some(Mask::from_fn(|i| {
-            let (base, at) = (i - i % width, i % width);
-            match self.op {
-                Op::Ishl if at >= distance => Pick::byte(i - distance),
-                Op::Ushr | Op::Sshr if at + distance < width => Pick::byte(i + distance),
-                Op::Sshr => Pick::byte(base + width - 1).sign(),
-                Op::Rotl => Pick::byte(base + (at + width - distance) % width),
-                Op::Rotr => Pick::byte(base + (at + distance) % width),
+        Some(match self.op {
+            Op::Ishl => Mask::from_fn(|i| match i % width >= distance {
+                true => Pick::byte(i - distance),
+                false => Pick::ZERO,
+            }),
+            Op::Ushr | Op::Sshr => Mask::from_fn(|i| match self.op {
+                _ if i % width + distance < width => Pick::byte(i + distance),
+                Op::Sshr => Pick::byte(i | (width - 1)).sign(),
                 _ => Pick::ZERO,
+            }),
+            op => {
+                let down = if op == Op::Rotl {
+                    width - distance
+                } else {
+                    distance
+                };
+                Mask::from_fn(|i| Pick::byte(i - i % width + (i + down) % width))
             }
-        }))
+        })
     }
 
     fn widened(&self, times: usize) -> Mask {
@@ -155,7 +160,7 @@ impl Instruction {
     /// of a byte's top bit.
     pub fn simulate(&self, operands: [&Mask; 2], sign: impl Fn(Pick) -> Pick) -> Mask {
         match self.op {
-            Op::Bor => Mask::from_fn(|i| match operands.map(|mask| mask[i]) {
+            Op::Bor => Mask::from_fn(|i| match [operands[0][i], operands[1][i]] {
                 [pick, Pick::ZERO] | [Pick::ZERO, pick] => pick,
                 _ => Pick::ANY,
             }),
@@ -172,7 +177,7 @@ impl Instruction {
                 }
             }),
             _ => (self.picks()).map_or(Mask::ANY, |picks| {
-                Mask(picks.0.map(|pick| Mask::select(operands, pick)))
+                Mask::from_fn(|i| Mask::select(operands, picks[i]))
             }),
         }
     }
@@ -216,4 +221,10 @@ impl Instruction {
             op => op.info().arity.map_or(0, |arity| arity.min(2)),
         }
     }
+}
+
+/// Whole lanes, each taken from the one that `from` names.
+#[inline]
+fn lanes(width: usize, from: impl Fn(usize) -> usize) -> Mask {
+    Mask::from_fn(|i| Pick::byte(from(i / width) * width + i % width))
 }

@@ -2,8 +2,9 @@
 
 use super::catalog::CATALOG;
 use super::permute::{four_lanes, indexed, insertps};
+use super::positions::{lane_positions, lanes_of, members, ones_at};
 use super::search::{Goal, Id, Search};
-use super::{Instruction, Mask, Pick, cost, lane_positions, lanes_of, ones_at};
+use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::types::Type::*;
 use iced_x86::CpuidFeature::{AVX512_VBMI, AVX512VL, SSE4_1};
@@ -16,37 +17,45 @@ impl Search<'_> {
             return;
         }
         let (first, last) = (sources.trailing_zeros() as Id, sources.ilog2() as Id);
-        let is_pair = joins == 1 && last != Pick::CONSTANT_SOURCE;
-        if is_pair {
-            self.join_at_once(goal, [first, last]);
-            self.join_at_once(goal, [last, first]);
-            let (a, b) = (self.holds(first), self.holds(last));
-            if a.contains(Pick::ZERO) && b.contains(Pick::ZERO) {
-                self.attempt(goal, Some(self.or()), [first, last]);
-            }
+        if joins == 1 && last != Pick::CONSTANT_SOURCE {
+            return self.join_pair(goal, first, last);
         }
-        if !is_pair {
-            self.gather_halves(goal);
-        }
+        self.gather_halves(goal);
         self.insert(goal, last);
-        if is_pair {
-            self.insert(goal, first);
-            if goal.limit <= cost::LOGIC + cost::SHUFFLE {
-                return;
-            }
-            self.join_then_permute(goal, [first, last]);
-            self.join_then_permute(goal, [last, first]);
-            self.gather_halves(goal);
-        }
         self.permute_then_interleave(goal);
         self.permute_then_blend(goal, last);
-        if is_pair && self.has(AVX512_VBMI) && self.has(AVX512VL) {
-            let operands = [first, last].map(|source| self.holds(source));
-            let instruction = indexed(Op::Vpermi2b, &operands, &goal.want);
+    }
+
+    /// Of two equally cheap ways, the one that is tried first is kept.
+    fn join_pair(&mut self, goal: &mut Goal, first: Id, last: Id) {
+        let (a, b) = (self.holds(first), self.holds(last));
+        self.join_at_once(goal, [first, last]);
+        self.join_at_once(goal, [last, first]);
+        if a.contains(Pick::ZERO) && b.contains(Pick::ZERO) {
+            self.attempt(goal, Some(self.or()), [first, last]);
+        }
+        self.insert(goal, last);
+        self.insert(goal, first);
+        // All that follows takes two instructions or more.
+        if goal.limit <= cost::LOGIC + cost::SHUFFLE {
+            return;
+        }
+        let affords_two_shuffles = |goal: &Goal| goal.limit > 2 * cost::SHUFFLE;
+        self.join_then_permute(goal, [first, last]);
+        self.join_then_permute(goal, [last, first]);
+        if affords_two_shuffles(goal) {
+            self.gather_halves(goal);
+            self.permute_then_interleave(goal);
+        }
+        self.permute_then_blend(goal, last);
+        if self.has(AVX512_VBMI) && self.has(AVX512VL) {
+            let instruction = indexed(Op::Vpermi2b, &[a, b], &goal.want);
             self.attempt(goal, instruction, [first, last]);
         }
-        for pack in self.packs().filter(|_| is_pair) {
-            self.finish_with_pack(goal, pack, Self::solve);
+        if affords_two_shuffles(goal) {
+            for pack in self.packs() {
+                self.finish_with_pack(goal, pack, Self::solve);
+            }
         }
     }
 
@@ -59,22 +68,22 @@ impl Search<'_> {
         let Some(gpr) = self.request.sources.get(source).map(|source| source.gpr) else {
             return;
         };
+        if goal.limit <= cost::SHUFFLE {
+            return;
+        }
         let width = gpr.map_or(4, |ty| ty.bytes() as usize);
-        let taken = goal.want.positions(|pick| pick.source() == Some(source));
+        let taken = goal.want.taken_from(source);
         let lanes = lanes_of(taken, width);
         if !lanes.is_power_of_two() || !(self.has(SSE4_1) || gpr == Some(I16)) {
             return;
         }
         let lane = lanes.ilog2() as usize;
         let rest = goal.want.with(lane_positions(lane, width), Pick::ANY);
-        let limit = goal.limit - cost::SHUFFLE;
-        if let Some(ty) = gpr.and_then(|ty| ty.vector()) {
-            if let Some(base) = self.solve(rest, limit) {
-                let instruction = Instruction::new(Op::Insertlane, ty, lane as u128);
-                self.attempt(goal, Some(instruction), [base, source]);
-            }
-        } else if let Some(base) = self.solve(rest, limit) {
-            let instruction = insertps([&self.holds(base), &self.holds(source)], &goal.want);
+        if let Some(base) = self.solve(rest, goal.limit - cost::SHUFFLE) {
+            let instruction = match gpr.and_then(|ty| ty.vector()) {
+                Some(ty) => Some(Instruction::new(Op::Insertlane, ty, lane as u128)),
+                None => insertps([&self.holds(base), &self.holds(source)], &goal.want),
+            };
             self.attempt(goal, instruction, [base, source]);
         }
     }
@@ -84,7 +93,7 @@ impl Search<'_> {
         let want = goal.want;
         let used = operands.map(|source| {
             let have = self.holds(source);
-            let wanted = (0..16).filter(|&to| want[to].source() == Some(source));
+            let wanted = members(want.taken_from(source));
             let found = wanted.filter_map(|to| have.find_lane(0..16, &want, to, 1));
             found.fold(0u16, |set, from| set | 1 << from)
         });
@@ -161,8 +170,14 @@ impl Search<'_> {
         let count = goal.want.sources().count_ones();
         // With the operands free to move, the high unpacks matter only where they need not.
         for listed in self.available(self.unpacks()) {
-            if let Some(needs) = listed.picks.pull_back(&goal.want)
-                && needs.iter().all(|need| need.sources().count_ones() < count)
+            let is_simpler = |operand| {
+                let part = goal.want.with(!listed.picks.taken_from(operand), Pick::ANY);
+                part.sources().count_ones() < count
+            };
+            if goal.limit > cost::SHUFFLE
+                && is_simpler(0)
+                && is_simpler(1)
+                && let Some(needs) = listed.picks.pull_back(&goal.want)
             {
                 self.finish_with(goal, listed.instruction, needs, Self::solve);
             }
@@ -172,8 +187,8 @@ impl Search<'_> {
     /// Puts the bytes of `source` in place, and the others, and then merges the two.
     fn permute_then_blend(&mut self, goal: &mut Goal, source: Id) {
         let want = goal.want;
-        let own = want.positions(|pick| pick.source() == Some(source));
-        let others = want.positions(|pick| pick.number().is_some()) & !own;
+        let own = want.taken_from(source);
+        let others = want.taken() & !own;
         if self.has(SSE4_1) {
             let by_lanes = [(self.dwords(), 4), (I16X8, 2)]
                 .into_iter()
@@ -186,7 +201,7 @@ impl Search<'_> {
                 self.finish_with(goal, blend, needs, Self::solve);
             }
         }
-        let ones = want.positions(|pick| self.is_ones(pick));
+        let ones = self.ones(&want);
         let needs = [
             want.with(own, Pick::ZERO).with(ones, Pick::ANY),
             want.with(others, Pick::ZERO),

@@ -1,9 +1,11 @@
 //! Names for bytes, and vectors of them.
 
+use super::positions::{members, negative_bytes, nonzero_bytes, ones_at};
+use std::hash::{Hash, Hasher};
 use std::ops::{Index, IndexMut, Range};
 
 /// What one byte of a vector holds, or should hold.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Pick(u8);
 
 /// A [`Pick`], decoded. The bytes of source `s` are numbered from `16 * s`.
@@ -24,6 +26,8 @@ impl Pick {
     pub const SOURCES: usize = 5;
     pub const CONSTANT_SOURCE: usize = Pick::SOURCES - 1;
     const SIGN: u8 = 0x80;
+    /// The bits that number the source. All are set in `ZERO` and `ANY`.
+    const SOURCE: u8 = 0x70;
 
     pub const fn byte(number: usize) -> Pick {
         Pick(number as u8)
@@ -54,6 +58,7 @@ impl Pick {
         }
     }
 
+    #[inline]
     pub fn source(self) -> Option<usize> {
         self.number().map(|number| number / 16)
     }
@@ -64,68 +69,116 @@ impl Pick {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, Eq, Debug)]
 pub struct Mask(pub [Pick; 16]);
 
 impl Mask {
     pub const ANY: Mask = Mask([Pick::ANY; 16]);
     pub const ZERO: Mask = Mask([Pick::ZERO; 16]);
 
+    /// Unlike `array::from_fn`, this inlines `pick` in every build, and so is unrolled.
     #[inline]
-    pub fn from_fn(pick: impl FnMut(usize) -> Pick) -> Mask {
-        Mask(std::array::from_fn(pick))
+    pub fn from_fn(mut pick: impl FnMut(usize) -> Pick) -> Mask {
+        let mut mask = Mask::ANY;
+        for i in 0..16 {
+            mask.0[i] = pick(i);
+        }
+        mask
     }
 
     /// The bytes of a source, in order.
+    #[inline]
     pub fn of_source(source: usize) -> Mask {
         Mask::from_fn(|i| Pick::byte(16 * source + i))
     }
 
-    /// The positions at which `test` holds, one bit each.
     #[inline]
-    pub fn positions(&self, test: impl Fn(Pick) -> bool) -> u16 {
-        (0..16).fold(0, |set, i| set | u16::from(test(self.0[i])) << i)
-    }
-
-    pub fn contains(&self, pick: Pick) -> bool {
-        self.0.contains(&pick)
-    }
-
-    /// The sources that bytes stem from, one bit each.
-    pub fn sources(&self) -> u8 {
-        let sources = self.0.iter().filter_map(|pick| pick.source());
-        sources.fold(0, |set, source| set | 1 << source)
-    }
-
-    /// The same mask, with `pick` at these positions.
-    pub fn with(&self, positions: u16, pick: Pick) -> Mask {
-        Mask::from_fn(|i| match positions >> i & 1 {
-            0 => self.0[i],
-            _ => pick,
-        })
-    }
-
-    /// The same mask, for when something else clears its zero bytes.
-    pub fn ignoring_zeros(&self) -> Mask {
-        self.with(self.positions(|pick| pick == Pick::ZERO), Pick::ANY)
+    fn from_bits(bits: u128) -> Mask {
+        let bytes = bits.to_le_bytes();
+        Mask::from_fn(|i| Pick(bytes[i]))
     }
 
     #[inline]
     fn bits(&self) -> u128 {
-        u128::from_le_bytes(self.0.map(|pick| pick.0))
+        let mut bytes = [0; 16];
+        for (byte, pick) in bytes.iter_mut().zip(&self.0) {
+            *byte = pick.0;
+        }
+        u128::from_le_bytes(bytes)
     }
 
-    /// All ones in the bytes that are not [`Pick::ANY`].
+    /// The positions whose picks agree with `pick` in these bits.
     #[inline]
-    fn cares(&self) -> u128 {
-        const LOW: u128 = u128::MAX / 0xff * 0x7f;
-        let inverted = !self.bits();
-        ((((inverted & LOW) + LOW) | inverted) >> 7 & (u128::MAX / 0xff)) * 0xff
+    fn matching(&self, pick: Pick, bits: u8) -> u16 {
+        let everywhere = |byte: u8| u128::from_le_bytes([byte; 16]);
+        !nonzero_bytes((self.bits() ^ everywhere(pick.0)) & everywhere(bits))
+    }
+
+    #[inline]
+    pub fn positions_of(&self, pick: Pick) -> u16 {
+        self.matching(pick, u8::MAX)
+    }
+
+    /// The positions that stem from a source.
+    #[inline]
+    pub fn taken_from(&self, source: usize) -> u16 {
+        self.matching(Pick::byte(16 * source), Pick::SOURCE)
+    }
+
+    /// The positions that stem from any source.
+    #[inline]
+    pub fn taken(&self) -> u16 {
+        !self.matching(Pick::ANY, Pick::SOURCE)
+    }
+
+    /// The positions that hold copies of a sign.
+    #[inline]
+    pub fn signs(&self) -> u16 {
+        negative_bytes(self.bits()) & self.taken()
+    }
+
+    #[inline]
+    pub fn contains(&self, pick: Pick) -> bool {
+        self.positions_of(pick) != 0
+    }
+
+    /// The sources that bytes stem from, one bit each.
+    pub fn sources(&self) -> u8 {
+        let (mut sources, mut rest) = (0, self.taken());
+        while let Some(first) = members(rest).next() {
+            let source = usize::from(self.0[first].0 & Pick::SOURCE) / 16;
+            sources |= 1 << source;
+            rest &= !self.taken_from(source);
+        }
+        sources
+    }
+
+    /// The same mask, with `pick` at these positions.
+    #[inline]
+    pub fn with(&self, positions: u16, pick: Pick) -> Mask {
+        self.with_bytes_of(positions, &Mask([pick; 16]))
+    }
+
+    /// The same mask, with what `other` has at these positions.
+    #[inline]
+    pub fn with_bytes_of(&self, positions: u16, other: &Mask) -> Mask {
+        Mask::from_bits(self.bits() ^ (self.bits() ^ other.bits()) & ones_at(positions))
+    }
+
+    /// The same mask, for when something else clears its zero bytes.
+    pub fn ignoring_zeros(&self) -> Mask {
+        self.with(self.positions_of(Pick::ZERO), Pick::ANY)
+    }
+
+    /// The positions that do not have what is wanted.
+    #[inline]
+    pub fn misfits(&self, want: &Mask) -> u16 {
+        nonzero_bytes(self.bits() ^ want.bits()) & !want.positions_of(Pick::ANY)
     }
 
     #[inline]
     pub fn fits(&self, want: &Mask) -> bool {
-        (self.bits() ^ want.bits()) & want.cares() == 0
+        self.misfits(want) == 0
     }
 
     /// Whether lane `from`, of `width` bytes, has what lane `to` wants.
@@ -180,52 +233,58 @@ impl Mask {
     pub fn pull_back(&self, want: &Mask) -> Option<[Mask; 2]> {
         let mut needs = [Mask::ANY; 2];
         // An extension copies a byte before it copies that byte's sign.
-        for (&pick, &wanted) in self.0.iter().zip(&want.0) {
-            let Some(number) = pick.number() else {
-                pick.fits(wanted).then_some(())?;
-                continue;
+        for to in members(!want.positions_of(Pick::ANY)) {
+            let (pick, wanted) = (self.0[to], want.0[to]);
+            let given = match pick.kind() {
+                Kind::Byte(number) => needs[number / 16].require(number % 16, wanted),
+                Kind::Sign(number) => {
+                    let signed = wanted.number().map_or(wanted, Pick::byte);
+                    needs[number / 16].require(number % 16, signed).sign()
+                }
+                Kind::Zero | Kind::Unknown => pick,
             };
-            let need = &mut needs[number / 16].0[number % 16];
-            if *need == Pick::ANY {
-                *need = match (pick.kind(), wanted.kind()) {
-                    (Kind::Sign(_), Kind::Sign(signed)) => Pick::byte(signed),
-                    _ => wanted,
-                };
-            }
-            if !Mask::select([&needs[0], &needs[1]], pick).fits(wanted) {
+            if given != wanted {
                 return None;
             }
         }
         Some(needs)
+    }
+
+    /// Asks for `pick` at a position, unless it is spoken for, and gives what it then holds.
+    #[inline]
+    fn require(&mut self, position: usize, pick: Pick) -> Pick {
+        if self.0[position] == Pick::ANY {
+            self.0[position] = pick;
+        }
+        self.0[position]
+    }
+}
+
+impl PartialEq for Mask {
+    #[inline]
+    fn eq(&self, other: &Mask) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Hash for Mask {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().hash(state);
     }
 }
 
 impl Index<usize> for Mask {
     type Output = Pick;
 
+    #[inline]
     fn index(&self, position: usize) -> &Pick {
         &self.0[position]
     }
 }
 
 impl IndexMut<usize> for Mask {
+    #[inline]
     fn index_mut(&mut self, position: usize) -> &mut Pick {
         &mut self.0[position]
     }
-}
-
-/// The positions of the bytes of one lane.
-pub fn lane_positions(lane: usize, width: usize) -> u16 {
-    (((1u32 << width) - 1) << (lane * width)) as u16
-}
-
-/// The lanes that hold any of these positions, one bit each.
-pub fn lanes_of(positions: u16, width: usize) -> u16 {
-    let touched = (0..16 / width).filter(|&lane| positions & lane_positions(lane, width) != 0);
-    touched.fold(0, |set, lane| set | 1 << lane)
-}
-
-/// A constant with all ones at these positions.
-pub fn ones_at(positions: u16) -> u128 {
-    u128::from_le_bytes(std::array::from_fn(|i| 0xff * (positions >> i & 1) as u8))
 }

@@ -10,8 +10,9 @@ mod join;
 mod mask;
 mod permute;
 mod plan;
+pub mod positions;
 mod search;
 
 pub use instruction::{Instruction, cost, picks};
-pub use mask::{Kind, Mask, Pick, lane_positions, lanes_of, ones_at};
+pub use mask::{Kind, Mask, Pick};
 pub use plan::{Action, Plan, Request, Source};

@@ -1,8 +1,9 @@
 //! Single instructions, whose immediates are read off the mask.
 
 use super::catalog::CATALOG;
+use super::positions::{lanes_of, members, ones_at, whole_lanes};
 use super::search::{Goal, Id, Search};
-use super::{Instruction, Kind, Mask, Pick, cost, ones_at};
+use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::types::Type::{self, *};
 use iced_x86::CpuidFeature::{SSE4_1, SSSE3};
@@ -34,11 +35,7 @@ impl Search<'_> {
         }
         self.attempt_listed(goal, &CATALOG.zero_filling, operands);
         self.attempt_listed(goal, &CATALOG.broadcasts, operands);
-        if want
-            .0
-            .iter()
-            .any(|pick| matches!(pick.kind(), Kind::Sign(_)))
-        {
+        if want.signs() != 0 {
             self.attempt_listed(goal, &CATALOG.sign_filling, operands);
         }
         let has_zeros = want.contains(Pick::ZERO);
@@ -58,14 +55,17 @@ impl Search<'_> {
 
     /// One instruction of two operands, in this order.
     pub fn join_at_once(&mut self, goal: &mut Goal, operands: [Id; 2]) {
-        if goal.limit <= cost::LOGIC {
+        if goal.limit <= cost::BLEND {
             return;
         }
-        let ([a, b], want) = (operands.map(|step| self.holds(step)), goal.want);
+        let (a, b, want) = (self.holds(operands[0]), self.holds(operands[1]), goal.want);
         if self.has(SSE4_1) && operands[0] != operands[1] {
             for ty in [self.dwords(), I16X8] {
                 self.attempt(goal, blend(ty, [&a, &b], &want), operands);
             }
+        }
+        if goal.limit <= cost::SHUFFLE {
+            return;
         }
         self.attempt_listed(goal, self.unpacks(), operands);
         self.attempt(goal, four_lanes(Op::Shufps, [&a, &b], &want), operands);
@@ -73,7 +73,7 @@ impl Search<'_> {
         if self.has(SSE4_1) {
             self.attempt(goal, insertps([&a, &b], &want), operands);
         }
-        let has_room = |mask: &Mask| mask.0.iter().any(|&p| p != Pick::ANY && p == p.sign());
+        let has_room = |mask: &Mask| mask.signs() != 0 || mask.contains(Pick::ZERO);
         if has_room(&a) && has_room(&b) {
             for pack in self.packs() {
                 self.attempt(goal, Some(pack), operands);
@@ -94,7 +94,7 @@ impl Search<'_> {
 
     /// The `band` that clears the bytes that are wanted zero.
     pub fn clearing(&self, want: &Mask) -> Instruction {
-        let kept = want.positions(|pick| pick != Pick::ZERO);
+        let kept = !want.positions_of(Pick::ZERO);
         Instruction::new(Op::Band, self.dwords(), ones_at(kept))
     }
 }
@@ -116,26 +116,20 @@ pub fn four_lanes(op: Op, operands: [&Mask; 2], want: &Mask) -> Option<Instructi
 }
 
 fn blend(ty: Type, [a, b]: [&Mask; 2], want: &Mask) -> Option<Instruction> {
-    let (width, mut imm) = (ty.lane().bytes() as usize, 0);
-    for lane in (0..16 / width).filter(|&lane| !a.lane_fits(lane, want, lane, width)) {
-        imm |= b.lane_fits(lane, want, lane, width).then_some(1 << lane)?;
-    }
-    Some(Instruction::new(Op::Blend, ty, imm))
+    let width = ty.lane().bytes() as usize;
+    let not_in_a = a.misfits(want);
+    (whole_lanes(not_in_a, width) & b.misfits(want) == 0)
+        .then(|| Instruction::new(Op::Blend, ty, lanes_of(not_in_a, width).into()))
 }
 
 pub fn insertps([a, b]: [&Mask; 2], want: &Mask) -> Option<Instruction> {
-    let (mut cleared, mut moved) = (0, None);
-    for lane in (0..4).filter(|&lane| !a.lane_fits(lane, want, lane, 4)) {
-        if Mask::ZERO.lane_fits(lane, want, lane, 4) {
-            cleared |= 1 << lane;
-        } else if moved
-            .replace((b.find_lane(0..4, want, lane, 4)?, lane))
-            .is_some()
-        {
-            return None;
-        }
-    }
-    let (from, to) = moved?;
+    let changed = lanes_of(a.misfits(want), 4);
+    let moved = changed & lanes_of(want.taken(), 4);
+    let to = moved.is_power_of_two().then(|| moved.ilog2() as usize)?;
+    let (from, cleared) = (
+        b.find_lane(0..4, want, to, 4)?,
+        usize::from(changed ^ moved),
+    );
     let imm = from << 6 | to << 4 | cleared;
     Some(Instruction::new(Op::Insertps, F32X4, imm as u128))
 }
@@ -143,13 +137,11 @@ pub fn insertps([a, b]: [&Mask; 2], want: &Mask) -> Option<Instruction> {
 /// A `pshufb` or `vpermi2b`. Only the first can give zeros of its own.
 pub fn indexed(op: Op, operands: &[Mask], want: &Mask) -> Option<Instruction> {
     let mut indices = [0x80; 16];
-    for (to, index) in indices.iter_mut().enumerate() {
-        if want[to].number().is_some() {
-            let find = |(operand, have): (usize, &Mask)| {
-                Some(16 * operand + have.find_lane(0..16, want, to, 1)?)
-            };
-            *index = operands.iter().enumerate().find_map(find)? as u8;
-        }
+    for to in members(want.taken()) {
+        let find = |(operand, have): (usize, &Mask)| {
+            Some(16 * operand + have.find_lane(0..16, want, to, 1)?)
+        };
+        indices[to] = operands.iter().enumerate().find_map(find)? as u8;
     }
     Some(Instruction::new(op, I8X16, u128::from_le_bytes(indices)))
 }

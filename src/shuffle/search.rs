@@ -2,7 +2,8 @@
 
 use super::catalog::{CATALOG, Listed};
 use super::plan::absorbs;
-use super::{Action, Instruction, Kind, Mask, Pick, Request, cost};
+use super::positions::{full_bytes, lane_positions, members};
+use super::{Action, Instruction, Mask, Pick, Request, cost};
 use crate::dag::Op;
 use crate::target::Target;
 use crate::types::Type;
@@ -58,6 +59,7 @@ impl<'a> Search<'a> {
         }
     }
 
+    #[inline]
     pub fn has(&self, feature: CpuidFeature) -> bool {
         self.target.has(feature)
     }
@@ -66,10 +68,12 @@ impl<'a> Search<'a> {
         self.steps[step].action
     }
 
+    #[inline]
     pub fn holds(&self, step: Id) -> Mask {
         self.steps[step].holds
     }
 
+    #[inline]
     pub fn cost(&self, step: Id) -> i32 {
         self.steps[step].cost
     }
@@ -94,6 +98,9 @@ impl<'a> Search<'a> {
 
     /// The cheapest way from the sources to `want`, if it costs less than `limit`.
     pub fn solve(&mut self, want: Mask, limit: i32) -> Option<Id> {
+        if limit <= 0 {
+            return None;
+        }
         let sources = want.sources();
         let mut goal = Goal::new(want, limit);
         if sources & !(1 << Pick::CONSTANT_SOURCE) == 0 {
@@ -117,7 +124,7 @@ impl<'a> Search<'a> {
     }
 
     fn lacks_signs(&self, want: &Mask) -> bool {
-        (want.0.iter()).any(|&pick| matches!(pick.kind(), Kind::Sign(_)) && !self.is_held(pick))
+        members(want.signs()).any(|at| !self.is_held(want[at]))
     }
 
     /// Moves the bytes first, and ends in an instruction that copies their signs.
@@ -141,16 +148,31 @@ impl<'a> Search<'a> {
 
     /// A constant can have its bytes anywhere at no cost.
     pub fn constant(&mut self, want: Mask) -> Id {
-        let byte = |pick: Pick| pick.number().map_or(0, |n| self.request.constant[n % 16]);
-        let bits = u128::from_le_bytes(want.0.map(byte));
+        let bits = self.constant_bytes(&want);
         self.push(Step {
             action: Action::Constant(bits),
-            holds: want.with(want.positions(|pick| pick == Pick::ANY), Pick::ZERO),
+            holds: want.with(want.positions_of(Pick::ANY), Pick::ZERO),
             cost: match bits {
                 0 => cost::ZERO,
                 _ => cost::POOL + cost::LOAD,
             },
         })
+    }
+
+    /// The bytes of a mask that stem from the constant, among zeros.
+    fn constant_bytes(&self, mask: &Mask) -> u128 {
+        let mut bytes = [0; 16];
+        for at in members(mask.taken_from(Pick::CONSTANT_SOURCE)) {
+            bytes[at] = mask[at]
+                .number()
+                .map_or(0, |n| self.request.constant[n % 16]);
+        }
+        u128::from_le_bytes(bytes)
+    }
+
+    /// The positions of a mask that hold all ones.
+    pub fn ones(&self, mask: &Mask) -> u16 {
+        full_bytes(self.constant_bytes(mask))
     }
 
     fn push(&mut self, step: Step) -> Id {
@@ -189,15 +211,13 @@ impl<'a> Search<'a> {
 
     /// Simulates an instruction. One that takes one operand is given it twice.
     pub fn run(&mut self, instruction: Instruction, operands: [Id; 2]) -> Id {
-        let [a, b] = operands.map(|step| &self.steps[step].holds);
+        let (a, b) = (
+            &self.steps[operands[0]].holds,
+            &self.steps[operands[1]].holds,
+        );
         let mut holds = instruction.simulate([a, b], |pick| self.sign_of(pick));
         if instruction.op == Op::Bor {
-            for i in 0..16 {
-                holds[i] = [a[i], b[i]]
-                    .into_iter()
-                    .find(|&p| self.is_ones(p))
-                    .unwrap_or(holds[i]);
-            }
+            holds = (holds.with_bytes_of(self.ones(b), b)).with_bytes_of(self.ones(a), a);
         }
         self.push(Step {
             action: Action::Run(instruction, operands),
@@ -218,11 +238,6 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn is_ones(&self, pick: Pick) -> bool {
-        let number = pick.number().filter(|n| n / 16 == Pick::CONSTANT_SOURCE);
-        number.is_some_and(|number| self.request.constant[number % 16] == 0xff)
-    }
-
     /// Keeps a step if it is cheaper and its simulation gave what is wanted. No other
     /// way leads into a plan.
     pub fn offer(&self, goal: &mut Goal, step: Option<Id>) {
@@ -230,7 +245,12 @@ impl<'a> Search<'a> {
             && self.cost(step) < goal.limit
             && self.steps[step].holds.fits(&goal.want)
         {
-            (goal.best, goal.limit) = (Some(step), self.cost(step));
+            goal.best = Some(step);
+            goal.limit = if self.request.quick {
+                0
+            } else {
+                self.cost(step)
+            };
         }
     }
 
@@ -249,9 +269,11 @@ impl<'a> Search<'a> {
     }
 
     pub fn attempt_listed(&mut self, goal: &mut Goal, list: &'static [Listed], operands: [Id; 2]) {
-        let [a, b] = operands.map(|step| self.holds(step));
-        let want = goal.want;
-        let moved = want.positions(|pick| pick != Pick::ANY && pick != Pick::ZERO);
+        if goal.limit <= cost::SHUFFLE {
+            return;
+        }
+        let (a, b, want) = (self.holds(operands[0]), self.holds(operands[1]), goal.want);
+        let moved = want.taken();
         let (first, last) = (
             moved.trailing_zeros() as usize % 16,
             (moved | 1).ilog2() as usize,
@@ -278,7 +300,7 @@ impl<'a> Search<'a> {
         mut reach: impl FnMut(&mut Self, Mask, i32) -> Option<Id>,
     ) {
         // The instruction may take over a load.
-        let has_load = needs[1].sources() >> Pick::CONSTANT_SOURCE != 0
+        let has_load = needs[1].taken_from(Pick::CONSTANT_SOURCE) != 0
             || self
                 .request
                 .sources
@@ -286,9 +308,9 @@ impl<'a> Search<'a> {
                 .any(|source| source.load.is_some());
         let limit =
             (goal.limit - instruction.cost()).saturating_add(cost::LOAD * i32::from(has_load));
-        let [first, second] = match needs {
-            [Mask::ANY, only] => [only, Mask::ANY],
-            both => both,
+        let [first, second] = match needs[0] == Mask::ANY {
+            true => [needs[1], Mask::ANY],
+            false => needs,
         };
         let Some(a) = reach(self, first, limit) else {
             return;
@@ -309,10 +331,19 @@ impl<'a> Search<'a> {
         pack: Instruction,
         reach: impl FnMut(&mut Self, Mask, i32) -> Option<Id>,
     ) {
-        let width = pack.ty.lane().bytes() as usize;
+        let (width, want) = (pack.ty.lane().bytes() as usize, &goal.want);
+        let is_mixed = |half| {
+            want.with(!lane_positions(half, 8), Pick::ANY)
+                .sources()
+                .count_ones()
+                > 1
+        };
+        if is_mixed(0) || is_mixed(1) {
+            return;
+        }
         let needs = [0, 8].map(|half| {
             Mask::from_fn(|i| {
-                let lane = &goal.want.0[half + i / (2 * width) * width..][..width];
+                let lane = &want.0[half + i / (2 * width) * width..][..width];
                 match i % (2 * width) {
                     at if at < width => lane[at],
                     _ if lane.iter().all(|&pick| pick == Pick::ANY) => Pick::ANY,
@@ -321,8 +352,6 @@ impl<'a> Search<'a> {
                 }
             })
         });
-        if needs.iter().all(|need| need.sources().count_ones() <= 1) {
-            self.finish_with(goal, pack, needs, reach);
-        }
+        self.finish_with(goal, pack, needs, reach);
     }
 }

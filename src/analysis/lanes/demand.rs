@@ -2,9 +2,12 @@
 //!
 //! This relies on constants alone, so it holds however the other operands are simplified.
 
-use super::{ALL_BYTES, instruction_of};
+use super::instruction_of;
 use crate::dag::{Graph, Node, Op, Value};
-use crate::shuffle::{lane_positions, lanes_of};
+use crate::shuffle::positions::{
+    ALL_BYTES, lane_positions, lane_starts, lanes_of, members, nonzero_bytes, positions_of,
+    whole_lanes,
+};
 use cranelift_codegen::entity::SecondaryMap;
 
 /// How the bytes of an operation's result depend on those of its operands.
@@ -55,11 +58,12 @@ pub fn bytes_read(graph: &Graph, node: &Node, operand: Value, demanded: u16) -> 
         && graph.op(operand) != Op::Const
         && let Some(picks) = instruction.picks()
     {
-        let numbers = (0..16)
-            .filter(|i| demanded >> i & 1 != 0)
-            .filter_map(|i| picks[i].number());
-        let own = numbers.filter(|number| operands[number / 16] == operand);
-        return own.fold(0, |set, number| set | 1 << (number % 16));
+        let own = |slot: usize| match operands[slot] == operand {
+            true => picks.taken_from(slot),
+            false => 0,
+        };
+        let numbers = members(demanded & (own(0) | own(1))).filter_map(|i| picks[i].number());
+        return numbers.fold(0, |set, number| set | 1 << (number % 16));
     }
     let slots = (0..3).filter(|&slot| node.args[slot] == operand);
     slots.fold(0, |set, slot| {
@@ -70,60 +74,52 @@ pub fn bytes_read(graph: &Graph, node: &Node, operand: Value, demanded: u16) -> 
 fn read_in_slot(graph: &Graph, node: &Node, slot: usize, demanded: u16) -> u16 {
     use Op::*;
     let width = (node.ty.lane().bytes() as usize).max(1);
-    // The lanes of `to` bytes that have the numbers of these lanes.
-    let spread = |lanes: u16, to: usize| {
-        let set = (0..16 / to).filter(|lane| lanes >> lane & 1 != 0);
-        set.fold(0, |all, lane| all | lane_positions(lane, to))
-    };
     let lanes = || lanes_of(demanded, width);
+    let in_lanes = || whole_lanes(demanded, width);
     // The lanes in which the other of two operands is not a constant zero.
     let beside_nonzero = |width: usize| {
-        graph
-            .constant(node.args[slot ^ 1])
-            .map_or(ALL_BYTES, |bits| {
-                let nonzero =
-                    (0..16).fold(0, |set, i| set | u16::from(bits.to_le_bytes()[i] != 0) << i);
-                spread(lanes_of(nonzero, width), width)
-            })
+        let constant = graph.constant(node.args[slot ^ 1]);
+        constant.map_or(ALL_BYTES, |bits| whole_lanes(nonzero_bytes(bits), width))
     };
     match (node.op, slot) {
         (Extractlane | LowLane, _) => lane_positions(node.imm as usize, width),
         _ if !node.ty.is_vector() => ALL_BYTES,
         (Psll | Psrl | Psra, 1) => lane_positions(0, 8),
-        (FvpromoteLow | Cvtdq2pd | Cvtudq2pd, _) => spread(lanes(), 4),
-        (Fvdemote | Cvttpd2dq, _) => spread(lanes(), 8),
-        (FaddLow | FsubLow | FmulLow | FdivLow, 1) => spread(lanes() & 1, width),
-        (Psll | Psrl | Psra | FaddLow | FsubLow | FmulLow | FdivLow, 0) => spread(lanes(), width),
-        (Pmuludq | Pmuldq, _) => spread(lanes(), 8) & 0x0f0f,
+        (FvpromoteLow | Cvtdq2pd | Cvtudq2pd, _) => positions_of(lanes(), 4),
+        (Fvdemote | Cvttpd2dq, _) => positions_of(lanes(), 8),
+        (FaddLow | FsubLow | FmulLow | FdivLow, 1) => in_lanes() & lane_positions(0, width),
+        (Psll | Psrl | Psra | FaddLow | FsubLow | FmulLow | FdivLow, 0) => in_lanes(),
+        (Pmuludq | Pmuldq, _) => in_lanes() & 0x0f0f,
         (Swizzle | X86Pshufb, 1) => demanded,
         (Band, _) => demanded & beside_nonzero(1),
-        (Pmaddwd, _) => spread(lanes(), 4) & beside_nonzero(2),
-        (Pmaddubsw, _) => spread(lanes(), 2) & beside_nonzero(1),
-        (op, _) if is_horizontal(op) => spread(lanes() >> (slot * 8 / width), 2 * width),
+        (Pmaddwd, _) => in_lanes() & beside_nonzero(2),
+        (Pmaddubsw, _) => in_lanes() & beside_nonzero(1),
+        (op, _) if is_horizontal(op) => positions_of(lanes() >> (slot * 8 / width), 2 * width),
         (op, _) => match reach(op) {
             Some(Reach::Bit) => demanded,
             _ if demanded == ALL_BYTES => ALL_BYTES,
             Some(Reach::Carry) => {
-                (1..width).fold(demanded, |set, _| set | (set & !spread_lowest(width)) >> 1)
+                (1..width).fold(demanded, |set, _| set | (set & !lane_starts(width)) >> 1)
             }
-            Some(Reach::Lane) => spread(lanes(), width),
+            Some(Reach::Lane) => in_lanes(),
             None => ALL_BYTES,
         },
     }
 }
 
-/// The lowest byte of every lane.
-fn spread_lowest(width: usize) -> u16 {
-    ALL_BYTES / lane_positions(0, width)
-}
-
 /// For each vector, the bytes that any user reads, in whichever block.
-pub fn demanded_bytes(graph: &Graph, live: &[Value]) -> SecondaryMap<Value, u16> {
+pub fn demanded_bytes(graph: &Graph) -> SecondaryMap<Value, u16> {
     let mut demanded = SecondaryMap::<Value, u16>::with_capacity(graph.len());
     let is_vector = |value| graph.ty(value).is_vector();
     // A set only grows, so a vector is visited at most 16 times.
-    let mut pending: Vec<Value> = live.to_vec();
-    pending.retain(|&v| graph.op(v) != Op::Jump && !(is_vector(v) && graph.op(v).is_pure()));
+    let reads_vectors_anyway = |&value: &Value| {
+        let op = graph.op(value);
+        graph.is_live(value)
+            && op != Op::Jump
+            && !(is_vector(value) && op.is_pure())
+            && graph.operands(value).any(is_vector)
+    };
+    let mut pending: Vec<Value> = graph.values().filter(reads_vectors_anyway).collect();
     while let Some(user) = pending.pop() {
         let (node, own) = (graph.node(user), demanded[user]);
         let mut read = |value: Value, bytes: u16| {

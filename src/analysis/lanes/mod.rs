@@ -2,18 +2,17 @@
 
 mod demand;
 mod memo;
+mod moves;
 mod origins;
 
 pub use demand::{Reach, bytes_read, demanded_bytes, is_horizontal, reach};
 pub use memo::Memo;
-pub use origins::{Origin, Origins, instruction_of, leaves_vector};
+pub use moves::{Moves, instruction_of, leaves_vector};
+pub use origins::{MAX_STEPS, Origin, Origins};
 
 use super::KnownBits;
 use crate::dag::{Node, Op};
 use crate::shuffle::{Instruction, Kind, Mask, Pick, picks};
-
-/// Sets of bytes have one bit for each.
-pub const ALL_BYTES: u16 = u16::MAX;
 
 /// The fact about a node that moves lanes, or `None` if it is not one of these.
 pub fn transfer(node: &Node, &[a, b, c]: &[KnownBits; 3]) -> Option<KnownBits> {

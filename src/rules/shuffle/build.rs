@@ -1,130 +1,30 @@
-//! Puts byte origins to the shuffle search, and its answer into the graph.
+//! Puts the answer of the shuffle search into the graph.
 
-use crate::analysis::KnownBits;
-use crate::analysis::lanes::{Origin, Origins};
-use crate::dag::{Access, Node, Op, Value};
+use super::problem::Problem;
+use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
-use crate::shuffle::{Action, Instruction, Kind, Mask, Pick, Plan, Request, Source};
+use crate::shuffle::{Action, Instruction, Kind, Pick, Plan, Source};
 use crate::types::Type::{self, *};
-use iced_x86::CpuidFeature;
 use smallvec::SmallVec;
 
 /// The most actions, sources included, of a plan whose result is merged again.
 const SHORT_PLAN: usize = 4;
 
-/// A request, and the values that its sources stand for.
-pub struct Problem {
-    pub request: Request,
-    pub values: SmallVec<[Value; 4]>,
-}
-
 impl Rewriter<'_, '_> {
-    /// `None` if there are too many sources. `is_spent` says that nothing else needs a value.
-    pub(super) fn problem(
-        &mut self,
-        origins: &Origins,
-        is_spent: impl Fn(&Self, Value) -> bool,
-    ) -> Option<Problem> {
-        let mut request = Request {
-            want: Mask::ANY,
-            sources: SmallVec::new(),
-            constant: [0; 16],
-            float: false,
-        };
-        let mut values = SmallVec::<[Value; 4]>::new();
-        // Among equal plans the search overwrites the first source, which is then the oldest.
-        let mut sources = origins.sources();
-        sources.sort_unstable();
-        for value in sources {
-            let used = origins.used(value);
-            let zeros = self.known_in_lanes(value).zeros.to_le_bytes();
-            if (0..16).all(|i| used >> i & 1 == 0 || zeros[i] == 0xff) {
-                continue;
-            }
-            if values.len() == Pick::CONSTANT_SOURCE {
-                return None;
-            }
-            let ty = self.graph.ty(value);
-            request.float |= ty.is_float();
-            request.sources.push(Source {
-                holds: self.holds(
-                    value,
-                    values.len(),
-                    origins.0.contains(&Origin::Constant(0)),
-                ),
-                nonnegative: (0..16).fold(0, |set, i| set | u16::from(zeros[i] >> 7) << i),
-                gpr: ty.in_gpr().then_some(ty),
-                load: self.foldable_size(value).filter(|_| is_spent(self, value)),
-                stays: !is_spent(self, value),
-            });
-            values.push(value);
+    /// Before lowering that is a single `shuffle`, and so not always possible.
+    pub(super) fn build(&mut self, problem: &Problem, plan: &Plan) -> Option<Value> {
+        match self.before_lowering() {
+            true => self.build_shuffle(problem, plan),
+            false => Some(self.build_plan(problem, plan)),
         }
-        let name = |value, index: u8| match values.iter().position(|&other| other == value) {
-            Some(source) => request.sources[source].holds[index.into()],
-            None => Pick::ZERO,
-        };
-        request.want = Mask::from_fn(|i| match origins.0[i] {
-            Origin::Any => Pick::ANY,
-            Origin::Constant(0) => Pick::ZERO,
-            Origin::Constant(byte) => {
-                request.constant[i] = byte;
-                Pick::byte(16 * Pick::CONSTANT_SOURCE + i)
-            }
-            Origin::Byte(value, index) => name(value, index),
-            Origin::Sign(value, index) => name(value, index).sign(),
-        });
-        Some(Problem { request, values })
     }
 
-    /// Names the bytes of a source, so that those known to be equal can stand for each other.
-    fn holds(&mut self, value: Value, source: usize, wants_zeros: bool) -> Mask {
-        let (node, known) = (self.graph.node(value), self.known_in_lanes(value));
-        let (zeros, repeats) = (known.zeros.to_le_bytes(), known.repeats.to_le_bytes());
-        let above = match node.ty {
-            I32 | I64 => Pick::ZERO,
-            I8 | I16 if wants_zeros => Pick::ZERO,
-            F32 | F64 if node.op == Op::Load => Pick::ZERO,
-            _ => Pick::ANY,
-        };
-        let mut holds = Mask::of_source(source);
-        for i in 0..16 {
-            holds[i] = match repeats[i] & 0x7f == 0x7f {
-                _ if i >= node.ty.bytes() as usize => above,
-                _ if zeros[i] == 0xff => Pick::ZERO,
-                true if i > 0 && repeats[i - 1] & 0x80 != 0 => holds[i - 1].sign(),
-                true => holds[i].sign(),
-                false => holds[i],
-            };
-        }
-        holds
-    }
-
-    /// What is known about a value, with the range of a clamp, which takes two nodes to see.
-    /// A truncation of such lanes is a pack.
-    fn known_in_lanes(&mut self, value: Value) -> KnownBits {
-        let (known, outer) = (self.known(value), self.graph.node(value));
-        let inner = self.graph.node(outer.args[0]);
-        let clamps = matches!(
-            (outer.op, inner.op),
-            (Op::Smin, Op::Smax) | (Op::Smax, Op::Smin)
-        );
-        if !clamps || outer.ty != inner.ty || !outer.ty.is_vector() {
-            return known;
-        }
-        // The result lies between the bounds, so it starts with the bits that they share.
-        let [a, b] = [outer, inner].map(|node| self.known(node.args[1]));
-        known.also(KnownBits::lanewise(outer.ty, [a, b], |[a, b]| {
-            let signs = KnownBits::with_sign_bits(a.width, a.sign_bits().min(b.sign_bits()));
-            signs.also(KnownBits::at_most(a.width, a.possible() | b.possible()))
-        }))
-    }
-
-    /// The size of a load that an instruction here could take as its operand.
-    pub(super) fn foldable_size(&self, value: Value) -> Option<usize> {
-        let node = self.graph.node(value);
-        let size = node.ty.bytes() as usize;
-        let allowed = || size < 16 || self.has(CpuidFeature::AVX) || node.imm::<Access>().aligned;
-        (node.op == Op::Load && self.is_local(value) && allowed()).then_some(size)
+    /// Whether one `shuffle` can take bytes from all of these.
+    pub(super) fn fit_one_shuffle(&self, sources: &[Value]) -> bool {
+        sources.len() <= 2
+            && sources
+                .iter()
+                .all(|&value| self.graph.ty(value).is_vector())
     }
 
     pub(super) fn build_plan(&mut self, problem: &Problem, plan: &Plan) -> Value {
@@ -198,15 +98,9 @@ impl Rewriter<'_, '_> {
     }
 
     /// A generic node with the bytes of a plan, if one is enough.
-    pub(super) fn build_shuffle(&mut self, problem: &Problem, plan: &Plan) -> Option<Value> {
+    fn build_shuffle(&mut self, problem: &Problem, plan: &Plan) -> Option<Value> {
         let Problem { request, values } = problem;
-        if values.len() > 2
-            || values
-                .iter()
-                .any(|&value| !self.graph.ty(value).is_vector())
-        {
-            return None;
-        }
+        self.fit_one_shuffle(values).then_some(())?;
         if plan.actions.len() == 1 {
             return Some(self.build_plan(problem, plan));
         }

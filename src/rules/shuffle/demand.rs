@@ -1,12 +1,11 @@
 //! Demanded lanes: the cheapest vector that will do for users that read only some bytes.
 
-use crate::analysis::lanes::{
-    ALL_BYTES, Origins, bytes_read, demanded_bytes, instruction_of, is_horizontal,
-};
+use crate::analysis::lanes::{Origins, bytes_read, demanded_bytes, instruction_of, is_horizontal};
 use crate::dag::{Graph, Node, Op, Value};
 use crate::machine::Form;
 use crate::rules::{Rewriter, matchers};
-use crate::shuffle::{Mask, Pick};
+use crate::shuffle::Mask;
+use crate::shuffle::positions::ALL_BYTES;
 use crate::types::Type::{F32, F64};
 
 /// How far below the user a change is looked for.
@@ -16,7 +15,7 @@ impl Rewriter<'_, '_> {
     /// The same node, around an operand that is cheaper in the bytes that it does not read.
     pub fn reading_fewer_lanes(&mut self, value: Value) -> Option<Value> {
         let node = self.graph.node(value);
-        if !self.graph.ty(node.args[0]).is_vector() || !node.op.is_pure() || self.is_inner(value) {
+        if !node.op.is_pure() || self.is_inner(value) {
             return None;
         }
         (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH))
@@ -79,7 +78,9 @@ impl Rewriter<'_, '_> {
             return None;
         }
         let origins = Origins::of_operands(self.graph, self.facts, value, bytes)?;
-        self.unmoved_source(&origins)
+        let source = self.unmoved_source(&origins)?;
+        // A second use would cost a load of its own, which merging would then take back.
+        (!self.takes_from_memory(value, source)).then_some(source)
     }
 
     /// An instruction that reads 4 or 8 bytes can take only a load of that size as its operand.
@@ -111,12 +112,13 @@ pub fn prune_lanes(graph: &mut Graph) {
     if !graph.values().any(|value| graph.ty(value).is_vector()) {
         return;
     }
-    let live = graph.postorder();
-    let demanded = demanded_bytes(graph, &live);
-    for value in live {
+    let demanded = demanded_bytes(graph);
+    for value in graph.values() {
+        if !graph.ty(value).is_vector() || !graph.is_live(value) {
+            continue;
+        }
         let (node, bytes) = (graph.node(value), demanded[value]);
-        let is_candidate = node.ty.is_vector() && node.op.is_pure() && node.op != Op::Const;
-        if !is_candidate || bytes == ALL_BYTES || !graph.is_live(value) {
+        if bytes == ALL_BYTES || !node.op.is_pure() || node.op == Op::Const {
             continue;
         }
         let replacement = match bytes {
@@ -133,7 +135,7 @@ pub fn prune_lanes(graph: &mut Graph) {
 fn operand_in_place(graph: &Graph, node: &Node, bytes: u16) -> Option<Value> {
     let (instruction, operands) = instruction_of(graph, node)?;
     let picks = instruction.picks()?;
-    let in_place = |&slot: &usize| picks.fits(&Mask::of_source(slot).with(!bytes, Pick::ANY));
+    let in_place = |&slot: &usize| picks.misfits(&Mask::of_source(slot)) & bytes == 0;
     let operand = operands[(0..2).find(in_place)?];
     graph.ty(operand).is_vector().then_some(operand)
 }

@@ -20,8 +20,9 @@ impl Rewriter<'_, '_> {
         origins: &Origins,
         is_spent: impl Fn(&Graph, Value) -> bool,
     ) -> Option<(Origins, i32)> {
-        let mut loads = origins.sources();
-        loads.retain(|load| self.can_reload(*load, 0) && is_spent(self.graph, *load));
+        let is_free = |&load: &Value| self.can_reload(load, 0) && is_spent(self.graph, load);
+        let mut loads: SmallVec<[Value; 4]> =
+            origins.sources().iter().copied().filter(is_free).collect();
         let (mut tighter, mut saving) = (*origins, 0);
         while let Some(&first) = loads.first() {
             let mut group = SmallVec::<[Member; 4]>::new();
@@ -84,13 +85,15 @@ impl Rewriter<'_, '_> {
             return None;
         }
         let load = self.load_after(group, ty, start)?;
-        for origin in &mut origins.0 {
-            if let Origin::Byte(value, index) | Origin::Sign(value, index) = origin
+        *origins = Origins::from_fn(|i| {
+            let mut origin = origins[i];
+            if let Origin::Byte(value, index) | Origin::Sign(value, index) = &mut origin
                 && let Some(&(_, offset)) = group.iter().find(|(member, _)| member == value)
             {
                 (*value, *index) = (load, (offset + i64::from(*index) - start) as u8);
             }
-        }
+            origin
+        });
         Some(())
     }
 

@@ -4,7 +4,10 @@ mod build;
 mod chain;
 mod demand;
 mod loads;
+mod merge;
 mod operations;
+mod price;
+mod problem;
 mod scalars;
 mod terms;
 

@@ -2,10 +2,11 @@
 //! work on neighbouring lanes.
 
 use super::chain::Chain;
-use crate::analysis::lanes::{ALL_BYTES, Origin, Origins, Reach, is_horizontal, reach};
+use crate::analysis::lanes::{Moves, Origin, Origins, Reach, is_horizontal, reach};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::cost;
+use crate::shuffle::positions::ALL_BYTES;
 use crate::types::Type::{self, *};
 use smallvec::SmallVec;
 
@@ -28,7 +29,8 @@ impl Rewriter<'_, '_> {
     /// The first `paid` of the chain's spent nodes are accounted for elsewhere.
     fn sunk(&mut self, mut chain: Chain, paid: usize, depth: u32) -> Option<Priced> {
         while self.grow_by_spent(&mut chain).is_some() {}
-        let sources = chain.origins.sources();
+        let origins = chain.origins;
+        let sources = origins.sources();
         let (&first, &last) = (sources.first()?, sources.last()?);
         let (mut node, mut other) = (self.graph.node(first), self.graph.node(last));
         // The low half of any 64-bit product is that of `pmuludq`, and that of a 32-bit product.
@@ -39,7 +41,7 @@ impl Rewriter<'_, '_> {
         let mut each = weight(node.op, node.ty);
         if is_wide_product(&node)
             && is_wide_product(&other)
-            && chain.origins.0.iter().all(is_low_half)
+            && chain.origins.iter().all(is_low_half)
         {
             (node.op, other.op, each) = (Op::Imul, Op::Imul, weight(Op::Pmuludq, I64X2));
         }
@@ -64,7 +66,7 @@ impl Rewriter<'_, '_> {
         }
         let moves = self.price_of(&chain.spent[paid..]);
         let mut extra = weight(node.op, node.ty) - old - moves;
-        chain.spent.extend(sources);
+        chain.spent.extend_from_slice(sources);
         let mut done = SmallVec::<[(Origins, Value); 3]>::new();
         for slot in 0..node.operands().len() {
             let (own, others) = (node.args[slot], other.args[slot]);
@@ -91,21 +93,27 @@ impl Rewriter<'_, '_> {
     fn may_absorb(&mut self, operand: Value, depth: u32) -> bool {
         let (op, ty) = (self.graph.op(operand), self.graph.ty(operand));
         let is_logic = depth > 0 && reach(op) == Some(Reach::Bit);
-        ty.is_vector() && (op == Op::Const || is_logic || self.chain_of(operand, 1).is_some())
+        ty.is_vector() && (op == Op::Const || is_logic || self.is_moved(operand))
+    }
+
+    /// Whether a value has its first byte from an operand, which is a sign of a shuffle.
+    fn is_moved(&mut self, value: Value) -> bool {
+        Moves::of(self.graph, self.facts, value).is_some_and(|moves| moves.cover(1))
     }
 
     /// The cheapest way to the bytes of a chain.
     fn moved(&mut self, chain: Chain, depth: u32) -> Option<Priced> {
-        let sources = chain.origins.sources();
-        if let [source] = sources[..]
+        let is_constant = chain.origins.sources().is_empty();
+        if let &[source] = chain.origins.sources()
             && self.graph.ty(source).is_vector()
-            && chain.origins.trace(self.graph, self.facts) == self.origins(source)
+            && chain.origins.trace(self.graph, self.facts)
+                == Origins::of(self.graph, source).trace(self.graph, self.facts)
         {
             return Some((source, 0));
         }
         let paid = chain.spent.len();
         let direct = self.shuffle_of(chain.clone())?;
-        let deeper = match (sources.is_empty(), depth) {
+        let deeper = match (is_constant, depth) {
             // One constant takes the place of another.
             (true, _) => Some((direct.0, 0)),
             (_, 0) => None,
@@ -127,6 +135,8 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn paired_anew(&mut self, root: Value) -> Option<Value> {
+        let is_paired = |operand| is_horizontal(self.graph.op(operand));
+        self.graph.operands(root).any(is_paired).then_some(())?;
         let chain = self.chain_of(root, ALL_BYTES)?;
         let sources = chain.origins.sources();
         let Node { op, ty, .. } = self.graph.node(*sources.first()?);
@@ -142,7 +152,7 @@ impl Rewriter<'_, '_> {
         let operand_of =
             |this: &Self, value, i: u8| this.graph.node(value).args[usize::from(i / 8)];
         let mut operands = SmallVec::<[Value; 4]>::new();
-        for origin in chain.origins.0 {
+        for origin in *chain.origins {
             if let Origin::Byte(value, i) = origin
                 && !operands.contains(&operand_of(self, value, i))
             {
@@ -153,7 +163,7 @@ impl Rewriter<'_, '_> {
             return None;
         };
         let whole = self.add(Node::new(op, ty, &[a, b]));
-        let origins = Origins(chain.origins.0.map(|origin| match origin {
+        let origins = Origins::from_fn(|at| match chain.origins[at] {
             Origin::Byte(value, i) => {
                 let half = match a == b {
                     true => i / 8,
@@ -162,7 +172,7 @@ impl Rewriter<'_, '_> {
                 Origin::Byte(whole, 8 * half + i % 8)
             }
             other => other,
-        }));
+        });
         let (value, cost) = self.vector_from(&origins)?;
         let saved = self.price_of(&[root]) + cost::SHUFFLE * (sources.len() as i32 - 1);
         (cost < saved).then_some(value)
@@ -175,12 +185,12 @@ impl Rewriter<'_, '_> {
         let commutes = node.op.info().commutative;
         let pairs = |a: &Origins, b: &Origins| {
             [0, 8].map(|half| {
-                Origins(std::array::from_fn(|i| {
+                Origins::from_fn(|i| {
                     let at = half + i / (2 * width) * width + i % width;
                     let is_odd = |origin| matches!(origin, Origin::Byte(_, i) if usize::from(i) & width != 0);
-                    let swapped = commutes && is_odd(a.0[at - at % width]);
-                    [a, b][usize::from(swapped) ^ (i / width % 2)].0[at]
-                }))
+                    let swapped = commutes && is_odd(a[at - at % width]);
+                    [a, b][usize::from(swapped) ^ (i / width % 2)][at]
+                })
             })
         };
         let (value, extra, sources) = self.horizontally(root, op, pairs)?;
@@ -198,8 +208,7 @@ impl Rewriter<'_, '_> {
         pairs: impl Fn(&Origins, &Origins) -> [Origins; 2],
     ) -> Option<(Value, i32, usize)> {
         let node = self.graph.node(root);
-        let is_moved = |this: &mut Self, slot: usize| this.chain_of(node.args[slot], 1).is_some();
-        if !is_moved(self, 0) && !is_moved(self, 1) {
+        if !self.is_moved(node.args[0]) && !self.is_moved(node.args[1]) {
             return None;
         }
         let [a, b] = [0, 1].map(|slot| self.stages(root, node.args[slot]));
@@ -220,7 +229,7 @@ impl Rewriter<'_, '_> {
             if whole == root {
                 continue;
             }
-            let origins = Origins(lanes.map(|index| Origin::Byte(whole, index)));
+            let origins = Origins::from_fn(|i| Origin::Byte(whole, lanes[i]));
             let mut spent = SmallVec::<[Value; 8]>::from_slice(&a.spent[1..]);
             spent.extend(
                 b.spent
@@ -240,7 +249,7 @@ impl Rewriter<'_, '_> {
 
     /// An operand's bytes, in terms of values ever further back.
     fn stages(&mut self, root: Value, operand: Value) -> SmallVec<[Chain; 2]> {
-        let origins = Origins::of(self.graph, operand, ALL_BYTES);
+        let origins = Origins::of(self.graph, operand);
         let next = |chain: &Chain| {
             let mut chain = chain.clone();
             self.grow_by_spent(&mut chain).map(|()| chain)
@@ -268,7 +277,7 @@ fn lanes_after(origins: &Origins, node: &Node, reach: Reach) -> Option<Type> {
         Origin::Constant(byte) => *byte == 0 && keeps_zero,
         _ => true,
     };
-    if !origins.0.iter().all(is_allowed) {
+    if !origins.iter().all(is_allowed) {
         return None;
     }
     let own = node.ty.lane().bytes() as u8;
@@ -278,7 +287,7 @@ fn lanes_after(origins: &Origins, node: &Node, reach: Reach) -> Option<Type> {
             .all(|(i, &origin)| origin == Origin::Byte(value, i)),
         _ => lane.iter().all(|&origin| origin == Origin::Constant(0)),
     };
-    let fits = |ty: &Type| origins.0.chunks(ty.lane().bytes() as usize).all(is_lane);
+    let fits = |ty: &Type| origins.chunks(ty.lane().bytes() as usize).all(is_lane);
     match reach {
         Reach::Bit => Some(node.ty),
         Reach::Lane => Some(node.ty).filter(fits),
@@ -292,7 +301,7 @@ fn whole_pairs(operands: &[Origins; 2], width: usize) -> Option<(SmallVec<[Value
     let (mut sources, mut indices) = (SmallVec::<[Value; 2]>::new(), [0; 16]);
     let pairs = operands
         .iter()
-        .flat_map(|origins| origins.0.chunks(2 * width));
+        .flat_map(|origins| origins.chunks(2 * width));
     for (pair, lane) in pairs.zip(indices.chunks_mut(width)) {
         let Origin::Byte(value, start) = pair[0] else {
             return None;

@@ -1,10 +1,10 @@
 //! Single lanes: where an extracted one comes from, and what replaces the lowest.
 
 use super::chain::Chain;
-use crate::analysis::lanes::{ALL_BYTES, Origin, Origins};
+use crate::analysis::lanes::{Origin, Origins};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
-use crate::shuffle::lane_positions;
+use crate::shuffle::positions::{ALL_BYTES, lane_positions};
 use crate::types::Type;
 
 impl Rewriter<'_, '_> {
@@ -38,7 +38,7 @@ impl Rewriter<'_, '_> {
         may_move: bool,
         may_extend: bool,
     ) -> Option<Value> {
-        let bytes = &origins.0[..ty.bytes() as usize];
+        let bytes = &origins[..ty.bytes() as usize];
         if let Some(bits) = bytes.iter().rev().try_fold(0, |bits, origin| match origin {
             Origin::Constant(byte) => Some(bits << 8 | u128::from(*byte)),
             _ => None,
@@ -83,19 +83,23 @@ impl Rewriter<'_, '_> {
 
     /// The vector that keeps its upper lanes, and the value, with no other use, that
     /// gives the lowest float lane.
+    #[inline]
     pub fn low_lane_replaced(&mut self, root: Value) -> Option<(Value, Value)> {
-        if !matches!(
-            self.graph.op(root),
-            Op::Shuffle | Op::Insertlane | Op::Bitselect
-        ) {
-            return None;
+        match self.graph.op(root) {
+            Op::Shuffle | Op::Insertlane | Op::Bitselect => self.split_at_low_lane(root),
+            _ => None,
         }
-        let origins = self.chain_of(root, ALL_BYTES)?.origins;
-        let (new, kept) = (origins.0[0].value()?, origins.0[15].value()?);
+    }
+
+    fn split_at_low_lane(&mut self, root: Value) -> Option<(Value, Value)> {
+        let is_float = |value| self.graph.ty(value).is_float();
+        self.graph.operands(root).any(is_float).then_some(())?;
+        let origins = &self.chain_of(root, ALL_BYTES)?.origins;
+        let (new, kept) = (origins[0].value()?, origins[15].value()?);
         let (ty, width) = (self.graph.ty(new), self.graph.ty(new).lane().bytes() as u8);
         let source = |i| if i < width { new } else { kept };
         let in_place = (0..)
-            .zip(origins.0)
+            .zip(**origins)
             .all(|(i, origin)| origin == Origin::Byte(source(i), i));
         (in_place && ty.is_float() && new != kept && self.one_use(new)).then_some((kept, new))
     }
@@ -103,11 +107,11 @@ impl Rewriter<'_, '_> {
 
 /// The value, first byte and length of the consecutive bytes that `origins` starts with.
 fn leading_run(origins: &Origins) -> Option<(Value, u32, u32)> {
-    let Origin::Byte(value, start) = origins.0[0] else {
+    let Origin::Byte(value, start) = origins[0] else {
         return None;
     };
     let run = (start..)
-        .zip(origins.0)
+        .zip(**origins)
         .take_while(|&(i, origin)| origin == Origin::Byte(value, i));
     Some((value, start.into(), run.count() as u32))
 }

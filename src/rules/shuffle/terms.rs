@@ -1,25 +1,23 @@
 //! The small terms of the shuffle rules.
 
-use crate::analysis::lanes::{ALL_BYTES, Origins, is_horizontal};
+use crate::analysis::lanes::is_horizontal;
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::types::Type::I8X16;
 
 impl Rewriter<'_, '_> {
-    /// Where each byte of a vector comes from, as far back as bytes are only moved.
-    pub fn origins(&mut self, value: Value) -> Origins {
-        Origins::of(self.graph, value, ALL_BYTES).trace(self.graph, self.facts)
-    }
-
+    #[inline]
     pub fn widening(&self, op: Op) -> Option<Op> {
         use Op::*;
         matches!(op, UwidenLow | UwidenHigh | SwidenLow | SwidenHigh).then_some(op)
     }
 
+    #[inline]
     pub fn narrowing(&self, op: Op) -> Option<Op> {
         matches!(op, Op::Snarrow | Op::Unarrow | Op::Uunarrow).then_some(op)
     }
 
+    #[inline]
     pub fn horizontal(&self, op: Op) -> Option<Op> {
         is_horizontal(op).then_some(op)
     }

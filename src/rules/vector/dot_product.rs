@@ -80,6 +80,11 @@ impl Product {
 }
 
 impl Rewriter<'_, '_> {
+    pub fn as_dot_product(&mut self, sum: Value) -> Option<Value> {
+        let Node { op, ty, args, .. } = self.graph.node(sum);
+        self.dot_product(ty, op, args[0], args[1])
+    }
+
     pub fn dot_product(&mut self, ty: Type, op: Op, a: Value, b: Value) -> Option<Value> {
         // Gathering an operand is worth one multiplication of 32-bit lanes, or two of words.
         let (instruction, affordable) = match (ty, op) {
@@ -97,14 +102,17 @@ impl Rewriter<'_, '_> {
             if ty == I16X8 && saturates && !matches!(op, Op::SaddSat | Op::Snarrow) {
                 return None;
             }
-            pair.sort_by_key(|product| product.factors.iter().map(Factor::position).min());
+            pair.sort_by_key(|product| {
+                let (a, b) = (product.factors[0].position(), product.factors[1].position());
+                (a.min(b), a.max(b))
+            });
             products.extend(pair);
         }
-        let (first, first_cost) = self.operand(&products, 0)?;
-        let (second, second_cost) = self.operand(&products, 1)?;
         let multiplies = products.iter().all(|product| product.multiplies);
-        (first_cost + second_cost <= if multiplies { affordable } else { 0 })
-            .then(|| self.add(Node::new(instruction, ty, &[first, second])))
+        let affordable = if multiplies { affordable } else { 0 };
+        let (first, spent) = self.operand(&products, 0, affordable > 0)?;
+        let (second, _) = self.operand(&products, 1, affordable > spent)?;
+        Some(self.add(Node::new(instruction, ty, &[first, second])))
     }
 
     /// The two products that `op` adds up in one lane.
@@ -163,19 +171,25 @@ impl Rewriter<'_, '_> {
             return Factor::constant(ty.signed(ty.lane_of(bits, lane)));
         }
         let (least, greatest) = self.known(value).lane(ty, lane).signed_range();
-        let start = lane * ty.lane().bytes();
+        let start = (lane * ty.lane().bytes()) as u8;
+        let low_bytes = [Origin::Byte(value, start), Origin::Byte(value, start + 1)];
         Factor {
             least,
             greatest,
-            low_bytes: [start, start + 1].map(|byte| Origin::Byte(value, byte as u8)),
-            origin: self.first_origin(value, start),
+            low_bytes,
+            origin: low_bytes[0].trace(self.graph, self.facts),
         }
     }
 
     /// One operand of the instruction, and how many shuffles it takes.
-    fn operand(&mut self, products: &[Product], side: usize) -> Option<(Value, u32)> {
+    fn operand(
+        &mut self,
+        products: &[Product],
+        side: usize,
+        may_shuffle: bool,
+    ) -> Option<(Value, u32)> {
         let size = 16 / products.len();
         let byte = |at: usize| products[at / size].factors[side].low_bytes[at % size];
-        self.assemble(Origins(std::array::from_fn(byte)))
+        self.assemble(Origins::from_fn(byte), may_shuffle)
     }
 }

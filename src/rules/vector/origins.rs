@@ -1,13 +1,11 @@
 //! Questions that the vector rules put to the analysis of byte origins.
 
 use super::vector_of;
-use crate::analysis::lanes::{Origin, Origins};
+use crate::analysis::lanes::{MAX_STEPS, Origin, Origins};
 use crate::dag::{Op, Value};
 use crate::rules::Rewriter;
 use crate::types::Type::{self, I8X16};
 
-/// Enough to cross a vector that is built lane by lane.
-const MAX_STEPS: usize = 24;
 const EITHER_HALF: &[u32] = &[0, 1];
 
 impl Rewriter<'_, '_> {
@@ -28,19 +26,19 @@ impl Rewriter<'_, '_> {
 
     /// Some bytes of a value, gathered at the start.
     fn bytes_of(value: Value, count: u32, index: impl Fn(u32) -> u32) -> Origins {
-        Origins(std::array::from_fn(|i| match (i as u32) < count {
+        Origins::from_fn(|i| match (i as u32) < count {
             true => Origin::Byte(value, index(i as u32) as u8),
             false => Origin::Any,
-        }))
+        })
     }
 
     /// The vector and the first byte, if these bytes lie in one piece.
     fn as_run(&self, bytes: &Origins) -> Option<(Value, u32)> {
-        let Origin::Byte(source, first) = bytes.0[0] else {
+        let Origin::Byte(source, first) = bytes[0] else {
             return None;
         };
         let follows = |(k, &byte)| byte == Origin::Any || byte == Origin::Byte(source, first + k);
-        (self.graph.ty(source).is_vector() && (0..).zip(&bytes.0).all(follows))
+        (self.graph.ty(source).is_vector() && (0..).zip(bytes.iter()).all(follows))
             .then_some((source, first.into()))
     }
 
@@ -62,31 +60,30 @@ impl Rewriter<'_, '_> {
         )
     }
 
-    pub(super) fn first_origin(&mut self, value: Value, byte: u32) -> Origin {
-        Self::bytes_of(value, 1, |_| byte)
-            .trace(self.graph, self.facts)
-            .0[0]
-    }
-
-    /// A vector of these bytes, and how many shuffles it takes.
-    pub(super) fn assemble(&mut self, bytes: Origins) -> Option<(Value, u32)> {
+    /// A vector of these bytes, and how many shuffles it takes. Without `may_shuffle` it
+    /// is a constant, or exists already.
+    pub(super) fn assemble(&mut self, bytes: Origins, may_shuffle: bool) -> Option<(Value, u32)> {
         let traced = bytes.trace(self.graph, self.facts);
-        // If such a vector exists already, the first byte has passed through it.
-        let mut first = Origins([Origin::Any; 16]);
-        first.0[0] = bytes.0[0];
-        let existing = self.search_origins(first, |this, first| {
-            let (source, _) = this.as_run(first).filter(|&(_, index)| index == 0)?;
-            let whole = Origins::of(this.graph, source, u16::MAX);
-            (whole.trace(this.graph, this.facts) == traced).then_some((source, 0))
-        });
-        existing
-            .or_else(|| self.shuffled(traced))
-            .or_else(|| self.shuffled(bytes))
+        if let Some(vector) = self.existing(bytes[0], &traced) {
+            return Some((vector, 0));
+        }
+        (may_shuffle || traced.sources().is_empty()).then_some(())?;
+        let (vector, _) = (self.vector_from(&traced)).or_else(|| self.vector_from(&bytes))?;
+        Some((vector, (!self.is_constant(vector)).into()))
     }
 
-    fn shuffled(&mut self, bytes: Origins) -> Option<(Value, u32)> {
-        let (vector, _) = self.vector_from(&bytes)?;
-        Some((vector, (!self.is_constant(vector)).into()))
+    /// The vector whose bytes come from `traced`, if the `first` of them passed through one.
+    fn existing(&mut self, mut first: Origin, traced: &Origins) -> Option<Value> {
+        for _ in 0..MAX_STEPS {
+            if let Origin::Byte(source, 0) = first
+                && self.graph.ty(source).is_vector()
+                && Origins::of(self.graph, source).trace(self.graph, self.facts) == *traced
+            {
+                return Some(source);
+            }
+            first = first.step(self.graph, self.facts)?;
+        }
+        None
     }
 
     /// The narrower vector, and the half of it, that the low halves of the lanes are.
