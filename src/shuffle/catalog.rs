@@ -12,8 +12,8 @@ pub struct Listed {
     pub picks: Mask,
     /// For each operand, the positions that reach the result.
     pub reads: [u16; 2],
-    /// The positions that it clears.
-    pub zeros: u16,
+    /// For each operand, the positions of the result that it fills.
+    pub fills: [u16; 2],
 }
 
 /// Among instructions that do the same, the earlier one is preferred.
@@ -26,6 +26,8 @@ pub struct Catalog {
     pub sign_filling: Vec<Listed>,
     /// For integers, and for floats.
     pub unpacks: [Vec<Listed>; 2],
+    /// Their picks hold where no lane saturates.
+    pub packs: Vec<Listed>,
     /// The others of two operands.
     pub splices: Vec<Listed>,
 }
@@ -58,6 +60,12 @@ pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
             .chain(sign_spreads)
             .collect(),
         unpacks,
+        packs: vec![
+            pack(Unarrow, I8X16, SSE2),
+            pack(Snarrow, I8X16, SSE2),
+            pack(Snarrow, I16X8, SSE2),
+            pack(Unarrow, I16X8, SSE4_1),
+        ],
         splices: merges.into_iter().chain(alignments).collect(),
     }
 });
@@ -76,7 +84,16 @@ fn extensions([half, quarter, eighth]: [Op; 3]) -> impl Iterator<Item = Listed> 
 
 fn listed(op: Op, ty: Type, control: u32, needs: CpuidFeature) -> Listed {
     let instruction = Instruction::new(op, ty, control.into());
-    let picks = instruction.picks().unwrap_or(Mask::ANY);
+    with_picks(instruction, instruction.picks().unwrap_or(Mask::ANY), needs)
+}
+
+fn pack(op: Op, ty: Type, needs: CpuidFeature) -> Listed {
+    let width = ty.lane().bytes() as usize;
+    let low_halves = Mask::from_fn(|i| Pick::byte(2 * i - i % width));
+    with_picks(Instruction::new(op, ty, 0), low_halves, needs)
+}
+
+fn with_picks(instruction: Instruction, picks: Mask, needs: CpuidFeature) -> Listed {
     let mut reads = [0; 2];
     for number in picks.0.iter().filter_map(|pick| pick.number()) {
         reads[number / 16] |= 1 << (number % 16);
@@ -86,6 +103,6 @@ fn listed(op: Op, ty: Type, control: u32, needs: CpuidFeature) -> Listed {
         needs,
         picks,
         reads,
-        zeros: picks.positions_of(Pick::ZERO),
+        fills: [picks.taken_from(0), picks.taken_from(1)],
     }
 }

@@ -12,12 +12,11 @@ use iced_x86::CpuidFeature::{AVX512_VBMI, AVX512VL, SSE4_1};
 impl Search<'_> {
     pub fn join(&mut self, goal: &mut Goal) {
         let sources = goal.want.sources();
-        let joins = sources.count_ones() as i32 - 1;
-        if goal.limit <= joins * cost::LOGIC {
+        if goal.limit <= self.floor(&goal.want) {
             return;
         }
         let (first, last) = (sources.trailing_zeros() as Id, sources.ilog2() as Id);
-        if joins == 1 && last != Pick::CONSTANT_SOURCE {
+        if sources.count_ones() == 2 && last != Pick::CONSTANT_SOURCE {
             return self.join_pair(goal, first, last);
         }
         self.gather_halves(goal);
@@ -53,8 +52,8 @@ impl Search<'_> {
             self.attempt(goal, instruction, [first, last]);
         }
         if affords_two_shuffles(goal) {
-            for pack in self.packs() {
-                self.finish_with_pack(goal, pack, Self::solve);
+            for pack in self.available(&CATALOG.packs) {
+                self.finish_with_pack(goal, pack.instruction, Self::solve);
             }
         }
     }
@@ -170,8 +169,8 @@ impl Search<'_> {
         let count = goal.want.sources().count_ones();
         // With the operands free to move, the high unpacks matter only where they need not.
         for listed in self.available(self.unpacks()) {
-            let is_simpler = |operand| {
-                let part = goal.want.with(!listed.picks.taken_from(operand), Pick::ANY);
+            let is_simpler = |operand: usize| {
+                let part = goal.want.with(!listed.fills[operand], Pick::ANY);
                 part.sources().count_ones() < count
             };
             if goal.limit > cost::SHUFFLE

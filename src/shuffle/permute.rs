@@ -39,6 +39,9 @@ impl Search<'_> {
             self.attempt_listed(goal, &CATALOG.sign_filling, operands);
         }
         let has_zeros = want.contains(Pick::ZERO);
+        if goal.limit <= floor {
+            return;
+        }
         if has_zeros && have.fits(&want.ignoring_zeros()) {
             self.attempt(goal, Some(self.clearing(&want)), operands);
         }
@@ -75,21 +78,8 @@ impl Search<'_> {
         }
         let has_room = |mask: &Mask| mask.signs() != 0 || mask.contains(Pick::ZERO);
         if has_room(&a) && has_room(&b) {
-            for pack in self.packs() {
-                self.attempt(goal, Some(pack), operands);
-            }
+            self.attempt_listed(goal, &CATALOG.packs, operands);
         }
-    }
-
-    pub fn packs(&self) -> impl Iterator<Item = Instruction> + use<> {
-        let packs = [
-            (Op::Unarrow, I8X16),
-            (Op::Snarrow, I8X16),
-            (Op::Snarrow, I16X8),
-            (Op::Unarrow, I16X8),
-        ];
-        let count = if self.has(SSE4_1) { 4 } else { 3 };
-        (packs.into_iter().take(count)).map(|(op, ty)| Instruction::new(op, ty, 0))
     }
 
     /// The `band` that clears the bytes that are wanted zero.

@@ -116,6 +116,18 @@ impl<'a> Search<'a> {
         goal.best
     }
 
+    /// No way from the sources to `want` costs less.
+    pub fn floor(&self, want: &Mask) -> i32 {
+        let sources = want.sources();
+        if !sources.is_power_of_two() {
+            return cost::LOGIC * sources.count_ones().saturating_sub(1) as i32;
+        }
+        match self.request.sources.get(sources.ilog2() as usize) {
+            Some(source) if !source.holds.fits(want) => cost::SHUFFLE,
+            _ => 0,
+        }
+    }
+
     fn is_held(&self, pick: Pick) -> bool {
         let source = pick
             .source()
@@ -254,6 +266,7 @@ impl<'a> Search<'a> {
         }
     }
 
+    #[inline]
     pub fn attempt(
         &mut self,
         goal: &mut Goal,
@@ -278,9 +291,12 @@ impl<'a> Search<'a> {
             moved.trailing_zeros() as usize % 16,
             (moved | 1).ilog2() as usize,
         );
+        // An operand that is all zeros gives none of the bytes that move.
+        let [from_a, from_b] =
+            [a.taken(), b.taken()].map(|taken| if taken == 0 { 0 } else { moved });
         for listed in list {
             let gives = |i: usize| Mask::select([&a, &b], listed.picks.0[i]).fits(want.0[i]);
-            if listed.zeros & moved == 0
+            if (listed.fills[0] & from_a | listed.fills[1] & from_b) == moved
                 && gives(first)
                 && gives(last)
                 && (0..16).all(gives)
@@ -312,7 +328,10 @@ impl<'a> Search<'a> {
             true => [needs[1], Mask::ANY],
             false => needs,
         };
-        let Some(a) = reach(self, first, limit) else {
+        // With a source of its own, the second operand cannot be the first again.
+        let is_separate = second.sources() & !first.sources() != 0;
+        let reserved = if is_separate { self.floor(&second) } else { 0 };
+        let Some(a) = reach(self, first, limit - reserved) else {
             return;
         };
         let b = match self.steps[a].holds.fits(&second) {

@@ -3,6 +3,7 @@
 use super::Moves;
 use crate::analysis::Facts;
 use crate::dag::{Graph, NOTHING, Value};
+use crate::shuffle::positions::ALL_BYTES;
 use crate::shuffle::{Kind, Pick};
 use std::ops::Deref;
 
@@ -59,22 +60,24 @@ impl Origin {
     }
 
     /// `moves` are those of this byte's value. A byte that it computes gives [`Origin::Any`].
-    #[inline]
+    #[inline(always)]
     fn through(self, graph: &Graph, moves: &Moves) -> Origin {
-        match self {
-            Origin::Byte(_, index) => Origin::picked(graph, moves, moves.picks[index.into()]),
-            Origin::Sign(_, index) => {
-                Origin::picked(graph, moves, moves.picks[index.into()]).sign()
-            }
-            other => other,
-        }
+        let pick = match self {
+            Origin::Byte(_, index) => moves.picks[index.into()],
+            Origin::Sign(_, index) => moves.picks[index.into()].sign(),
+            other => return other,
+        };
+        Origin::picked(graph, moves, pick)
     }
 
-    #[inline]
+    #[inline(always)]
     fn picked(graph: &Graph, moves: &Moves, pick: Pick) -> Origin {
-        let byte = |number: usize| Origin::of(graph, moves.operands[number / 16], number % 16);
+        let byte = |number: usize| match moves.operands.get(number / 16) {
+            Some(&operand) => Origin::of(graph, operand, number % 16),
+            // Only `Moves::ONES` is a byte of neither operand.
+            None => Origin::Constant(0xff),
+        };
         match pick.kind() {
-            _ if pick == Moves::ONES => Origin::Constant(0xff),
             Kind::Byte(number) => byte(number),
             Kind::Sign(number) => byte(number).sign(),
             Kind::Zero => Origin::Constant(0),
@@ -126,10 +129,13 @@ impl Origins {
         positions: u16,
     ) -> Option<Origins> {
         let moves = Moves::of(graph, facts, value).filter(|moves| moves.cover(positions))?;
+        Some(Origins::moved(graph, &moves, positions))
+    }
+
+    /// What a node with these moves has at these positions.
+    pub fn moved(graph: &Graph, moves: &Moves, positions: u16) -> Origins {
         let picks = moves.picks.with(!positions, Pick::ANY);
-        Some(Origins::from_fn(|i| {
-            Origin::picked(graph, &moves, picks[i])
-        }))
+        Origins::from_fn(|i| Origin::picked(graph, moves, picks[i]))
     }
 
     /// The values that bytes come from, in order of appearance.
@@ -149,7 +155,7 @@ impl Origins {
     /// The same bytes in terms of the operands of `source`, if it only moves those that are used.
     pub fn through(&self, graph: &Graph, facts: &mut Facts, source: Value) -> Option<Origins> {
         let moves = Moves::of(graph, facts, source)?;
-        let is_moved = moves.cover(u16::MAX) || moves.cover(self.used(source));
+        let is_moved = moves.cover(ALL_BYTES) || moves.cover(self.used(source));
         is_moved.then(|| {
             Origins::from_fn(|i| match self[i].value() == Some(source) {
                 true => self[i].through(graph, &moves),

@@ -3,7 +3,7 @@
 use crate::analysis::lanes::{Origins, leaves_vector};
 use crate::dag::{Graph, Value};
 use crate::rules::Rewriter;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// The most nodes in a chain. A vector that is built from its 16 bytes takes two each.
 const MAX_NODES: usize = 34;
@@ -18,17 +18,29 @@ pub struct Chain {
     pub origins: Origins,
     /// The nodes that were looked through, and that nothing needs once the chain is replaced.
     pub spent: SmallVec<[Value; 8]>,
+    /// Their operands, once for each use that then ends.
+    pub released: SmallVec<[Value; 16]>,
     /// How many more were looked through, though they stay in use.
     pub shared: usize,
 }
 
 impl Chain {
     /// Bytes of the operands of `root`, which is about to be replaced.
-    pub fn below(root: Value, origins: Origins) -> Chain {
-        Chain {
+    pub fn below(graph: &Graph, root: Value, origins: Origins) -> Chain {
+        let mut chain = Chain {
             origins,
-            spent: smallvec![root],
+            spent: SmallVec::new(),
+            released: SmallVec::new(),
             shared: 0,
+        };
+        chain.spend(graph, root);
+        chain
+    }
+
+    pub fn spend(&mut self, graph: &Graph, value: Value) {
+        self.spent.push(value);
+        for operand in graph.operands(value) {
+            self.released.push(operand);
         }
     }
 
@@ -40,15 +52,15 @@ impl Chain {
     }
 
     pub fn is_spent(&self, graph: &Graph, value: Value) -> bool {
-        let uses = self.spent.iter().flat_map(|&node| graph.operands(node));
-        uses.filter(|&operand| operand == value).count() >= graph.uses(value) as usize
+        let ended = self.released.iter().filter(|&&operand| operand == value);
+        ended.count() >= graph.uses(value) as usize
     }
 }
 
 impl Rewriter<'_, '_> {
     pub(super) fn chain_of(&mut self, value: Value, bytes: u16) -> Option<Chain> {
         let origins = Origins::of_operands(self.graph, self.facts, value, bytes)?;
-        Some(Chain::below(value, origins))
+        Some(Chain::below(self.graph, value, origins))
     }
 
     pub(super) fn dies_with(&self, chain: &Chain, value: Value) -> bool {
@@ -59,7 +71,7 @@ impl Rewriter<'_, '_> {
     pub(super) fn grow_by_spent(&mut self, chain: &mut Chain) -> Option<()> {
         (chain.spent.len() < MAX_NODES).then_some(())?;
         let source = self.look_through(chain, true)?;
-        chain.spent.push(source);
+        chain.spend(self.graph, source);
         Some(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::chain::{Chain, MAX_SCALARS};
 use super::problem::Problem;
-use crate::analysis::lanes::Origins;
+use crate::analysis::lanes::{Moves, Origins};
 use crate::dag::{Graph, Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::positions::{ALL_BYTES, lane_positions};
@@ -48,12 +48,13 @@ impl Rewriter<'_, '_> {
         if (bytes == ALL_BYTES && self.is_inner(value)) || self.extends_inserts(&node, bytes) {
             return None;
         }
-        let chain = self.chain_of(value, bytes)?;
+        let moves = Moves::of(self.graph, self.facts, value).filter(|moves| moves.cover(bytes))?;
         let uses = node.args.map(|arg| self.graph.uses(arg).min(3));
         let question = (node, uses, bytes, self.before_lowering());
         if self.facts.shuffles.fruitless.contains(&question) {
             return None;
         }
+        let chain = Chain::below(self.graph, value, Origins::moved(self.graph, &moves, bytes));
         let merged = self.merged_chain(value, chain, bytes);
         if merged.is_none() {
             self.facts.shuffles.fruitless.insert(question);

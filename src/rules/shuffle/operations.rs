@@ -8,7 +8,7 @@ use crate::rules::Rewriter;
 use crate::shuffle::cost;
 use crate::shuffle::positions::ALL_BYTES;
 use crate::types::Type::{self, *};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// How many operations deep a shuffle may sink.
 const MAX_DEPTH: u32 = 3;
@@ -66,7 +66,9 @@ impl Rewriter<'_, '_> {
         }
         let moves = self.price_of(&chain.spent[paid..]);
         let mut extra = weight(node.op, node.ty) - old - moves;
-        chain.spent.extend_from_slice(sources);
+        for &source in sources {
+            chain.spend(self.graph, source);
+        }
         let mut done = SmallVec::<[(Origins, Value); 3]>::new();
         for slot in 0..node.operands().len() {
             let (own, others) = (node.args[slot], other.args[slot]);
@@ -248,14 +250,14 @@ impl Rewriter<'_, '_> {
     }
 
     /// An operand's bytes, in terms of values ever further back.
-    fn stages(&mut self, root: Value, operand: Value) -> SmallVec<[Chain; 2]> {
+    fn stages(&mut self, root: Value, operand: Value) -> SmallVec<[Chain; MAX_STAGES]> {
         let origins = Origins::of(self.graph, operand);
-        let next = |chain: &Chain| {
-            let mut chain = chain.clone();
-            self.grow_by_spent(&mut chain).map(|()| chain)
-        };
-        let stages = std::iter::successors(Some(Chain::below(root, origins)), next);
-        stages.take(MAX_STAGES).collect()
+        let mut chain = Chain::below(self.graph, root, origins);
+        let mut stages: SmallVec<_> = smallvec![chain.clone()];
+        while stages.len() < MAX_STAGES && self.grow_by_spent(&mut chain).is_some() {
+            stages.push(chain.clone());
+        }
+        stages
     }
 }
 

@@ -14,7 +14,7 @@ impl Rewriter<'_, '_> {
     /// A guess at what is saved on the operands that no byte comes from.
     pub(super) fn dropped_work(&self, chain: &Chain) -> i32 {
         let sources = chain.origins.sources();
-        let operands = (chain.spent.iter()).flat_map(|&node| self.graph.operands(node));
+        let operands = chain.released.iter().copied();
         let saving = |value: Value| match self.graph.op(value) {
             _ if sources.contains(&value) || chain.spent.contains(&value) => 0,
             Op::Const => 0,
