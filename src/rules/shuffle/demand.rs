@@ -117,7 +117,7 @@ pub fn prune_lanes(graph: &mut Graph) {
         if !graph.ty(value).is_vector() || !graph.is_live(value) {
             continue;
         }
-        let (node, bytes) = (graph.node(value), demanded[value]);
+        let (node, bytes) = (graph.current(value), demanded[value]);
         if bytes == ALL_BYTES || !node.op.is_pure() || node.op == Op::Const {
             continue;
         }
