@@ -1,7 +1,7 @@
 //! Single instructions, whose immediates are read off the mask.
 
 use super::catalog::CATALOG;
-use super::positions::{lanes_of, members, ones_at, whole_lanes};
+use super::positions::{ALL_BYTES, lanes_of, members, ones_at, whole_lanes};
 use super::search::{Goal, Id, Search};
 use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
@@ -33,7 +33,9 @@ impl Search<'_> {
         if goal.limit <= floor {
             return;
         }
-        self.attempt_listed(goal, &CATALOG.zero_filling, operands);
+        if want.taken() != ALL_BYTES {
+            self.attempt_listed(goal, &CATALOG.zero_filling, operands);
+        }
         self.attempt_listed(goal, &CATALOG.broadcasts, operands);
         if want.signs() != 0 {
             self.attempt_listed(goal, &CATALOG.sign_filling, operands);

@@ -121,7 +121,7 @@ pub fn demanded_bytes(graph: &Graph) -> SecondaryMap<Value, u16> {
     };
     let mut pending: Vec<Value> = graph.values().filter(reads_vectors_anyway).collect();
     while let Some(user) = pending.pop() {
-        let (node, own) = (graph.node(user), demanded[user]);
+        let (node, own) = (graph.current(user), demanded[user]);
         let mut read = |value: Value, bytes: u16| {
             if bytes & !demanded[value] != 0 {
                 demanded[value] |= bytes;

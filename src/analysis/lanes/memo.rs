@@ -6,13 +6,22 @@ use crate::target::Target;
 use cranelift_codegen::entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// An attempt to replace the chain that ends in a node.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Merge {
+    pub node: Node,
+    /// With fewer uses, more of the chain would die.
+    pub operand_uses: [u32; 3],
+    pub bytes: u16,
+    pub before_lowering: bool,
+}
+
 #[derive(Default)]
 pub struct Memo {
     /// The nodes within the sequences that the search has made, which it could not improve.
     pub inner_nodes: EntitySet<Value>,
-    /// The merges that found nothing: a node, how often its operands were used, the
-    /// bytes that were wanted, and whether it was before lowering.
-    pub fruitless: FxHashSet<(Node, [u32; 3], u16, bool)>,
+    /// The merges that found nothing.
+    pub fruitless: FxHashSet<Merge>,
     /// The plan, or else a cost that none is below.
     answers: FxHashMap<Request, Result<Plan, i32>>,
 }

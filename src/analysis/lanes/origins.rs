@@ -86,6 +86,36 @@ impl Origin {
     }
 }
 
+/// Consecutive bytes of one value.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub value: Value,
+    pub start: u32,
+    pub length: u32,
+}
+
+impl Run {
+    /// The longest run that these bytes start with.
+    pub fn leading(bytes: &[Origin]) -> Option<Run> {
+        let Origin::Byte(value, start) = *bytes.first()? else {
+            return None;
+        };
+        let run = (start..)
+            .zip(bytes)
+            .take_while(|&(i, &byte)| byte == Origin::Byte(value, i));
+        Some(Run {
+            value,
+            start: start.into(),
+            length: run.count() as u32,
+        })
+    }
+
+    /// The run that all these bytes are.
+    pub fn whole(bytes: &[Origin]) -> Option<Run> {
+        Run::leading(bytes).filter(|run| run.length as usize == bytes.len())
+    }
+}
+
 /// Where each byte of a vector comes from.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Origins {
@@ -190,7 +220,7 @@ impl Origins {
     }
 
     /// Whether no dword has bytes from two values.
-    pub fn moves_dwords(&self) -> bool {
+    pub fn keeps_dwords_apart(&self) -> bool {
         self.chunks(4).all(|dword| {
             let mut values = dword.iter().filter_map(|origin| origin.value());
             values

@@ -2,7 +2,7 @@
 
 use super::chain::{Chain, MAX_SCALARS};
 use super::problem::Problem;
-use crate::analysis::lanes::{Moves, Origins};
+use crate::analysis::lanes::{Merge, Moves, Origins};
 use crate::dag::{Graph, Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::positions::{ALL_BYTES, lane_positions};
@@ -49,15 +49,19 @@ impl Rewriter<'_, '_> {
             return None;
         }
         let moves = Moves::of(self.graph, self.facts, value).filter(|moves| moves.cover(bytes))?;
-        let uses = node.args.map(|arg| self.graph.uses(arg).min(3));
-        let question = (node, uses, bytes, self.before_lowering());
-        if self.facts.shuffles.fruitless.contains(&question) {
+        let merge = Merge {
+            node,
+            operand_uses: node.args.map(|arg| self.graph.uses(arg).min(3)),
+            bytes,
+            before_lowering: self.before_lowering(),
+        };
+        if self.facts.shuffles.fruitless.contains(&merge) {
             return None;
         }
         let chain = Chain::below(self.graph, value, Origins::moved(self.graph, &moves, bytes));
         let merged = self.merged_chain(value, chain, bytes);
         if merged.is_none() {
-            self.facts.shuffles.fruitless.insert(question);
+            self.facts.shuffles.fruitless.insert(merge);
         }
         merged
     }
@@ -165,18 +169,17 @@ impl Rewriter<'_, '_> {
     /// Keeps a plan for `origins` if it saves the most, against nodes of this price.
     fn weigh(&mut self, chain: &Chain, origins: &Origins, price: i32, best: &mut Best) {
         let sources = origins.sources();
-        let is_generic = self.fit_one_shuffle(sources);
-        // With many sources the search is slow, and gains only on whole dwords.
+        // With many sources the search is slow, and seldom gains where they share a dword.
         let scalars = sources
             .iter()
             .filter(|&&v| self.graph.ty(v).in_gpr())
             .count();
         let is_in_reach = match (sources.len(), scalars) {
             (..=2, ..=1) => true,
-            (..=4, ..=MAX_SCALARS) => origins.moves_dwords(),
+            (..=4, ..=MAX_SCALARS) => origins.keeps_dwords_apart(),
             _ => false,
         };
-        if (is_generic || (is_in_reach && !self.before_lowering()))
+        if (self.fit_one_shuffle(sources) || (is_in_reach && !self.before_lowering()))
             && let Some(problem) = self.problem(origins, |this, v| chain.is_spent(this.graph, v))
             && let Some(plan) = self.search(&problem, Some(price - best.saving))
         {

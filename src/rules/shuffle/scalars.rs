@@ -1,7 +1,7 @@
 //! Single lanes: where an extracted one comes from, and what replaces the lowest.
 
 use super::chain::Chain;
-use crate::analysis::lanes::{Origin, Origins};
+use crate::analysis::lanes::{Origin, Origins, Run};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::positions::{ALL_BYTES, lane_positions};
@@ -25,8 +25,12 @@ impl Rewriter<'_, '_> {
     }
 
     fn reloaded_lane(&mut self, ty: Type, chain: &Chain) -> Option<Value> {
-        let (load, start, size) = leading_run(&chain.origins)?;
-        let is_possible = size == ty.bytes() && self.can_reload(load, start.into());
+        let Run {
+            value: load,
+            start,
+            length,
+        } = Run::leading(&*chain.origins)?;
+        let is_possible = length == ty.bytes() && self.can_reload(load, start.into());
         (is_possible && self.graph.ty(load).is_vector() && chain.is_spent(self.graph, load))
             .then(|| self.reload(ty, load, start.into()))
     }
@@ -45,7 +49,11 @@ impl Rewriter<'_, '_> {
         }) {
             return Some(self.graph.add_constant(ty, bits));
         }
-        let (source, start, size) = leading_run(origins)?;
+        let Run {
+            value: source,
+            start,
+            length: size,
+        } = Run::leading(bytes)?;
         let (from, above) = (self.graph.ty(source), &bytes[size as usize..]);
         let part = if above.is_empty() {
             ty
@@ -83,15 +91,9 @@ impl Rewriter<'_, '_> {
 
     /// The vector that keeps its upper lanes, and the value, with no other use, that
     /// gives the lowest float lane.
-    #[inline]
     pub fn low_lane_replaced(&mut self, root: Value) -> Option<(Value, Value)> {
-        match self.graph.op(root) {
-            Op::Shuffle | Op::Insertlane | Op::Bitselect => self.split_at_low_lane(root),
-            _ => None,
-        }
-    }
-
-    fn split_at_low_lane(&mut self, root: Value) -> Option<(Value, Value)> {
+        let op = self.graph.op(root);
+        matches!(op, Op::Shuffle | Op::Insertlane | Op::Bitselect).then_some(())?;
         let is_float = |value| self.graph.ty(value).is_float();
         self.graph.operands(root).any(is_float).then_some(())?;
         let origins = &self.chain_of(root, ALL_BYTES)?.origins;
@@ -103,15 +105,4 @@ impl Rewriter<'_, '_> {
             .all(|(i, origin)| origin == Origin::Byte(source(i), i));
         (in_place && ty.is_float() && new != kept && self.one_use(new)).then_some((kept, new))
     }
-}
-
-/// The value, first byte and length of the consecutive bytes that `origins` starts with.
-fn leading_run(origins: &Origins) -> Option<(Value, u32, u32)> {
-    let Origin::Byte(value, start) = origins[0] else {
-        return None;
-    };
-    let run = (start..)
-        .zip(**origins)
-        .take_while(|&(i, origin)| origin == Origin::Byte(value, i));
-    Some((value, start.into(), run.count() as u32))
 }

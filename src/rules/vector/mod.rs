@@ -3,7 +3,9 @@
 mod dot_product;
 mod logic;
 mod origins;
+mod reductions;
 mod scalarized;
+mod spread_bits;
 
 use super::Rewriter;
 use crate::dag::{NOTHING, Node, Op, Value};

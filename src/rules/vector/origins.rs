@@ -1,45 +1,37 @@
 //! Questions that the vector rules put to the analysis of byte origins.
 
 use super::vector_of;
-use crate::analysis::lanes::{MAX_STEPS, Origin, Origins};
-use crate::dag::{Op, Value};
+use crate::analysis::lanes::{MAX_STEPS, Origin, Origins, Run};
+use crate::dag::{Graph, Op, Value};
 use crate::rules::Rewriter;
-use crate::types::Type::{self, I8X16};
+use crate::types::Type;
 
 const EITHER_HALF: &[u32] = &[0, 1];
 
 impl Rewriter<'_, '_> {
-    /// Follows some bytes back, node by node, until `accept` gives an answer.
-    fn search_origins<T>(
+    /// Follows `count` bytes of a value back, node by node, until they lie in one piece of a
+    /// vector that `accept` has an answer for.
+    fn find_run<T>(
         &mut self,
-        mut bytes: Origins,
-        mut accept: impl FnMut(&mut Self, &Origins) -> Option<T>,
+        value: Value,
+        count: u32,
+        index: impl Fn(u32) -> u32,
+        accept: impl Fn(&Graph, Run) -> Option<T>,
     ) -> Option<T> {
+        let mut bytes = Origins::from_fn(|i| match (i as u32) < count {
+            true => Origin::Byte(value, index(i as u32) as u8),
+            false => Origin::Any,
+        });
         for _ in 0..MAX_STEPS {
-            if let Some(answer) = accept(self, &bytes) {
+            if let Some(run) = Run::whole(&bytes[..count as usize])
+                && self.graph.ty(run.value).is_vector()
+                && let Some(answer) = accept(self.graph, run)
+            {
                 return Some(answer);
             }
             bytes = bytes.step(self.graph, self.facts)?;
         }
         None
-    }
-
-    /// Some bytes of a value, gathered at the start.
-    fn bytes_of(value: Value, count: u32, index: impl Fn(u32) -> u32) -> Origins {
-        Origins::from_fn(|i| match (i as u32) < count {
-            true => Origin::Byte(value, index(i as u32) as u8),
-            false => Origin::Any,
-        })
-    }
-
-    /// The vector and the first byte, if these bytes lie in one piece.
-    fn as_run(&self, bytes: &Origins) -> Option<(Value, u32)> {
-        let Origin::Byte(source, first) = bytes[0] else {
-            return None;
-        };
-        let follows = |(k, &byte)| byte == Origin::Any || byte == Origin::Byte(source, first + k);
-        (self.graph.ty(source).is_vector() && (0..).zip(bytes.iter()).all(follows))
-            .then_some((source, first.into()))
     }
 
     /// The multiplication or shift, and the lane of it, that a lane was moved from.
@@ -50,14 +42,11 @@ impl Rewriter<'_, '_> {
         lane: u32,
     ) -> Option<(Value, u32)> {
         let size = ty.lane().bytes();
-        self.search_origins(
-            Self::bytes_of(value, size, |i| lane * size + i),
-            |this, bytes| {
-                let (source, first) = this.as_run(bytes)?;
-                (matches!(this.graph.op(source), Op::Imul | Op::Ishl) && first % size == 0)
-                    .then_some((source, first / size))
-            },
-        )
+        let in_lane = |i| lane * size + i;
+        self.find_run(value, size, in_lane, |graph, run| {
+            (matches!(graph.op(run.value), Op::Imul | Op::Ishl) && run.start % size == 0)
+                .then_some((run.value, run.start / size))
+        })
     }
 
     /// A vector of these bytes, and how many shuffles it takes. Without `may_shuffle` it
@@ -90,11 +79,10 @@ impl Rewriter<'_, '_> {
     fn widened_from(&mut self, ty: Type, value: Value, halves: &[u32]) -> Option<(Value, u64)> {
         self.vector(self.graph.ty(value))?;
         let size = ty.narrowed()?.lane().bytes();
-        let low_halves = Self::bytes_of(value, 8, |i| i / size * 2 * size + i % size);
-        self.search_origins(low_halves, |this, bytes| {
-            let (source, first) = this.as_run(bytes)?;
-            let half = halves.iter().find(|&&half| first == 8 * half)?;
-            Some((source, u64::from(*half)))
+        let low_halves = |i| i / size * 2 * size + i % size;
+        self.find_run(value, 8, low_halves, |_, run| {
+            let half = halves.iter().find(|&&half| run.start == 8 * half)?;
+            Some((run.value, u64::from(*half)))
         })
     }
 
@@ -118,27 +106,5 @@ impl Rewriter<'_, '_> {
                 .widened_from(ty, value, EITHER_HALF)
                 .map_or(value, |(source, _)| source),
         }
-    }
-
-    pub fn scalar_spread_by(&mut self, ty: Type, vector: Value, kept: u128) -> Option<Value> {
-        let width = ty.lane_bits();
-        if !ty.is_vector() || kept != vector_of(ty, |lane| 1u32 << (lane % width)) {
-            return None;
-        }
-        let node = self.graph.node(vector);
-        let (holder, picks) = match node.op {
-            Op::Shuffle if node.args[0] == node.args[1] => {
-                (self.graph.node(node.args[0]), node.imm)
-            }
-            _ => (node, vector_of(I8X16, |byte| byte)),
-        };
-        // The byte of the scalar that a byte of the vector is.
-        let source = |byte: u32| match (holder.op, I8X16.lane_of(picks, byte) as u32) {
-            (Op::Splat, pick @ 0..32) => Some(pick % holder.ty.lane().bytes()),
-            (Op::ScalarToVector, pick) => Some(pick).filter(|&p| p < holder.ty.lane().bytes()),
-            _ => None,
-        };
-        let in_place = |lane| source(lane * width / 8) == Some(lane / 8);
-        (0..ty.lanes()).all(in_place).then_some(holder.args[0])
     }
 }

@@ -1,22 +1,19 @@
-//! The terms of `isle/combine/vector_scalarized.isle`.
+//! Turns the same scalar operation on each lane into one on vectors.
 
 use super::vector_of;
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
-use crate::types::{Type, low_bits};
-use cranelift_codegen::ir::condcodes::IntCC;
+use crate::types::Type;
 use smallvec::{SmallVec, smallvec};
 
 /// How many scalar operations deep a lane is followed.
-const MAX_DEPTH: u32 = 6;
-/// Enough for a tree over sixteen lanes, each behind a compare and an extension.
-const MAX_TREE_NODES: usize = 64;
+pub const MAX_DEPTH: u32 = 6;
 
-type Lanes = SmallVec<[Value; 16]>;
+pub type Lanes = SmallVec<[Value; 16]>;
 
 impl Rewriter<'_, '_> {
     /// The scalars of a vector, if this `insertlane` completes it.
-    fn inserted_lanes(&self, root: Value) -> Option<Lanes> {
+    pub(super) fn inserted_lanes(&self, root: Value) -> Option<Lanes> {
         let ty = self.graph.ty(root);
         let mut lanes: SmallVec<[Option<Value>; 16]> = smallvec![None; ty.lanes() as usize];
         let mut node = self.graph.node(root);
@@ -90,7 +87,12 @@ impl Rewriter<'_, '_> {
     }
 
     /// The mask of these scalar compares.
-    fn gather_compares(&mut self, ty: Type, compares: &[Value], depth: u32) -> Option<Value> {
+    pub(super) fn gather_compares(
+        &mut self,
+        ty: Type,
+        compares: &[Value],
+        depth: u32,
+    ) -> Option<Value> {
         let first = self.graph.node(compares[0]);
         let of_lanes = |&v: &Value| self.graph.ty(self.graph.node(v).args[0]) == ty.lane();
         if !self.are_all(Op::Icmp, compares) || !compares.iter().all(of_lanes) {
@@ -147,155 +149,5 @@ impl Rewriter<'_, '_> {
             right = self.add(Node::new(Op::Band, ty, &[right, modulus]));
         }
         Some(self.add(Node::new(vector_op, ty, &[left, right])))
-    }
-
-    pub fn spread_bits(&mut self, root: Value) -> Option<Value> {
-        let (lanes, ty) = (self.inserted_lanes(root)?, self.graph.ty(root));
-        let as_masks = lanes.iter().all(|&lane| self.is_mask(ty.lane(), lane));
-        if !as_masks && !lanes.iter().all(|&lane| self.is_bit(lane)) {
-            return None;
-        }
-        let origins: SmallVec<[_; 16]> = lanes.iter().map(|&v| self.bit_origin(v, 0)).collect();
-        let scalar = origins[0].0;
-        if origins.iter().any(|&(other, _)| other != scalar) || origins[0] == origins[1] {
-            return None;
-        }
-        let (width, size) = (ty.lane_bits(), ty.lane().bytes());
-        let index = |lane: u32| origins[lane as usize].1;
-        let from = self.graph.ty(scalar);
-        let spread = if (0..ty.lanes()).all(|lane| index(lane) < width) {
-            let lane = match from.bits().cmp(&width) {
-                std::cmp::Ordering::Less => self.add(Node::new(Op::Uextend, ty.lane(), &[scalar])),
-                std::cmp::Ordering::Equal => scalar,
-                std::cmp::Ordering::Greater => {
-                    self.add(Node::new(Op::Ireduce, ty.lane(), &[scalar]))
-                }
-            };
-            self.add(Node::new(Op::Splat, ty, &[lane]))
-        } else {
-            let whole = self.add(Node::new(Op::ScalarToVector, from.vector()?, &[scalar]));
-            self.pick_bytes(whole, whole, |byte| {
-                index(byte / size) / width * size + byte % size
-            })
-        };
-        let bits = vector_of(ty, |lane| 1u64 << (index(lane) % width));
-        let bits = self.graph.add_constant(ty, bits);
-        let tested = self.add(Node::new(Op::Band, ty, &[spread, bits]));
-        let mask = self.add(Node::new(Op::Icmp, ty, &[tested, bits]).with(IntCC::Equal));
-        let kept = self.int(ty, if as_masks { u64::MAX } else { 1 });
-        Some(self.add(Node::new(Op::Band, ty, &[mask, kept])))
-    }
-
-    /// The earliest bit of a scalar in a general register that this bit is a copy of.
-    fn bit_origin(&mut self, value: Value, bit: u32) -> (Value, u32) {
-        let mut origin = (value, bit);
-        for _ in 0..MAX_DEPTH {
-            match self.bit_copied_into(origin.0, origin.1) {
-                Some(earlier) if self.graph.ty(earlier.0).in_gpr() => origin = earlier,
-                _ => break,
-            }
-        }
-        origin
-    }
-
-    fn bit_copied_into(&mut self, value: Value, bit: u32) -> Option<(Value, u32)> {
-        let node = self.graph.node(value);
-        let (input, constant) = (node.args[0], self.graph.constant(node.args[1]));
-        let (top, count) = (
-            self.graph.ty(input).bits().checked_sub(1)?,
-            constant.map(|k| k as u32),
-        );
-        let tests_for_nonzero = match node.op {
-            Op::Icmp => node.imm::<IntCC>() == IntCC::NotEqual && constant == Some(0) && bit == 0,
-            op => op == Op::Bmask,
-        };
-        let earlier = match node.op {
-            Op::Ireduce | Op::Uextend => bit,
-            Op::Sextend => bit.min(top),
-            Op::Ushr => bit + count?,
-            Op::Sshr => (bit + count?).min(top),
-            Op::Ishl => bit.checked_sub(count?)?,
-            Op::Band if constant? >> bit & 1 != 0 => bit,
-            Op::Ineg if bit == 0 => 0,
-            _ if tests_for_nonzero => {
-                let possible = self.may_be_set(input);
-                possible.is_power_of_two().then(|| possible.ilog2())?
-            }
-            _ => return None,
-        };
-        (earlier <= top).then_some((input, earlier))
-    }
-
-    pub fn test_of_all_lanes(&mut self, logic: Op, root: Value) -> Option<Value> {
-        let mut pending: Lanes = smallvec![root];
-        let (mut source, mut seen) = (None, 0);
-        for _ in 0..MAX_TREE_NODES {
-            let Some(value) = pending.pop() else { break };
-            let node = self.graph.node(value);
-            let [a, b, _] = node.args;
-            match node.op {
-                Op::Extractlane if node.ty.in_gpr() => {
-                    if *source.get_or_insert((a, node.ty)) != (a, node.ty) {
-                        return None;
-                    }
-                    seen |= 1 << node.imm;
-                }
-                Op::Uextend | Op::Sextend => pending.push(a),
-                Op::Icmp
-                    if node.imm::<IntCC>() == IntCC::NotEqual
-                        && self.graph.constant(b) == Some(0) =>
-                {
-                    pending.push(a)
-                }
-                Op::Bor if logic == Op::Bor => pending.extend([a, b]),
-                // Two values that are not zero have a bit in common only if they are truth values.
-                Op::Band if logic == Op::Band && self.is_truth(a) && self.is_truth(b) => {
-                    pending.extend([a, b]);
-                }
-                _ => return None,
-            }
-        }
-        let (vector, lane) = source?;
-        let lanes = lane.vector()?;
-        if !pending.is_empty() || seen != low_bits(lanes.lanes()) {
-            return None;
-        }
-        Some(self.reduced(logic, lanes, vector))
-    }
-
-    pub fn compare_of_all_lanes(&mut self, logic: Op, root: Value) -> Option<Value> {
-        let mut pending: Lanes = smallvec![root];
-        let mut compares = SmallVec::<[(Node, Value); 16]>::new();
-        for _ in 0..MAX_TREE_NODES {
-            let Some(value) = pending.pop() else { break };
-            let node = self.graph.node(value);
-            match node.op {
-                op if op == logic => pending.extend_from_slice(node.operands()),
-                Op::Icmp if self.graph.op(node.args[0]) == Op::Extractlane => {
-                    compares.push((self.graph.node(node.args[0]), value));
-                }
-                _ => return None,
-            }
-        }
-        let ty = compares.first()?.0.ty.vector()?;
-        if !pending.is_empty() || compares.len() != ty.lanes() as usize {
-            return None;
-        }
-        compares.sort_by_key(|(extract, _)| extract.imm);
-        let compares: Lanes = compares.into_iter().map(|(_, compare)| compare).collect();
-        let mask = self.gather_compares(ty, &compares, 1)?;
-        Some(self.reduced(logic, ty, mask))
-    }
-
-    fn reduced(&mut self, logic: Op, lanes: Type, vector: Value) -> Value {
-        self.add(match logic {
-            Op::Bor => Node::new(Op::VanyTrue, Type::I8, &[vector]),
-            _ => Node::new(Op::VallTrue, Type::I8, &[vector]).with(lanes),
-        })
-    }
-
-    fn is_truth(&mut self, value: Value) -> bool {
-        let ty = self.graph.ty(value);
-        !self.is_constant(value) && (self.is_bit(value) || self.is_mask(ty, value))
     }
 }
