@@ -12,8 +12,6 @@ pub struct Listed {
     pub picks: Mask,
     /// For each operand, the positions that reach the result.
     pub reads: [u16; 2],
-    /// For each operand, the positions of the result that it fills.
-    pub fills: [u16; 2],
 }
 
 /// Among instructions that do the same, the earlier one is preferred.
@@ -103,6 +101,5 @@ fn with_picks(instruction: Instruction, picks: Mask, needs: CpuidFeature) -> Lis
         needs,
         picks,
         reads,
-        fills: [picks.taken_from(0), picks.taken_from(1)],
     }
 }

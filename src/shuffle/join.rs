@@ -170,7 +170,7 @@ impl Search<'_> {
         // With the operands free to move, the high unpacks matter only where they need not.
         for listed in self.available(self.unpacks()) {
             let is_simpler = |operand: usize| {
-                let part = goal.want.with(!listed.fills[operand], Pick::ANY);
+                let part = goal.want.with(!listed.picks.taken_from(operand), Pick::ANY);
                 part.sources().count_ones() < count
             };
             if goal.limit > cost::SHUFFLE

@@ -58,6 +58,13 @@ impl Pick {
         }
     }
 
+    /// Whether the byte that this one stems from is in a set, which has a bit for each of two
+    /// operands' bytes. The answer for a pick that stems from none is arbitrary.
+    #[inline]
+    pub fn is_among(self, bytes: u32) -> bool {
+        bytes >> (self.0 % 32) & 1 != 0
+    }
+
     #[inline]
     pub fn source(self) -> Option<usize> {
         self.number().map(|number| number / 16)
@@ -117,6 +124,12 @@ impl Mask {
     #[inline]
     pub fn positions_of(&self, pick: Pick) -> u16 {
         self.matching(pick, u8::MAX)
+    }
+
+    /// The positions that hold the byte that `pick` stems from, or copies of its sign.
+    #[inline]
+    pub fn akin_to(&self, pick: Pick) -> u16 {
+        self.matching(pick, !Pick::SIGN)
     }
 
     /// The positions that stem from a source.

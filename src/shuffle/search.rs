@@ -286,20 +286,19 @@ impl<'a> Search<'a> {
             return;
         }
         let (a, b, want) = (self.holds(operands[0]), self.holds(operands[1]), goal.want);
-        let moved = want.taken();
-        let (first, last) = (
-            moved.trailing_zeros() as usize % 16,
-            (moved | 1).ilog2() as usize,
-        );
-        // An operand that is all zeros gives none of the bytes that move.
-        let [from_a, from_b] =
-            [a.taken(), b.taken()].map(|taken| if taken == 0 { 0 } else { moved });
+        // Where the first byte that moves must come from rules out nearly every instruction.
+        let (first, holders) = match members(want.taken()).next() {
+            Some(at) => (
+                at,
+                u32::from(a.akin_to(want[at])) | u32::from(b.akin_to(want[at])) << 16,
+            ),
+            None => (0, u32::MAX),
+        };
+        let wanted = !want.positions_of(Pick::ANY);
         for listed in list {
-            let gives = |i: usize| Mask::select([&a, &b], listed.picks.0[i]).fits(want.0[i]);
-            if (listed.fills[0] & from_a | listed.fills[1] & from_b) == moved
-                && gives(first)
-                && gives(last)
-                && (0..16).all(gives)
+            let gives = |i: usize| Mask::select([&a, &b], listed.picks[i]) == want[i];
+            if listed.picks[first].is_among(holders)
+                && members(wanted).all(gives)
                 && self.has(listed.needs)
             {
                 self.attempt(goal, Some(listed.instruction), operands);

@@ -77,7 +77,7 @@ impl Rewriter<'_, '_> {
 
     pub(super) fn grow(&mut self, chain: &mut Chain) -> Option<()> {
         self.grow_by_spent(chain).or_else(|| {
-            (chain.shared < MAX_SHARED).then_some(())?;
+            (chain.shared < MAX_SHARED && self.job.optimizes()).then_some(())?;
             self.look_through(chain, false).map(|_| chain.shared += 1)
         })
     }

@@ -176,7 +176,7 @@ impl Rewriter<'_, '_> {
             .count();
         let is_in_reach = match (sources.len(), scalars) {
             (..=2, ..=1) => true,
-            (..=4, ..=MAX_SCALARS) => origins.keeps_dwords_apart(),
+            (..=4, ..=MAX_SCALARS) => self.job.optimizes() && origins.keeps_dwords_apart(),
             _ => false,
         };
         if (self.fit_one_shuffle(sources) || (is_in_reach && !self.before_lowering()))
