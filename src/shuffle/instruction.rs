@@ -19,6 +19,15 @@ pub mod cost {
     pub const POOL: i32 = 3;
     /// A register of zeros, which takes no port and which others share.
     pub const ZERO: i32 = 2;
+
+    /// A constant operand, of an instruction that can or cannot read it from the pool.
+    pub fn constant(bits: u128, is_absorbed: bool) -> i32 {
+        match bits {
+            0 => ZERO,
+            _ if is_absorbed => POOL,
+            _ => POOL + LOAD,
+        }
+    }
 }
 
 /// An operation on up to two vectors.

@@ -108,31 +108,40 @@ impl Plan {
         })
     }
 
+    /// Each reader pays for a constant, as it does in the graph. If a plan cost less than the
+    /// nodes that it becomes, two plans could each seem to beat the other.
     fn price(&self, request: &Request) -> i32 {
         let price = |(id, action): (Id, &Action)| match *action {
             Action::Run(instruction, _) => instruction.cost(),
-            Action::Constant(0) => cost::ZERO,
-            Action::Constant(_) if self.is_absorbed(id, Some(16)) => cost::POOL,
-            Action::Constant(_) => cost::POOL + cost::LOAD,
+            Action::Constant(bits) if id + 1 == self.actions.len() => cost::constant(bits, false),
+            Action::Constant(bits) => (self.readers(id))
+                .map(|(reader, slot)| cost::constant(bits, absorbs(&reader, slot, Some(16))))
+                .sum(),
             Action::Source(index) if self.is_absorbed(id, request.sources[index].load) => 0,
             Action::Source(index) => request.sources[index].cost(),
         };
         self.actions.iter().enumerate().map(price).sum()
     }
 
-    /// Whether the only user of an action takes it from where it is.
+    /// Whether the only reader of an action takes it from where it is.
     fn is_absorbed(&self, id: Id, load: Option<usize>) -> bool {
-        let mut uses = self.actions.iter().flat_map(|action| {
-            let run = match *action {
+        let mut readers = self.readers(id);
+        (readers.next()).is_some_and(|(reader, slot)| absorbs(&reader, slot, load))
+            && readers.next().is_none()
+    }
+
+    /// The instructions that read an action, and as which operand.
+    fn readers(&self, id: Id) -> impl Iterator<Item = (Instruction, usize)> {
+        let runs = self.actions[id..]
+            .iter()
+            .filter_map(|action| match *action {
                 Action::Run(instruction, operands) => Some((instruction, operands)),
                 _ => None,
-            };
-            run.into_iter().flat_map(|(instruction, operands)| {
-                let slots = (0..instruction.arity()).filter(move |&slot| operands[slot] == id);
-                slots.map(move |slot| absorbs(&instruction, slot, load))
-            })
-        });
-        (uses.next(), uses.next()) == (Some(true), None)
+            });
+        runs.flat_map(move |(instruction, operands)| {
+            let slots = (0..instruction.arity()).filter(move |&slot| operands[slot] == id);
+            slots.map(move |slot| (instruction, slot))
+        })
     }
 }
 

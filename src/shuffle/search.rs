@@ -164,10 +164,7 @@ impl<'a> Search<'a> {
         self.push(Step {
             action: Action::Constant(bits),
             holds: want.with(want.positions_of(Pick::ANY), Pick::ZERO),
-            cost: match bits {
-                0 => cost::ZERO,
-                _ => cost::POOL + cost::LOAD,
-            },
+            cost: cost::constant(bits, false),
         })
     }
 
@@ -199,7 +196,7 @@ impl<'a> Search<'a> {
             {
                 0
             }
-            Action::Constant(1..) if absorbs(instruction, slot, Some(16)) => cost::POOL,
+            Action::Constant(bits) => cost::constant(bits, absorbs(instruction, slot, Some(16))),
             _ => self.cost(step),
         };
         let operands = match a == b {

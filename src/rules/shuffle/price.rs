@@ -68,9 +68,7 @@ impl Rewriter<'_, '_> {
         for (slot, &operand) in operands[..instruction.arity()].iter().enumerate() {
             let memory = memory_size(&instruction, slot);
             price += match (self.graph.constant(operand), memory) {
-                (Some(0), _) => cost::ZERO,
-                (Some(_), Some(16)) => cost::POOL,
-                (Some(_), _) => cost::POOL + cost::LOAD,
+                (Some(bits), _) => cost::constant(bits, memory == Some(16)),
                 (None, Some(size)) => -self.saved_by_folding(operand, size),
                 (None, None) => 0,
             };
