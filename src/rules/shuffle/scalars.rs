@@ -1,10 +1,10 @@
 //! Single lanes: where an extracted one comes from, and what replaces the lowest.
 
 use super::chain::Chain;
-use crate::analysis::lanes::{ALL_BYTES, Origin, Origins};
+use crate::analysis::lanes::{Origin, Origins, Run};
 use crate::dag::{Node, Op, Value};
 use crate::rules::Rewriter;
-use crate::shuffle::lane_positions;
+use crate::shuffle::positions::{ALL_BYTES, lane_positions};
 use crate::types::Type;
 
 impl Rewriter<'_, '_> {
@@ -25,8 +25,12 @@ impl Rewriter<'_, '_> {
     }
 
     fn reloaded_lane(&mut self, ty: Type, chain: &Chain) -> Option<Value> {
-        let (load, start, size) = leading_run(&chain.origins)?;
-        let is_possible = size == ty.bytes() && self.can_reload(load, start.into());
+        let Run {
+            value: load,
+            start,
+            length,
+        } = Run::leading(&*chain.origins)?;
+        let is_possible = length == ty.bytes() && self.can_reload(load, start.into());
         (is_possible && self.graph.ty(load).is_vector() && chain.is_spent(self.graph, load))
             .then(|| self.reload(ty, load, start.into()))
     }
@@ -38,14 +42,18 @@ impl Rewriter<'_, '_> {
         may_move: bool,
         may_extend: bool,
     ) -> Option<Value> {
-        let bytes = &origins.0[..ty.bytes() as usize];
+        let bytes = &origins[..ty.bytes() as usize];
         if let Some(bits) = bytes.iter().rev().try_fold(0, |bits, origin| match origin {
             Origin::Constant(byte) => Some(bits << 8 | u128::from(*byte)),
             _ => None,
         }) {
             return Some(self.graph.add_constant(ty, bits));
         }
-        let (source, start, size) = leading_run(origins)?;
+        let Run {
+            value: source,
+            start,
+            length: size,
+        } = Run::leading(bytes)?;
         let (from, above) = (self.graph.ty(source), &bytes[size as usize..]);
         let part = if above.is_empty() {
             ty
@@ -84,30 +92,17 @@ impl Rewriter<'_, '_> {
     /// The vector that keeps its upper lanes, and the value, with no other use, that
     /// gives the lowest float lane.
     pub fn low_lane_replaced(&mut self, root: Value) -> Option<(Value, Value)> {
-        if !matches!(
-            self.graph.op(root),
-            Op::Shuffle | Op::Insertlane | Op::Bitselect
-        ) {
-            return None;
-        }
-        let origins = self.chain_of(root, ALL_BYTES)?.origins;
-        let (new, kept) = (origins.0[0].value()?, origins.0[15].value()?);
+        let op = self.graph.op(root);
+        matches!(op, Op::Shuffle | Op::Insertlane | Op::Bitselect).then_some(())?;
+        let is_float = |value| self.graph.ty(value).is_float();
+        self.graph.operands(root).any(is_float).then_some(())?;
+        let origins = &self.chain_of(root, ALL_BYTES)?.origins;
+        let (new, kept) = (origins[0].value()?, origins[15].value()?);
         let (ty, width) = (self.graph.ty(new), self.graph.ty(new).lane().bytes() as u8);
         let source = |i| if i < width { new } else { kept };
         let in_place = (0..)
-            .zip(origins.0)
+            .zip(**origins)
             .all(|(i, origin)| origin == Origin::Byte(source(i), i));
         (in_place && ty.is_float() && new != kept && self.one_use(new)).then_some((kept, new))
     }
-}
-
-/// The value, first byte and length of the consecutive bytes that `origins` starts with.
-fn leading_run(origins: &Origins) -> Option<(Value, u32, u32)> {
-    let Origin::Byte(value, start) = origins.0[0] else {
-        return None;
-    };
-    let run = (start..)
-        .zip(origins.0)
-        .take_while(|&(i, origin)| origin == Origin::Byte(value, i));
-    Some((value, start.into(), run.count() as u32))
 }
