@@ -1,6 +1,6 @@
 //! What every pass may read while one function is compiled.
 
-use crate::Options;
+use crate::options::{Lever, Options};
 use crate::target::Target;
 use cranelift_codegen::ir;
 use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
@@ -16,8 +16,22 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Whether to spend compile time on better code. Two of Cranelift's settings ask not to.
     pub fn optimizes(&self) -> bool {
-        let flags = &self.target.flags;
-        flags.opt_level() != OptLevel::None
-            && flags.regalloc_algorithm() != RegallocAlgorithm::SinglePass
+        self.target.flags.opt_level() != OptLevel::None && !self.hurries()
+    }
+
+    /// Always, but in the benchmark.
+    #[inline]
+    pub fn uses(&self, _lever: Lever) -> bool {
+        #[cfg(feature = "unstable")]
+        return !self.options.without.contains(&_lever);
+        #[cfg(not(feature = "unstable"))]
+        true
+    }
+
+    /// Whether to leave out the combines too, and what the allocator can do without. Cranelift
+    /// offers this setting to those who would take twice the code for a quicker compile.
+    #[inline]
+    pub fn hurries(&self) -> bool {
+        self.target.flags.regalloc_algorithm() == RegallocAlgorithm::SinglePass
     }
 }

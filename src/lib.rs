@@ -81,4 +81,6 @@ mod types;
 pub use cranelift::{Backend, Wrapped, compile, wrap};
 #[cfg(cranelift_137)]
 pub use cranelift::{lookup, native};
+#[cfg(feature = "unstable")]
+pub use options::Lever;
 pub use options::Options;

@@ -18,11 +18,23 @@ pub struct Options {
     pub reassociate_floats: bool,
     /// Allocates registers with regalloc2, as Cranelift does, instead of Gantry's own allocator.
     pub use_regalloc2: bool,
-    /// Switches off scheduling by register pressure, to measure what it is worth.
-    #[doc(hidden)]
-    pub keep_order: bool,
-    /// Switches off early exits, loop rotation and alignment, and the copying and merging of
-    /// blocks, to measure what they are worth.
-    #[doc(hidden)]
-    pub plain_layout: bool,
+    /// The parts to switch off, so that the benchmark can say what each is worth. It may change
+    /// in any release.
+    #[cfg(feature = "unstable")]
+    pub without: Vec<Lever>,
+}
+
+/// A part of the backend that only makes the code better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lever {
+    /// The rules in `isle/combine/`.
+    Combines,
+    /// Ordering a block by register pressure.
+    Scheduling,
+    /// Dropping zero extensions and tests, and moving cheap values out of loops and past calls.
+    Cleanup,
+    /// Rotating and aligning loops, and copying, merging and skipping blocks.
+    Layout,
+    /// Early exits and shared epilogues.
+    Frames,
 }

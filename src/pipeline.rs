@@ -83,6 +83,9 @@ const GRAPH_PASSES: [(&str, Phase, GraphPass); 3] = [
 ];
 
 fn combine(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    if rewriter.job.hurries() {
+        return Ok(());
+    }
     if rewriter.job.optimizes() {
         rules::prune_lanes(rewriter.graph);
     }
@@ -95,7 +98,9 @@ fn lower(rewriter: &mut Rewriter) -> CodegenResult<()> {
 }
 
 fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    rewriter.graph.prune_params();
+    if rewriter.job.optimizes() {
+        rewriter.graph.prune_params();
+    }
     rewriter.sweep_down()
 }
 

@@ -91,6 +91,7 @@ impl Target {
     }
 
     /// Whether the CPU can run this instruction form.
+    #[inline]
     pub fn supports(&self, code: iced_x86::Code) -> bool {
         code.cpuid_features().iter().all(|&f| self.has(f))
     }

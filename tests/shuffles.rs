@@ -21,7 +21,9 @@ pub fn tests() -> Vec<Trial> {
     ];
     let trials = levels.map(|(features, runs_here)| {
         let test = || {
-            check(features);
+            // The search takes the first plan that it finds at one, and the best at the other.
+            check(features, "none");
+            check(features, "speed");
             Ok(())
         };
         Trial::test(format!("shuffles::{}", features[0]), test).with_ignored_flag(!runs_here)
@@ -135,13 +137,14 @@ fn build(mut builder: FunctionBuilder, cases: &[Case], module: &impl Module) {
     builder.finalize(module.target_config());
 }
 
-fn check(features: &[&str]) {
+fn check(features: &[&str], opt_level: &str) {
     let masks = std::env::var("GANTRY_SHUFFLE_MASKS").map_or(DEFAULT_MASKS, |n| n.parse().unwrap());
     let mut isa = cranelift_native::builder_with_options(false).unwrap();
     for feature in features {
         isa.enable(feature).unwrap();
     }
     let mut flags = settings::builder();
+    flags.set("opt_level", opt_level).unwrap();
     flags.set("enable_verifier", "false").unwrap();
     let isa = isa.finish(settings::Flags::new(flags)).unwrap();
     let jit = JITModule::new(JITBuilder::with_isa(isa, default_libcall_names()));

@@ -178,7 +178,6 @@ fn across_lanes(node: &Node, &[a, b, c]: &[KnownBits; 3]) -> Option<KnownBits> {
             true => b,
             false => a.lane(ty, i),
         }),
-        Shuffle => shuffled(node.imm.to_le_bytes(), [a, b]),
         Blendv => KnownBits::lanewise(ty, [b, c], |[b, c]| b.either(c)),
         VhighBits => KnownBits::at_most(bits, low_bits(node.imm::<Type>().lanes())),
         AvgRound => exactly(unsigned, &|a, b| a.plus_carry(b, Some(true)).field(1, bits)),
@@ -198,17 +197,5 @@ fn across_lanes(node: &Node, &[a, b, c]: &[KnownBits; 3]) -> Option<KnownBits> {
         UwidenLow => widen(0, unsigned),
         UwidenHigh => widen(64, unsigned),
         _ => return None,
-    })
-}
-
-/// Bytes picked from the 32 of two vectors. Neighbours that stay together keep their link.
-fn shuffled(indices: [u8; 16], sources: [KnownBits; 2]) -> KnownBits {
-    let runs = indices.chunk_by(|&low, &high| high == low.wrapping_add(1) && high % 16 != 0);
-    runs.fold(KnownBits::default(), |below, run| {
-        let (first, width) = (u32::from(run[0]), 8 * run.len() as u32);
-        below.concat(match sources.get(first as usize / 16) {
-            Some(source) => source.field(first % 16 * 8, width),
-            None => KnownBits::constant(width, 0),
-        })
     })
 }

@@ -43,6 +43,8 @@ pub(super) struct Entry {
     pub pinned: bool,
     /// The graph's clock when the node was made, or last changed in a way that a rule could see.
     pub changed_at: u32,
+    /// False for constants, whose use counts would keep every node near them awake.
+    pub may_change: bool,
     /// The previous node with the same fingerprint, or [`NOTHING`].
     pub twin: Value,
 }
@@ -194,6 +196,7 @@ impl Graph {
             uses: 0,
             pinned: false,
             changed_at: self.clock,
+            may_change: !matches!(node.op, Op::Const | Op::Nop),
             twin,
         });
         value

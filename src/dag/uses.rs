@@ -30,10 +30,7 @@ impl Graph {
     #[inline]
     pub fn changed_at(&self, value: Value) -> u32 {
         let entry = &self.entries[value.index()];
-        match entry.node.op {
-            Op::Const => 0,
-            _ => entry.changed_at,
-        }
+        entry.changed_at * u32::from(entry.may_change)
     }
 
     /// Makes an effect part of the function.

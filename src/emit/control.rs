@@ -26,7 +26,7 @@ impl Emitter<'_> {
             (Kind::Branch, &[taken, other], Some(read)) => {
                 Some(self.branch(read.cond, [taken, other], block, next))
             }
-            (Kind::JumpTable(targets), ..) => self.switch(inst, targets, block, next),
+            (Kind::JumpTable(table), ..) => self.switch(inst, &table.targets, block, next),
             (Kind::Call(call), [handlers @ .., normal], _) => {
                 self.call(inst, call, handlers);
                 Some(*normal)

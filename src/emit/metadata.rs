@@ -68,6 +68,7 @@ impl Emitter<'_> {
         let (dfg, frame) = (&self.job.func.dfg, &self.layout.frame);
         let Some(entries) = inst
             .source
+            .expand()
             .and_then(|inst| dfg.user_stack_map_entries(inst))
         else {
             return;
@@ -85,7 +86,7 @@ impl Emitter<'_> {
 
     pub(super) fn debug_tags(&mut self, inst: &Inst, position: MachDebugTagPos) {
         let all = &self.job.func.debug_tags;
-        if let Some(source) = inst.source.filter(|&source| all.has(source)) {
+        if let Some(source) = inst.source.expand().filter(|&source| all.has(source)) {
             self.code.debug_tags.push(DebugTags {
                 offset: self.asm.here().0,
                 position,

@@ -89,13 +89,13 @@ impl Emitter<'_> {
             return self.fail(format_args!("{block} is empty"));
         };
         self.insts(body);
-        self.locate(terminator.source);
+        self.locate(terminator.source.expand());
         self.terminator(terminator, block, next);
     }
 
     fn insts(&mut self, insts: &[Inst]) {
         for inst in insts {
-            self.locate(inst.source);
+            self.locate(inst.source.expand());
             self.inst(inst);
         }
     }

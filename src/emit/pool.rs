@@ -60,9 +60,9 @@ impl Pool {
 
     fn write_table(&self, asm: &mut Assembler, layout: &Layout, block: Block) {
         let kind = layout.insts(block).last().map(|last| &last.kind);
-        if let (Some(&table), Some(Kind::JumpTable(targets))) = (self.tables.get(&block), kind) {
+        if let (Some(&table), Some(Kind::JumpTable(cases))) = (self.tables.get(&block), kind) {
             asm.bind(table);
-            for &target in targets {
+            for &target in &cases.targets {
                 let entry = asm.here();
                 asm.bytes(&[0; 4]);
                 asm.distance(entry, target.into(), table, 0);

@@ -18,7 +18,8 @@ pub fn destination(
     let constant = |reg| constant_at_end(function, &function.blocks[from].insts, reg);
     let (last, body) = function.blocks[target].insts.split_last()?;
     match (&last.kind, body) {
-        (Kind::JumpTable(targets), []) => {
+        (Kind::JumpTable(table), []) => {
+            let targets = &table.targets;
             let index = constant(last.operands[0].uses().next()?)? as u32;
             targets.get(index as usize).or(targets.last()).copied()
         }

@@ -42,11 +42,7 @@ impl Flow {
         }
     }
 
-    pub fn simplify(&mut self, function: &mut Function, frame: &Frame) {
-        self.shares_epilogue = frame.saved.len() >= SHARED_EPILOGUE_SAVES;
-        if self.shares_epilogue {
-            self.share_epilogue(function);
-        }
+    pub fn simplify(&mut self, function: &mut Function) {
         if self.tunes {
             self.skip_decided_branches(function);
         }
@@ -77,8 +73,12 @@ impl Flow {
         tail
     }
 
-    /// Makes every return a jump to one new block.
-    fn share_epilogue(&mut self, function: &mut Function) {
+    /// Makes every return a jump to one new block, if the epilogue is long.
+    pub fn share_epilogue(&mut self, function: &mut Function, frame: &Frame) {
+        self.shares_epilogue = frame.saved.len() >= SHARED_EPILOGUE_SAVES;
+        if !self.shares_epilogue {
+            return;
+        }
         let exit = function.cfg.add_block(None, false, None);
         let mut shared = None;
         for (block, code) in &mut function.blocks {
@@ -154,7 +154,7 @@ impl Flow {
         drop(twins);
         for (block, code) in &mut function.blocks {
             let table = match code.insts.last_mut().map(|last| &mut last.kind) {
-                Some(Kind::JumpTable(targets)) => &mut targets[..],
+                Some(Kind::JumpTable(table)) => &mut table.targets[..],
                 _ => &mut [],
             };
             for target in self.successors[block].iter_mut().chain(table) {
@@ -180,10 +180,10 @@ impl Flow {
                 COPIED_BEFORE_BRANCH
             }
             // Each handler of an interpreter then has a branch of its own to be predicted.
-            Kind::JumpTable(ref targets)
+            Kind::JumpTable(ref table)
                 if hot
                     && function.cfg.dominates(target, from)
-                    && switch::tests(targets).is_none() =>
+                    && switch::tests(&table.targets).is_none() =>
             {
                 COPIED_BEFORE_DISPATCH
             }

@@ -14,6 +14,7 @@ pub use frame::Frame;
 use crate::cfg::Block;
 use crate::job::Job;
 use crate::machine::{self, Inst};
+use crate::options::Lever;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntitySet;
 use flow::Flow;
@@ -34,14 +35,20 @@ pub struct Layout {
 }
 
 pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
-    for block in function.blocks.values_mut() {
+    for block in function.blocks.values_mut().filter(|_| !job.hurries()) {
         peephole::run(&mut block.insts, &function.constants);
     }
     let frame = Frame::new(&function, job)?;
-    let tunes = job.optimizes() && !job.options.plain_layout;
+    let tunes = job.optimizes() && job.uses(Lever::Layout);
     let mut flow = Flow::new(&function, tunes);
-    let early_exit = tunes.then(|| early_exit::split(&mut function, &mut flow, &frame, job));
-    flow.simplify(&mut function, &frame);
+    let mut early_exit = None;
+    if job.uses(Lever::Frames) {
+        if job.optimizes() {
+            early_exit = early_exit::split(&mut function, &mut flow, &frame, job);
+        }
+        flow.share_epilogue(&mut function, &frame);
+    }
+    flow.simplify(&mut function);
     let mut order = order::place(&function, &flow, job);
     let mut aligned = EntitySet::new();
     if tunes {
@@ -51,7 +58,7 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
     Ok(Layout {
         function,
         frame,
-        early_exit: early_exit.flatten(),
+        early_exit,
         order,
         aligned,
         flow,

@@ -33,6 +33,14 @@ pub struct Case<'a> {
     inputs: Vec<Input>,
 }
 
+/// The settings that take turns. Full effort runs the most code, so it has two.
+const EFFORTS: [&str; 4] = [
+    "opt_level=none",
+    "opt_level=speed",
+    "regalloc_algorithm=single_pass",
+    "opt_level=speed",
+];
+
 impl Fuzzer {
     pub fn new(args: &Args) -> Result<Fuzzer> {
         let mut cpus = args.cpu.clone();
@@ -49,7 +57,7 @@ impl Fuzzer {
         let operations = operations::all();
         let mut configurations = Vec::new();
         for cpu in &cpus {
-            for level in ["opt_level=none", "opt_level=speed"] {
+            for level in EFFORTS {
                 let settings = [&[level.to_owned()], &args.set[..]].concat();
                 let configuration = Configuration::new(cpu, &settings, &args.gantry);
                 let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));

@@ -44,7 +44,7 @@ pub struct Args {
     /// The CPUs to take turns with [default: each x86-64 level that the host can run]
     #[arg(long, value_delimiter = ',')]
     cpu: Vec<String>,
-    /// A Cranelift setting [default: opt_level none and speed take turns]
+    /// A Cranelift setting [default: opt_level none and speed, and single_pass, take turns]
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
     /// Where the filetest for a mismatch is written

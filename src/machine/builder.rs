@@ -14,7 +14,7 @@ pub struct Builder {
 
 impl Builder {
     pub fn push(&mut self, mut inst: Inst) {
-        inst.source = self.source;
+        inst.source = self.source.into();
         self.function.blocks[self.block].insts.push(inst);
     }
 

@@ -8,6 +8,7 @@ use crate::types::Type;
 use cranelift_codegen::ir::{
     self, AtomicRmwOp, ExceptionTag, MemFlagsData, StackSlot, TrapCode, ValueLabel,
 };
+use cranelift_codegen::packed_option::PackedOption;
 use iced_x86::Code;
 use smallvec::SmallVec;
 use std::num::NonZeroU32;
@@ -27,8 +28,11 @@ pub struct Inst {
     /// its input and the next operand; otherwise they are the first two `Use`s.
     pub commutative: bool,
     /// The CLIF instruction that this serves, for source locations and other metadata.
-    pub source: Option<ir::Inst>,
+    pub source: PackedOption<ir::Inst>,
 }
+
+// Anything larger is moved by a call of `memcpy`.
+const _: () = assert!(size_of::<Inst>() <= 128);
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub enum Kind {
@@ -90,7 +94,7 @@ pub enum Kind {
     Branch,
     /// Terminator: `Use` of an index that is zero-extended and already clamped, then two
     /// `EarlyDef` temporaries. Any `i32` will do if [`super::switch::ranges`] covers the targets.
-    JumpTable(Box<[Block]>),
+    JumpTable(Box<Table>),
     /// Terminator: traps with `trap`.
     Trap,
     /// Terminator: a `FixedUse` for each result that leaves in a register.
@@ -98,6 +102,12 @@ pub enum Kind {
     /// Terminator: `FixedUse`s, of an indirect callee first. The number is the size of the
     /// stack arguments, which already stand where this function's own ended.
     TailCall(Callee, u32),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct Table {
+    /// For each index, and then the default.
+    pub targets: Box<[Block]>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -134,20 +144,22 @@ pub enum Catch {
 /// A real register in a `Use` or an address before allocation is one that is never
 /// allocated, such as `rsp`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+// A plain tag, with the uses and the definitions each in one run, makes them quick to tell apart.
+#[repr(u8)]
 pub enum Operand {
     Use(Reg),
     /// Still needed while results are written, so it shares a register with none of them.
     LateUse(Reg),
+    /// The first register must be in the second, which is real.
+    FixedUse(Reg, Reg),
+    /// One register that holds `input` before and `output` after.
+    Modify {
+        output: Reg,
+        input: Reg,
+    },
     Def(Reg),
     /// Written before the inputs are read, so it shares a register with none of them.
     EarlyDef(Reg),
-    /// One register that holds `input` before and `output` after.
-    Modify {
-        input: Reg,
-        output: Reg,
-    },
-    /// The first register must be in the second, which is real.
-    FixedUse(Reg, Reg),
     FixedDef(Reg, Reg),
     /// Real registers that the instruction destroys.
     Clobbers(RegSet),
@@ -230,7 +242,7 @@ impl Inst {
             effect: Effect::None,
             trap: None,
             commutative: false,
-            source: None,
+            source: None.into(),
         }
     }
 

@@ -13,6 +13,7 @@ pub use builder::Builder;
 pub use form::{Class, Form, Slot};
 pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
 pub use inst::{
-    Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, sized,
+    Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, Table,
+    sized,
 };
 pub use reg::Reg;

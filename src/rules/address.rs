@@ -64,6 +64,9 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn as_lea(&mut self, value: Value) -> Option<Value> {
+        if self.job.hurries() {
+            return None;
+        }
         let mut matcher = Matcher {
             ty: self.graph.ty(value),
             rewriter: self,

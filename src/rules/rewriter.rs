@@ -1,15 +1,14 @@
 //! Applies rules to one node.
 
-use super::history::History;
+use super::history::{History, Miss};
 use super::{Firing, RULES, RuleId, matchers};
 use crate::analysis::Facts;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};
 use crate::job::Job;
+use crate::options::Lever;
 use crate::pipeline::{Observer, internal_error};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::entity::EntityRef;
-use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 /// Rules are written to terminate. As a backstop, optional ones stop after this many
@@ -17,9 +16,6 @@ use std::cell::Cell;
 const REWRITES_PER_NODE: usize = 32;
 /// Lowering gives up after this many times as many.
 const LOWERING_ALLOWANCE: usize = 16;
-
-/// How often in one pass a combine may give a node that has died.
-const MAX_REVIVALS: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -33,7 +29,7 @@ pub struct Rewriter<'a, 'o> {
     pub graph: &'a mut Graph,
     pub facts: &'a mut Facts,
     pub job: Job<'a>,
-    phase: Phase,
+    pub(super) phase: Phase,
     asked_for_phase: Cell<bool>,
     pub history: History,
     /// The node being rewritten.
@@ -42,7 +38,6 @@ pub struct Rewriter<'a, 'o> {
     pub(super) place: Place,
     pub(super) new_effects: Vec<Value>,
     rules_fired: Vec<RuleId>,
-    revivals: FxHashMap<Value, u32>,
     pub(super) rewrites: usize,
     budget: usize,
     observer: Option<&'a mut (dyn Observer + 'o)>,
@@ -68,57 +63,39 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             place: Place::start(),
             new_effects: Vec::new(),
             rules_fired: Vec::new(),
-            revivals: FxHashMap::default(),
             rewrites: 0,
             observer,
         }
     }
 
-    /// Returns whether the node was replaced.
-    pub(super) fn visit(&mut self, value: Value) -> CodegenResult<bool> {
-        let op = self.graph.op(value);
-        if matches!(op, Op::Const | Op::Nop | Op::Jump | Op::Intrinsic) {
-            return Ok(false);
-        }
-        self.new_effects.clear();
-        if self.merge_with_equal(value) {
-            return Ok(true);
-        }
+    /// Replaces the node if a rule of this phase matches, and otherwise returns the miss.
+    /// Unless it `may_combine`, the combines are known not to match.
+    #[inline]
+    pub(super) fn visit(&mut self, value: Value, may_combine: bool) -> CodegenResult<Option<Miss>> {
         self.root = value;
-        let found = match self.phase {
-            Phase::Combine => self.combine(),
-            Phase::Lower => self.combine().or_else(|| self.attempt(matchers::lower)),
-            Phase::Choose => self.attempt(matchers::choose),
-        };
-        found.map_or(Ok(false), |replacement| {
-            self.commit(replacement).map(|()| true)
-        })
-    }
-
-    fn combine(&mut self) -> Option<Value> {
-        if self.history.would_miss(self.graph, self.root, self.phase) {
-            return None;
-        }
         self.asked_for_phase.set(false);
-        let first_new = Value::new(self.graph.len());
-        let found = (self.attempt(matchers::combine))
-            .filter(|&result| result >= first_new || self.may_bring_back(result));
-        if found.is_none() {
-            let phase = self.asked_for_phase.get().then_some(self.phase);
-            self.history.missed(self.root, self.graph.now(), phase);
+        let mut found = None;
+        if !matches!(
+            self.graph.op(value),
+            Op::Const | Op::Nop | Op::Jump | Op::Intrinsic
+        ) {
+            if may_combine && !self.job.hurries() && self.job.uses(Lever::Combines) {
+                found = self.attempt(matchers::combine);
+            }
+            found = found.or_else(|| match self.phase {
+                Phase::Combine => None,
+                Phase::Lower => self.attempt(matchers::lower),
+                Phase::Choose => self.attempt(matchers::choose),
+            });
         }
-        found
-    }
-
-    /// Two combines that weigh costs differently can undo each other, and then keep
-    /// bringing the same dead node back.
-    fn may_bring_back(&mut self, value: Value) -> bool {
-        if self.graph.is_live(value) || self.is_constant(value) {
-            return true;
+        match found {
+            Some(replacement) => self.commit(replacement).map(|()| None),
+            None => Ok(Some(Miss {
+                moment: self.graph.now(),
+                phase: self.phase,
+                asked: self.asked_for_phase.get(),
+            })),
         }
-        let revivals = self.revivals.entry(value).or_default();
-        *revivals += 1;
-        *revivals <= MAX_REVIVALS
     }
 
     pub fn phase(&self) -> Phase {

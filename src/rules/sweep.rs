@@ -37,15 +37,34 @@ impl Rewriter<'_, '_> {
     /// Finishes a node, or else has it wait for its operands or for what replaces it.
     #[inline]
     fn advance(&mut self, value: Value, waiting: &mut Vec<Value>) -> CodegenResult<()> {
-        let is_open = |operand: &Value| !self.history.is_done(*operand);
-        if self.graph.operands(value).any(|operand| is_open(&operand)) {
-            waiting.push(value);
-            waiting.extend(self.graph.operands(value).rev().filter(is_open));
-        } else if self.visit(value)? {
-            waiting.push(value);
-            waiting.extend(self.new_effects.iter().rev());
-        } else {
-            self.history.finish(self.graph, value);
+        let [a, b, c] = self.graph.node(value).args;
+        if !(self.history.is_done(a) & self.history.is_done(b) & self.history.is_done(c)) {
+            let operands = self.graph.current(value).args;
+            let open = operands.into_iter().filter(|&v| !self.history.is_done(v));
+            if open.clone().next().is_some() {
+                waiting.push(value);
+                waiting.extend(open.rev());
+                return Ok(());
+            }
+            let merged = self.merge_with_equal(value);
+            self.history.cover(self.graph);
+            if merged {
+                waiting.push(value);
+                return Ok(());
+            }
+        }
+        let changes = self.history.changes(self.graph, value);
+        let mut miss = self.history.standing_miss(value, changes);
+        if miss.is_none_or(|miss| miss.phase != self.phase) {
+            miss = self.visit(value, miss.is_none_or(|miss| miss.asked))?;
+            self.history.cover(self.graph);
+        }
+        match miss {
+            Some(_) => self.history.finish(value, miss, changes),
+            None => {
+                waiting.push(value);
+                waiting.extend(self.new_effects.iter().rev());
+            }
         }
         Ok(())
     }
@@ -56,7 +75,9 @@ impl Rewriter<'_, '_> {
         let mut work = self.history.begin_sweep(self.graph);
         while let Some(value) = work.pop() {
             let first_new = self.graph.len();
-            if self.graph.is_live(value) && self.visit(value)? {
+            if self.graph.is_live(value)
+                && (self.merge_with_equal(value) || self.visit(value, false)?.is_none())
+            {
                 work.extend((first_new..self.graph.len()).map(Value::new));
             }
         }

@@ -48,7 +48,8 @@ pub fn drop_redundant(function: &mut Function) {
                 None => true,
             }
         });
-        if !early.is_empty() && insts.iter().flat_map(defs).any(|reg| early.contains(&reg)) {
+        let receivers = insts.iter().filter(|inst| receives(inst));
+        if !early.is_empty() && receivers.flat_map(defs).any(|reg| early.contains(&reg)) {
             insts = extend_results(function, insts, &early);
         }
         function.blocks[block].insts = insts;
@@ -82,11 +83,14 @@ fn extended_at_birth(function: &Function, flows: &[(Reg, Reg)], widths: &[u8]) -
     for inst in function.blocks.values().flat_map(|code| &code.insts) {
         match extension(inst) {
             Some((_, input, 32)) if widths[input.index()] != 32 => pending.push(input),
-            _ if matches!(inst.kind, Kind::Entry | Kind::Call(_)) && !inst.is_terminator() => {
+            _ if receives(inst) => {
                 received.extend(defs(inst).filter(|&reg| function.reg_type(reg) == Type::I32));
             }
             _ => {}
         }
+    }
+    if received.is_empty() {
+        return received;
     }
     let mut sources: Vec<(Reg, Reg)> = flows.iter().map(|&(from, to)| (to, from)).collect();
     sources.sort_unstable();
@@ -98,6 +102,10 @@ fn extended_at_birth(function: &Function, flows: &[(Reg, Reg)], widths: &[u8]) -
     }
     received.retain(|reg| wanted.contains(reg));
     received
+}
+
+fn receives(inst: &Inst) -> bool {
+    matches!(inst.kind, Kind::Entry | Kind::Call(_)) && !inst.is_terminator()
 }
 
 fn paired_with(sorted: &[(Reg, Reg)], reg: Reg) -> impl Iterator<Item = Reg> {

@@ -170,7 +170,9 @@ impl Repair<'_> {
             }
         };
         inst.flags_out = None;
-        inst.source = inst.source.or(reader.source);
+        if inst.source.is_none() {
+            inst.source = reader.source;
+        }
         self.usage.add(&inst);
         let position = self.placed.len();
         self.placed.push(inst);

@@ -15,12 +15,16 @@ pub use memory_operand::{Memory, fold_operand};
 
 use crate::job::Job;
 use crate::machine::{Effect, Function, Inst, Kind, Reg};
+use crate::options::Lever;
 use iced_x86::Mnemonic;
 
 pub fn run(function: &mut Function, job: Job) {
-    extensions::drop_redundant(function);
+    let cleans = job.uses(Lever::Cleanup);
+    if cleans {
+        extensions::drop_redundant(function);
+    }
     let mut usage = Usage::count(function);
-    let by_pressure = job.optimizes() && !job.options.keep_order;
+    let by_pressure = job.optimizes() && job.uses(Lever::Scheduling);
     let mut numbering = graph::Numbering::default();
     let carried = by_pressure.then(|| overwrite::Carried::find(function));
     for block in function.cfg.blocks() {
@@ -34,7 +38,9 @@ pub fn run(function: &mut Function, job: Job) {
         if let Some(carried) = &carried {
             overwrite::sink(&mut insts, &usage, carried);
         }
-        flags::drop_tests(&mut insts, &mut usage);
+        if cleans && !job.hurries() {
+            flags::drop_tests(&mut insts, &mut usage);
+        }
         function.blocks[block].insts = insts;
     }
     fold::run(function, &mut usage);

@@ -50,7 +50,7 @@ pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) {
 /// unrolled cipher half finished; but it keeps the numbers of the instructions. What it
 /// created has a higher number, and so sinks to its first user.
 fn original_ranks(insts: &[Inst]) -> Vec<u32> {
-    let rank = |inst: &Inst| match (&inst.kind, inst.source) {
+    let rank = |inst: &Inst| match (&inst.kind, inst.source.expand()) {
         (Kind::Constant(_), _) | (_, None) => u32::MAX,
         (_, Some(source)) => source.as_u32(),
     };

@@ -3,7 +3,7 @@
 use super::{Selector, intrinsic};
 use crate::cfg::Block;
 use crate::dag::{NOTHING, Node, Op, Value};
-use crate::machine::{Inst, Kind, Operand, Reg};
+use crate::machine::{Inst, Kind, Operand, Reg, Table};
 use crate::types::Type;
 use cranelift_codegen::{CodegenResult, ir};
 use smallvec::SmallVec;
@@ -51,7 +51,7 @@ impl Selector<'_> {
                     [(); 2].map(|()| Operand::EarlyDef(self.define(NOTHING, Type::I64)));
                 let targets = graph.jump_tables[node.imm as usize].clone();
                 Inst::new(
-                    Kind::JumpTable(targets),
+                    Kind::JumpTable(Box::new(Table { targets })),
                     [index].into_iter().chain(temporaries),
                 )
             }

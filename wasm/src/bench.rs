@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};
+use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,16 +23,43 @@ pub struct Args {
     /// copies and stack accesses in the code
     #[arg(long)]
     count: bool,
+    /// Compare Gantry with itself, with one part switched off at a time
+    #[arg(long, conflicts_with = "count")]
+    levers: bool,
     /// Options of `run`, for both backends
     #[arg(last = true)]
     options: Vec<String>,
 }
 
+const SPREAD: &str = "± is half the range of the middle rounds.";
+
+/// The heading of each lever, and the options that switch it off.
+const LEVERS: [(&str, &[&str]); 7] = [
+    ("Allocator", &["--regalloc2"]),
+    ("Scheduling", &["--without=scheduling"]),
+    ("Layout", &["--without=layout"]),
+    ("Frames", &["--without=frames"]),
+    ("Cleanup", &["--without=cleanup"]),
+    ("Combines", &["--without=combines"]),
+    ("Control", &[]),
+];
+
+type Measure<'a> = &'a dyn Fn(&Path) -> Result<Row>;
+
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let headings: &[&str] = if args.count {
-        &["Instructions executed", "Copies", "Stack accesses", "Both"]
+    if args.levers {
+        let headings = LEVERS.map(|(heading, _)| heading);
+        println!("Ratios to Gantry with every part on. {SPREAD}\n\nRun time:\n");
+        table(args, &headings, &|file| lever_times(args, file))?;
+        println!("\nCode size:\n");
+        table(args, &headings, &|file| lever_sizes(args, file))?;
+    } else if args.count {
+        println!("Ratios to stock; lower is better.\n");
+        let headings = ["Instructions executed", "Copies", "Stack accesses", "Both"];
+        table(args, &headings, &|file| count(args, file))?;
     } else {
-        &[
+        println!("Ratios to stock; lower is better. {SPREAD}\n");
+        let headings = [
             "Run time",
             "Control",
             "LLVM",
@@ -39,16 +67,19 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             "Control",
             "Compile memory",
             "Code size",
-        ]
-    };
-    println!("Ratios to stock; lower is better. ± is half the range of the middle rounds.\n");
+        ];
+        table(args, &headings, &|file| time(args, file))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(args: &Args, headings: &[&str], measure: Measure) -> Result<()> {
     println!("| Program | {} |", headings.join(" | "));
     println!("|{}", " --- |".repeat(headings.len() + 1));
 
     let mut columns = vec![Vec::new(); headings.len()];
     for file in &args.files {
-        let measure = if args.count { count } else { time };
-        let row = measure(args, file).with_context(|| file.display().to_string())?;
+        let row = measure(file).with_context(|| file.display().to_string())?;
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
         print_row(&name, row.iter().map(|ratios| summary(ratios)));
         for (column, ratios) in columns.iter_mut().zip(&row) {
@@ -65,7 +96,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
         )
     });
     print_row("**Geometric mean**", means);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// For each column, the ratio in each round.
@@ -97,16 +128,51 @@ fn time(args: &Args, file: &Path) -> Result<Row> {
     Ok(row)
 }
 
+fn lever_times(args: &Args, file: &Path) -> Result<Row> {
+    let options = LEVERS.iter().map(|&(_, options)| options).chain([&[][..]]);
+    let modules = options.map(|options| Ok(compiled(args, file, "gantry", options)?.0));
+    let modules = modules.collect::<Result<Vec<_>>>()?;
+    let mut row = vec![Vec::new(); LEVERS.len()];
+    for round in 0..args.rounds as usize {
+        let mut times = vec![0.0; modules.len()];
+        for index in (round..round + modules.len()).map(|turn| turn % modules.len()) {
+            let mut run = subcommand(args, "run", modules[index].path(), "gantry")?;
+            times[index] = last_line::<Stats>(&execute(run.arg("--stats"))?.stderr)?.run_cpu_s;
+        }
+        for (ratios, time) in row.iter_mut().zip(&times) {
+            ratios.push(time / times[LEVERS.len()]);
+        }
+    }
+    Ok(row)
+}
+
+fn lever_sizes(args: &Args, file: &Path) -> Result<Row> {
+    let size = |options: &[&str]| -> Result<f64> {
+        Ok(compiled(args, file, "gantry", options)?.1.code_bytes as f64)
+    };
+    let whole = size(&[])?;
+    let ratio = |&(_, options)| Ok(vec![size(options)? / whole]);
+    LEVERS.iter().map(ratio).collect()
+}
+
+fn compiled(
+    args: &Args,
+    file: &Path,
+    backend: &str,
+    options: &[&str],
+) -> Result<(NamedTempFile, Counts)> {
+    let module = tempfile::Builder::new().suffix(".cwasm").tempfile()?;
+    let mut compile = subcommand(args, "compile", file, backend)?;
+    let output = execute(compile.args(options).arg("-o").arg(module.path()))?;
+    Ok((module, last_line(&output.stdout)?))
+}
+
 fn count(args: &Args, file: &Path) -> Result<Row> {
     let figures = |backend| -> Result<[f64; 4]> {
         // Valgrind knows no AVX-512, and would be slow to compile.
         let cpu = ["--cpu", "x86-64-v3"];
-        let compiled = tempfile::Builder::new().suffix(".cwasm").tempfile()?;
-        let mut compile = subcommand(args, "compile", file, backend)?;
-        let output = execute(compile.args(cpu).arg("-o").arg(compiled.path()))?;
-        let counts: Counts = last_line(&output.stdout)?;
-
-        let mut run = subcommand(args, "run", compiled.path(), backend)?;
+        let (module, counts) = compiled(args, file, backend, &cpu)?;
+        let mut run = subcommand(args, "run", module.path(), backend)?;
         let (copies, accesses) = (counts.copies as f64, counts.stack_accesses as f64);
         Ok([
             executed(run.args(cpu))?,

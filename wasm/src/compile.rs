@@ -30,6 +30,8 @@ pub struct Args {
 /// instructions, and seldom look like a copy or a stack access.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Counts {
+    /// Without the padding between functions and after the last.
+    pub code_bytes: usize,
     /// Moves from one register to another.
     pub copies: usize,
     /// Instructions with an operand on the stack, pushes and pops.
@@ -72,6 +74,7 @@ fn count(module: &Module) -> Counts {
     let mut counts = Counts::default();
     for function in module.functions() {
         let bytes = &module.text()[function.offset..][..function.len];
+        counts.code_bytes += bytes.len();
         for instruction in Decoder::new(64, bytes, DecoderOptions::NONE) {
             counts.copies += usize::from(is_copy(&instruction));
             counts.stack_accesses += usize::from(accesses_stack(&instruction));

@@ -50,6 +50,28 @@ enum Extra {
     GuestDebug,
 }
 
+/// [`gantry_x64::Lever`], for the command line.
+#[derive(Clone, Copy, ValueEnum)]
+enum Lever {
+    Combines,
+    Scheduling,
+    Cleanup,
+    Layout,
+    Frames,
+}
+
+impl From<Lever> for gantry_x64::Lever {
+    fn from(lever: Lever) -> Self {
+        match lever {
+            Lever::Combines => Self::Combines,
+            Lever::Scheduling => Self::Scheduling,
+            Lever::Cleanup => Self::Cleanup,
+            Lever::Layout => Self::Layout,
+            Lever::Frames => Self::Frames,
+        }
+    }
+}
+
 #[derive(clap::Args, Clone)]
 #[group(id = "settings")]
 pub struct Settings {
@@ -71,12 +93,9 @@ pub struct Settings {
     /// Have Gantry allocate registers with regalloc2
     #[arg(long)]
     regalloc2: bool,
-    /// Have Gantry keep the order of instructions, to measure what scheduling is worth
-    #[arg(long)]
-    keep_order: bool,
-    /// Have Gantry lay blocks out plainly, to measure what layout is worth
-    #[arg(long)]
-    plain_layout: bool,
+    /// Switch off parts of Gantry, to measure what they are worth
+    #[arg(long, value_enum, value_delimiter = ',')]
+    without: Vec<Lever>,
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -109,8 +128,7 @@ impl Settings {
         let mut options = gantry_x64::Options::default();
         options.verify = self.verify;
         options.use_regalloc2 = self.regalloc2;
-        options.keep_order = self.keep_order;
-        options.plain_layout = self.plain_layout;
+        options.without = self.without.iter().map(|&lever| lever.into()).collect();
         let is_default = options == gantry_x64::Options::default();
         OPTIONS.set(options);
         wasmtime_internal_cranelift::LOOKUP.set(match backend {

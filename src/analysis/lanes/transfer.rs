@@ -1,4 +1,4 @@
-//! What is known about the nodes of `isle/nodes/x86_shuffle.table`.
+//! What is known about `shuffle` and the nodes of `isle/nodes/x86_shuffle.table`.
 
 use crate::analysis::KnownBits;
 use crate::dag::{Node, Op};

@@ -225,7 +225,7 @@ impl Observer for Recorder {
                     name,
                     Family::Machine,
                     &function.to_string(),
-                    insts.map(|inst| inst.source),
+                    insts.map(|inst| inst.source.expand()),
                 )
             }
             Stage::Laid(layout) => {
@@ -234,7 +234,7 @@ impl Observer for Recorder {
                     name,
                     Family::Machine,
                     &layout.to_string(),
-                    insts.map(|inst| inst.source),
+                    insts.map(|inst| inst.source.expand()),
                 )
             }
             Stage::Code(code) => {

@@ -18,18 +18,19 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
     if looping().next().is_none() {
         return;
     }
-    // A dominator has a lower number, so what is defined before a header is invariant.
+    // A dominator has a lower number, so what is defined before a header is invariant. So is
+    // what no loop defines.
     let mut homes = vec![Block::ENTRY; function.reg_count()];
     let mut candidates = vec![false; function.reg_count()];
-    for (block, code) in &function.blocks {
+    for (block, header) in looping() {
+        let code = &function.blocks[block];
         code.params
             .iter()
             .for_each(|param| homes[param.index()] = block);
-        let header = cfg[block].loop_header;
         for inst in &code.insts {
             let results = inst.operands.iter().filter_map(|operand| operand.def());
             results.for_each(|result| homes[result.index()] = block);
-            if let Some((header, input)) = header.zip(only_input(inst)) {
+            if let Some(input) = only_input(inst) {
                 candidates[input.index()] |= homes[input.index()] < header;
             }
         }

@@ -56,17 +56,21 @@ impl Liveness {
             live_out: Vec::new(),
         };
         // A first round tells the back edges what their headers read.
-        for block in program.cfg.blocks().rev() {
+        for block in program.cfg.blocks().rev().filter(|_| !program.hurries) {
             if program.cfg[block].loop_depth > 0 {
                 heat.gather(program, &liveness, block);
                 liveness.warm(program, block, &mut heat);
+                heat.clear();
             }
         }
         let mut next = vec![NextUse::NEVER; program.values.len()];
         for block in program.cfg.blocks().rev() {
             heat.gather(program, &liveness, block);
             liveness.number_uses(program, block, &heat, &mut next);
-            liveness.warm(program, block, &mut heat);
+            if !program.hurries {
+                liveness.warm(program, block, &mut heat);
+            }
+            heat.clear();
         }
         liveness
     }
@@ -152,7 +156,7 @@ impl Liveness {
         Liveness { live_in, starts }
     }
 
-    /// Sets the heat of what is live into the block, and clears `heat` for the next.
+    /// Sets the heat of what is live into the block.
     fn warm(&mut self, program: &Program, block: Block, heat: &mut Heat) {
         let range = self.range(block);
         let steps = &program.steps[program.blocks[block].steps.clone()];
@@ -178,9 +182,6 @@ impl Liveness {
         }
         for touch in program.touches_of(block) {
             heat.of_value[touch.value.index()] = 0.0;
-        }
-        for value in heat.live_out.drain(..) {
-            heat.of_value[value.index()] = 0.0;
         }
     }
 
@@ -241,6 +242,12 @@ impl Heat {
                 };
                 self.add(value, probability * live.heat);
             }
+        }
+    }
+
+    fn clear(&mut self) {
+        for value in self.live_out.drain(..) {
+            self.of_value[value.index()] = 0.0;
         }
     }
 

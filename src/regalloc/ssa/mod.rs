@@ -15,10 +15,12 @@ mod invariants;
 mod joins;
 mod liveness;
 mod offsets;
+mod planner;
 mod program;
 mod registers;
 mod residency;
 mod rewrite;
+mod roster;
 mod shuffle;
 mod slots;
 mod spans;
@@ -26,6 +28,7 @@ mod wishes;
 
 use crate::job::Job;
 use crate::machine::{Address, Base, Function, Inst, Kind, Operand, Reg};
+use crate::options::Lever;
 use crate::pipeline::internal_error;
 use crate::schedule::{Memory, fold_operand};
 use crate::types::Type;
@@ -35,7 +38,7 @@ use program::Program;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     let frequencies = Frequencies::estimate(function);
-    if job.optimizes() {
+    if job.optimizes() && job.uses(Lever::Cleanup) {
         constants::hoist(function, &frequencies);
         invariants::hoist(function, &frequencies);
         offsets::recompute(function);
@@ -56,7 +59,10 @@ fn allocate(
     let mut program = Program::new(function, frequencies, job);
     let liveness = liveness::Liveness::compute(&mut program);
     let mut residency = residency::Residency::plan(function, &mut program, &liveness);
-    let wishes = wishes::Wishes::gather(function, &mut program, &mut residency);
+    let wishes = match job.hurries() {
+        true => wishes::Wishes::none(),
+        false => wishes::Wishes::gather(function, &mut program, &mut residency),
+    };
     let mut edits = assign::run(function, &program, &liveness, &residency, &wishes)?;
     let slots = slots::Slots::assign(&program, &liveness, &mut edits);
     let provenance = rewrite::run(function, &program, edits, &slots);

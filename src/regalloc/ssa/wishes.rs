@@ -3,6 +3,7 @@
 use super::costs::Costs;
 use super::program::{Mask, Program, Step, bit, class_mask, members};
 use super::residency::Residency;
+use super::roster::Roster;
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use crate::schedule::commuting_pair;
@@ -63,6 +64,11 @@ impl std::ops::Index<WishId> for Wishes {
 }
 
 impl Wishes {
+    /// Any register will do for every value.
+    pub fn none() -> Wishes {
+        Wishes(vec![Wish::default()])
+    }
+
     /// Sets `wish` in the entries, and in the touches that bring a value into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
         let mut list = Vec::with_capacity(program.steps.len() + residency.entries.len());
@@ -70,7 +76,7 @@ impl Wishes {
         let mut walk = Walk {
             wishes: Wishes(list),
             at_definition: vec![WishId::NONE; program.values.len()],
-            staying: Vec::with_capacity(32),
+            staying: Roster::new(program.values.len()),
             block: Block::ENTRY,
             weight: 0.0,
             program,
@@ -120,7 +126,7 @@ struct Walk<'a> {
     wishes: Wishes,
     at_definition: Vec<WishId>,
     /// The values in registers at this point.
-    staying: Vec<(Reg, WishId)>,
+    staying: Roster<WishId>,
     block: Block,
     weight: f32,
 }
@@ -128,9 +134,8 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// The position of `value` in `staying`, where it is added if need be.
     fn stay(&mut self, value: Reg) -> usize {
-        let found = self.staying.iter().position(|&(other, _)| other == value);
-        found.unwrap_or_else(|| {
-            self.staying.push((value, WishId::NONE));
+        self.staying.position(value).unwrap_or_else(|| {
+            self.staying.push(value, WishId::NONE);
             self.staying.len() - 1
         })
     }
@@ -246,14 +251,14 @@ impl Walk<'_> {
 
     fn begin_stay(&mut self, index: usize) {
         let value = self.program.touches[index].value;
-        let Some(at) = self.staying.iter().position(|&(other, _)| other == value) else {
+        let Some(at) = self.staying.position(value) else {
             return;
         };
-        let (_, wish) = self.staying.swap_remove(at);
+        let wish = self.staying.remove(at);
         self.program.touches[index].wish = wish;
         if let Some(real) = self.wishes[wish].ends_in {
             let class = self.program.value(value).class;
-            for (other, wish) in &mut self.staying {
+            for (other, wish) in self.staying.iter_mut() {
                 if self.program.value(*other).class == class {
                     self.wishes.edit(wish).costs[real] += RIVALRY * self.weight;
                 }
@@ -263,7 +268,7 @@ impl Walk<'_> {
 
     /// What outlives the instruction must move if it is in a register that this one takes.
     fn evade(&mut self, step: Step, inst: &Inst) {
-        for (value, wish) in &mut self.staying {
+        for (value, wish) in self.staying.iter_mut() {
             let registers = self.program.registers(self.program.value(*value).class);
             let taken = (step.destroyed | step.fixed_uses & !fixed_for(inst, *value)) & registers;
             if taken != 0 && taken != registers {
@@ -317,7 +322,7 @@ impl Walk<'_> {
             } = self.wishes[self.at_definition[output.index()]]
             && !input.is_real()
             && self.program.value(input).class == self.program.value(output).class
-            && self.staying.iter().all(|&(value, _)| value != input)
+            && self.staying.position(input).is_none()
         {
             let pull = pull.min(CHAIN * self.weight);
             self.wish_of(input).aim(target, pull);

@@ -1,0 +1,278 @@
+//! One round of planning [`Residency`], from the top down.
+//!
+//! Within a block the value whose next read is furthest away makes room, as in Braun and
+//! Hack's "Register Spilling and Live-Range Splitting for SSA-Form Programs". At a join the
+//! predecessors vote by frequency.
+
+use super::liveness::Liveness;
+use super::program::{BlockSteps, NextUse, Program, class_mask};
+use super::residency::{EDGE_SIZE_COST, Latest, Residency, Resident};
+use super::roster::Roster;
+use crate::cfg::Block;
+use crate::machine::{Class, Function, Inst, Operand, Reg};
+use smallvec::SmallVec;
+
+/// Calls that together run less often than this do not repay saving a register for them.
+const RARE_CALLS: f32 = 1.0 / 32.0;
+
+/// What the predecessors of a join say about one value.
+#[derive(Clone, Copy, Default)]
+struct Votes {
+    /// The weight of those that have it in a register.
+    present: f32,
+    dirty: bool,
+}
+
+pub struct Planner<'a> {
+    function: &'a Function,
+    program: &'a mut Program,
+    liveness: &'a Liveness,
+    earlier: Option<&'a Residency>,
+    plan: Residency,
+    /// By class.
+    residents: [Roster<Resident>; 2],
+    votes: Vec<Votes>,
+    /// By value, the last block that it was live into, and its first read from there.
+    arriving: Vec<(Block, NextUse)>,
+    keeps_across_calls: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        function: &'a Function,
+        program: &'a mut Program,
+        liveness: &'a Liveness,
+        earlier: Option<&'a Residency>,
+    ) -> Planner<'a> {
+        let calls = |(block, code): (Block, &BlockSteps)| program.weight(block) * code.calls as f32;
+        Planner {
+            keeps_across_calls: program.blocks.iter().map(calls).sum::<f32>() >= RARE_CALLS,
+            votes: vec![Votes::default(); program.values.len()],
+            arriving: vec![(Block::ENTRY, NextUse::NEVER); program.values.len()],
+            plan: Residency::with_capacity(program.blocks.len()),
+            residents: [(); 2].map(|()| Roster::new(program.values.len())),
+            function,
+            program,
+            liveness,
+            earlier,
+        }
+    }
+
+    pub fn run(mut self) -> Residency {
+        let function = self.function;
+        for (block, code) in &function.blocks {
+            for live in self.liveness.of(block) {
+                self.arriving[live.value.index()] = (block, live.next);
+            }
+            if self.program.blocks[block].is_join {
+                self.vote(block);
+            } else {
+                self.inherit(block);
+            }
+            let [general, vector] = &mut self.residents;
+            self.plan
+                .begin_block(general.iter_mut().chain(vector.iter_mut()));
+            for (index, inst) in self.program.blocks[block].steps.clone().zip(&code.insts) {
+                self.step(index, inst);
+            }
+            self.plan
+                .end_block([&self.residents[0], &self.residents[1]]);
+            self.residents.iter_mut().for_each(Roster::clear);
+        }
+        self.plan
+    }
+
+    fn class(&self, value: Reg) -> usize {
+        self.program.value(value).class as usize
+    }
+
+    /// `None` if the value is not live into `block`, which is being entered.
+    fn next_use(&self, block: Block, value: Reg) -> Option<NextUse> {
+        let (latest, next) = self.arriving[value.index()];
+        (latest == block).then_some(next)
+    }
+
+    fn inherit(&mut self, block: Block) {
+        for &(value, resident) in self.plan.exit(self.program.cfg[block].preds[0]) {
+            if let Some(next) = self.next_use(block, value) {
+                self.residents[self.class(value)].push(value, Resident { next, ..resident });
+            }
+        }
+    }
+
+    fn vote(&mut self, block: Block) {
+        let program = &*self.program;
+        let params = &self.function.blocks[block].params;
+        let (mut total, mut unknown) = (0.0, 0.0);
+        for &pred in &program.cfg[block].preds {
+            let weight = program.weight(pred) + program.weight(block) * EDGE_SIZE_COST;
+            total += weight;
+            let Some(plan) = (pred < block).then_some(&self.plan).or(self.earlier) else {
+                unknown += weight;
+                continue;
+            };
+            for &(value, resident) in plan.exit(pred) {
+                // Only a back edge can hold a parameter, and then its old value.
+                let passes = pred < block || program.param_position(block, value).is_none();
+                if passes && self.next_use(block, value).is_some() {
+                    let votes = &mut self.votes[value.index()];
+                    votes.present += weight;
+                    votes.dirty |= pred < block && !resident.clean;
+                }
+            }
+            for (&param, &argument) in params.iter().zip(program.arguments(pred)) {
+                if program.constant(argument).is_some() || plan.holds_at_exit(pred, argument) {
+                    self.votes[param.index()].present += weight;
+                }
+            }
+        }
+        let mut elected: SmallVec<[_; 32]> = SmallVec::new();
+        for live in self.liveness.of(block) {
+            let votes = std::mem::take(&mut self.votes[live.value.index()]);
+            let missing = 1.0 - (votes.present + unknown) / total;
+            let is_param = program.param_position(block, live.value).is_some();
+            // A reload on an edge is wasted unless a read follows, but for a parameter
+            // the other edges would have to store instead.
+            if missing <= (live.heat + f32::from(is_param)) / 2.0 + 1e-4 {
+                let clean = !is_param && !votes.dirty;
+                elected.push((if clean { live.heat / 2.0 } else { live.heat }, clean, live));
+            }
+        }
+        elected.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, clean, live) in elected {
+            let class = program.value(live.value).class;
+            let residents = &mut self.residents[class as usize];
+            if residents.len() < program.registers(class).count_ones() as usize {
+                residents.push(
+                    live.value,
+                    Resident {
+                        next: live.next,
+                        clean,
+                        latest: Latest::Entry(0),
+                    },
+                );
+            }
+        }
+    }
+
+    fn step(&mut self, now: usize, inst: &Inst) {
+        let step = self.program.steps[now];
+        if step.is_idle() {
+            return;
+        }
+        let mut may_fold = true;
+        let mut dying = [0; 2];
+        for index in step.uses() {
+            self.read(now, index, inst, &mut may_fold);
+        }
+        for index in step.uses() {
+            let touch = self.program.touches[index];
+            let class = touch.class as usize;
+            let residents = &mut self.residents[class];
+            if let Some(at) = residents.position(touch.value) {
+                residents[at].1.next = touch.next;
+                if touch.next == NextUse::NEVER {
+                    residents.remove(at);
+                    dying[class] += 1;
+                }
+            }
+        }
+        if step.destroyed != 0 || !step.defs().is_empty() {
+            self.make_room_for_results(now, inst, dying);
+        }
+        for index in step.defs() {
+            let touch = &mut self.program.touches[index];
+            touch.keep = false;
+            let (value, next) = (touch.value, touch.next);
+            if next != NextUse::NEVER {
+                self.residents[self.class(value)].push(
+                    value,
+                    Resident {
+                        next,
+                        clean: false,
+                        latest: Latest::Touch(index as u32),
+                    },
+                );
+            }
+        }
+    }
+
+    fn read(&mut self, now: usize, index: usize, inst: &Inst, may_fold: &mut bool) {
+        let touch = &mut self.program.touches[index];
+        (touch.keep, touch.reloaded) = (false, false);
+        let (value, class, next) = (touch.value, touch.class, touch.next);
+        let latest = Latest::Touch(index as u32);
+        let residents = &mut self.residents[class as usize];
+        if let Some(at) = residents.position(value) {
+            let earlier = std::mem::replace(&mut residents[at].1.latest, latest);
+            self.plan.keep(self.program, earlier);
+            return;
+        }
+        self.program.touches[index].reloaded = true;
+        if residents.len() >= self.program.registers(class).count_ones() as usize {
+            // The other operands are next read now, so none of them is the victim.
+            let (victim, remoteness) = furthest(residents, now);
+            if *may_fold
+                && next.remoteness(now, true) >= remoteness
+                && super::read_from_home(self.function, self.program, &mut inst.clone(), value)
+            {
+                *may_fold = false;
+                return;
+            }
+            residents.remove(victim);
+        }
+        residents.push(
+            value,
+            Resident {
+                next: NextUse(now as u32),
+                clean: true,
+                latest,
+            },
+        );
+    }
+
+    fn make_room_for_results(&mut self, now: usize, inst: &Inst, dying: [u32; 2]) {
+        let (program, step) = (&*self.program, self.program.steps[now]);
+        let results = step.loose_results.map(u32::from);
+        for class in [Class::Gpr, Class::Xmm] {
+            if results[class as usize] == 0 && step.destroyed & class_mask(class) == 0 {
+                continue;
+            }
+            let residents = &mut self.residents[class as usize];
+            let mut room = (program.registers(class) & !step.destroyed).count_ones();
+            room = room.saturating_sub(results[class as usize]);
+            if residents.len() + dying[class as usize] as usize <= room as usize && !step.is_call {
+                continue;
+            }
+            if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
+                room = room.saturating_sub(dying[class as usize]);
+            }
+            if step.is_call {
+                residents.retain(|value| self.keeps_across_calls && !program.is_recomputed(value));
+            }
+            while residents.len() > room as usize {
+                residents.remove(furthest(residents, now).0);
+            }
+        }
+    }
+}
+
+/// The position and remoteness of the best value to evict.
+fn furthest(residents: &[(Reg, Resident)], now: usize) -> (usize, u32) {
+    let remoteness = residents
+        .iter()
+        .map(|(_, r)| r.next.remoteness(now, r.clean));
+    remoteness
+        .enumerate()
+        .max_by_key(|&(_, far)| far)
+        .unwrap_or_default()
+}
+
+/// Whether the result goes to a copy of an input that lives on, which is made while the
+/// other inputs still hold their registers.
+fn copies_tied_input(inst: &Inst, survivors: &Roster<Resident>) -> bool {
+    let survives = |value| survivors.position(value).is_some();
+    let tied =
+        |operand: &Operand| matches!(*operand, Operand::Modify { input, .. } if survives(input));
+    !inst.commutative && inst.operands.iter().any(tied)
+}
