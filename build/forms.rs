@@ -79,12 +79,18 @@ fn row(code: Code, family: &Family) -> String {
         .info_options(&sample, options)
         .op0_access();
     let memory_bytes = code.op_code().memory_size().size();
+    let features = [0, 1, 2].map(|index| {
+        let feature = code.cpuid_features().get(index);
+        format!("CpuidFeature::{:?}", feature.unwrap_or(&CpuidFeature::X64))
+    });
+    assert!(code.cpuid_features().len() <= features.len());
+    let features = features.join(", ");
     let is_unaligned = matches!(
         code.mnemonic(),
         Mnemonic::Movups | Mnemonic::Movupd | Mnemonic::Movdqu
     );
     format!(
-        "Form {{ code: {code:?}, slots: &{slots:?}, reads_first: {}, writes_first: {}, \
+        "Form {{ code: {code:?}, slots: &{slots:?}, features: [{features}], reads_first: {}, writes_first: {}, \
          counts_in_cl: {}, immediate: OpKind::{:?}, memory_bytes: {memory_bytes}, \
          needs_alignment: {}, flags_modified: {}, with_imm: {:?}, with_imm8: {:?}, \
          reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?} }},\n",

@@ -1,5 +1,6 @@
 //! What a function is compiled for: Cranelift's settings and the CPU's features.
 
+use crate::machine::Form;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::Flags;
 use iced_x86::CpuidFeature;
@@ -93,6 +94,7 @@ impl Target {
     /// Whether the CPU can run this instruction form.
     #[inline]
     pub fn supports(&self, code: iced_x86::Code) -> bool {
-        code.cpuid_features().iter().all(|&f| self.has(f))
+        let [a, b, c] = Form::of(code).features;
+        self.has(a) & self.has(b) & self.has(c)
     }
 }

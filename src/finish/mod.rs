@@ -49,7 +49,10 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
         flow.share_epilogue(&mut function, &frame);
     }
     flow.simplify(&mut function);
-    let mut order = order::place(&function, &flow, job);
+    let mut order = match job.hurries() {
+        true => order::by_number(&function, &flow),
+        false => order::place(&function, &flow, job),
+    };
     let mut aligned = EntitySet::new();
     if tunes {
         order::shape_loops(&function, &flow, &mut order, &mut aligned);

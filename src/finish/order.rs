@@ -22,6 +22,17 @@ struct Urgency {
     depth: u32,
 }
 
+/// Reverse postorder, with the cold blocks last.
+pub fn by_number(function: &Function, flow: &Flow) -> Vec<Block> {
+    let reachable = function
+        .cfg
+        .blocks()
+        .filter(|&block| flow.reachable.contains(block));
+    let (mut cold, mut order): (Vec<_>, Vec<_>) = reachable.partition(|&b| flow.cold.contains(b));
+    order.append(&mut cold);
+    order
+}
+
 /// Places a block once all the blocks that lead forward to it are placed, cold ones aside.
 pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
     let cfg = &function.cfg;

@@ -267,9 +267,11 @@ impl Generator {
 }
 
 /// Runs `test` with a job for baseline x86-64.
-pub fn with_job(options: &Options, test: impl FnOnce(Job)) {
+pub fn with_job(options: &Options, algorithm: &str, test: impl FnOnce(Job)) {
     let mut flags = settings::builder();
-    settings::Configurable::set(&mut flags, "opt_level", "speed").unwrap();
+    for (name, value) in [("opt_level", "speed"), ("regalloc_algorithm", algorithm)] {
+        settings::Configurable::set(&mut flags, name, value).unwrap();
+    }
     let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").unwrap();
     let isa = isa.finish(settings::Flags::new(flags)).unwrap();
     let mut func = ir::Function::new();
@@ -281,13 +283,13 @@ pub fn with_job(options: &Options, test: impl FnOnce(Job)) {
     });
 }
 
-fn allocate_random_functions(use_regalloc2: bool, count: u64) {
+fn allocate_random_functions(use_regalloc2: bool, algorithm: &str, count: u64) {
     let options = Options {
         verify: true,
         use_regalloc2,
         ..Options::default()
     };
-    with_job(&options, |job| {
+    with_job(&options, algorithm, |job| {
         for seed in 0..count {
             let mut function = random_function(seed);
             verify::scheduled(&function, job).unwrap();
@@ -304,10 +306,15 @@ fn allocate_random_functions(use_regalloc2: bool, count: u64) {
 
 #[test]
 fn own_allocator_meets_every_constraint() {
-    allocate_random_functions(false, 100);
+    allocate_random_functions(false, "backtracking", 100);
+}
+
+#[test]
+fn own_allocator_meets_every_constraint_without_a_plan() {
+    allocate_random_functions(false, "single_pass", 100);
 }
 
 #[test]
 fn regalloc2_meets_every_constraint() {
-    allocate_random_functions(true, 20);
+    allocate_random_functions(true, "backtracking", 20);
 }

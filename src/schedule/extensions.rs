@@ -5,19 +5,23 @@
 
 use super::{defs, uses};
 use crate::cfg::Block;
+use crate::job::Job;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg, Slot};
 use crate::types::Type;
 use iced_x86::{Code, Mnemonic};
 use rustc_hash::FxHashSet;
 
-pub fn drop_redundant(function: &mut Function) {
+pub fn drop_redundant(function: &mut Function, job: Job) {
     let mut all = function.blocks.values().flat_map(|code| &code.insts);
     if !all.any(|inst| extension(inst).is_some()) {
         return;
     }
     let flows = flows(function);
     let mut widths = significant_bits(function);
-    let early = extended_at_birth(function, &flows, &widths);
+    let early = match job.hurries() {
+        true => FxHashSet::default(),
+        false => extended_at_birth(function, &flows, &widths),
+    };
     early.iter().for_each(|reg| widths[reg.index()] = 32);
     widen_params(flows, &mut widths);
     let mut replacement: Vec<Option<Reg>> = vec![None; function.reg_count()];

@@ -21,7 +21,7 @@ use iced_x86::Mnemonic;
 pub fn run(function: &mut Function, job: Job) {
     let cleans = job.uses(Lever::Cleanup);
     if cleans {
-        extensions::drop_redundant(function);
+        extensions::drop_redundant(function, job);
     }
     let mut usage = Usage::count(function);
     let by_pressure = job.optimizes() && job.uses(Lever::Scheduling);

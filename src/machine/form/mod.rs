@@ -5,12 +5,14 @@ mod table;
 
 pub use slot::{Class, Slot};
 
-use iced_x86::{Code, OpKind};
+use iced_x86::{Code, CpuidFeature, OpKind};
 
 #[derive(Debug)]
 pub struct Form {
     pub code: Code,
     pub slots: &'static [Slot],
+    /// What the CPU must have, padded with `X64`.
+    pub features: [CpuidFeature; 3],
     pub reads_first: bool,
     pub writes_first: bool,
     /// The last operand is `cl`.
@@ -36,7 +38,7 @@ pub struct Form {
 }
 
 mod rows {
-    use super::{Class::*, Code, Code::*, Form, OpKind, Slot::*};
+    use super::{Class::*, Code, Code::*, CpuidFeature, Form, OpKind, Slot::*};
 
     include!(concat!(env!("OUT_DIR"), "/forms.rs"));
 

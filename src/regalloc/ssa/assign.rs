@@ -111,6 +111,7 @@ impl Assigner<'_> {
 
     fn inherit(&mut self) {
         let (block, residency) = (self.block, self.residency);
+        let start = self.program.blocks[block].steps.start;
         for at in self.exit_spans.of(self.program.cfg[block].preds[0]) {
             let held = self.exits[at];
             let lingers = self.should_linger(held);
@@ -121,22 +122,21 @@ impl Assigner<'_> {
                     wish: entry.wish,
                     ..held
                 });
-            } else if lingers {
+            } else if lingers || residency.may_be_read(held.value, start) {
                 self.registers.put(Held {
                     wish: WishId::NONE,
                     ..held
                 });
             } else if !held.stored && self.liveness.contains(block, held.value) {
-                self.save(self.program.blocks[block].steps.start, held);
+                self.save(start, held);
             }
         }
         // A move here stands for one on each branch below. A call in the block makes its own.
-        let steps = self.program.blocks[block].steps.clone();
         let is_worthwhile =
             self.program.cfg[block].succs.len() > 1 && self.program.blocks[block].calls == 0;
         for real in members(self.registers.occupied) {
             if is_worthwhile && self.program.callee_saved & bit(real) == 0 {
-                self.shelter(steps.start, real);
+                self.shelter(start, real);
             } else {
                 self.settle(self.registers.get(real));
             }

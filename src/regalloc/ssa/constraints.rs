@@ -103,7 +103,9 @@ impl Assigner<'_> {
         for touch in uses {
             match self.registers.find(touch.value) {
                 Some(_) if self.registers.keeps(touch) => {}
-                Some(real) if touch.next == NextUse::NEVER => leaving |= bit(real),
+                Some(real) if touch.next == NextUse::NEVER || self.registers.get(real).stored => {
+                    leaving |= bit(real);
+                }
                 _ => return false,
             }
         }

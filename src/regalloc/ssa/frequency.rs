@@ -20,6 +20,13 @@ pub struct Frequencies {
 }
 
 impl Frequencies {
+    pub fn uniform(function: &Function) -> Frequencies {
+        Frequencies {
+            of_block: vec![1.0; function.cfg.len()],
+            probability: vec![1.0; function.cfg.len()],
+        }
+    }
+
     pub fn estimate(function: &Function) -> Frequencies {
         let cfg = &function.cfg;
         let mut estimate = Frequencies {

@@ -6,7 +6,7 @@
 
 use super::program::{NextUse, Program};
 use crate::cfg::Block;
-use crate::machine::Reg;
+use crate::machine::{Function, Reg};
 
 /// What one instruction, and one call, leave of the heat of the reads behind them.
 const STEP_DISCOUNT: f32 = 0.996;
@@ -45,6 +45,8 @@ pub struct Liveness {
     /// By block, then by value.
     live_in: Vec<LiveIn>,
     starts: Vec<u32>,
+    /// By value, those that are taken to be live everywhere without being listed.
+    assumed: Vec<bool>,
 }
 
 impl Liveness {
@@ -56,7 +58,7 @@ impl Liveness {
             live_out: Vec::new(),
         };
         // A first round tells the back edges what their headers read.
-        for block in program.cfg.blocks().rev().filter(|_| !program.hurries) {
+        for block in program.cfg.blocks().rev() {
             if program.cfg[block].loop_depth > 0 {
                 heat.gather(program, &liveness, block);
                 liveness.warm(program, block, &mut heat);
@@ -67,23 +69,42 @@ impl Liveness {
         for block in program.cfg.blocks().rev() {
             heat.gather(program, &liveness, block);
             liveness.number_uses(program, block, &heat, &mut next);
-            if !program.hurries {
-                liveness.warm(program, block, &mut heat);
-            }
+            liveness.warm(program, block, &mut heat);
             heat.clear();
         }
         liveness
+    }
+
+    /// Lists only the parameters. Whatever is `shared` between blocks is live in them all.
+    pub fn assume(function: &Function, shared: Vec<bool>) -> Liveness {
+        let (mut live_in, mut starts) = (Vec::new(), Vec::with_capacity(function.blocks.len() + 1));
+        starts.push(0);
+        for code in function.blocks.values() {
+            live_in.extend(code.params.iter().map(|&value| LiveIn {
+                value,
+                heat: 0.0,
+                next: NextUse::NEVER,
+            }));
+            starts.push(live_in.len() as u32);
+        }
+        Liveness {
+            live_in,
+            starts,
+            assumed: shared,
+        }
     }
 
     pub fn of(&self, block: Block) -> &[LiveIn] {
         &self.live_in[self.range(block)]
     }
 
+    /// For a value that is not one of the block's parameters.
     pub fn contains(&self, block: Block, value: Reg) -> bool {
-        (self
-            .of(block)
-            .binary_search_by_key(&value, |live| live.value))
-        .is_ok()
+        let listed = || {
+            self.of(block)
+                .binary_search_by_key(&value, |live| live.value)
+        };
+        (self.assumed.get(value.index()).copied()).unwrap_or_else(|| listed().is_ok())
     }
 
     fn range(&self, block: Block) -> std::ops::Range<usize> {
@@ -153,7 +174,11 @@ impl Liveness {
             live_in[*cursor as usize].value = value;
             *cursor += 1;
         }
-        Liveness { live_in, starts }
+        Liveness {
+            live_in,
+            starts,
+            assumed: Vec::new(),
+        }
     }
 
     /// Sets the heat of what is live into the block.

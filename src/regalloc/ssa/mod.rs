@@ -17,6 +17,7 @@ mod liveness;
 mod offsets;
 mod planner;
 mod program;
+mod quick;
 mod registers;
 mod residency;
 mod rewrite;
@@ -34,10 +35,17 @@ use crate::schedule::{Memory, fold_operand};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use frequency::Frequencies;
+use liveness::Liveness;
 use program::Program;
+use residency::Residency;
+use slots::Slots;
+use wishes::Wishes;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
-    let frequencies = Frequencies::estimate(function);
+    let frequencies = match job.hurries() {
+        true => Frequencies::uniform(function),
+        false => Frequencies::estimate(function),
+    };
     if job.optimizes() && job.uses(Lever::Cleanup) {
         constants::hoist(function, &frequencies);
         invariants::hoist(function, &frequencies);
@@ -57,14 +65,18 @@ fn allocate(
     job: Job,
 ) -> CodegenResult<rewrite::Provenance> {
     let mut program = Program::new(function, frequencies, job);
-    let liveness = liveness::Liveness::compute(&mut program);
-    let mut residency = residency::Residency::plan(function, &mut program, &liveness);
-    let wishes = match job.hurries() {
-        true => wishes::Wishes::none(),
-        false => wishes::Wishes::gather(function, &mut program, &mut residency),
-    };
+    let (liveness, residency, wishes);
+    if job.hurries() {
+        (liveness, residency) = quick::plan(function, &mut program);
+        wishes = Wishes::none();
+    } else {
+        liveness = Liveness::compute(&mut program);
+        let mut plan = Residency::plan(function, &mut program, &liveness);
+        wishes = Wishes::gather(function, &mut program, &mut plan);
+        residency = plan;
+    }
     let mut edits = assign::run(function, &program, &liveness, &residency, &wishes)?;
-    let slots = slots::Slots::assign(&program, &liveness, &mut edits);
+    let slots = Slots::assign(&program, (!job.hurries()).then_some(&liveness), &mut edits);
     let provenance = rewrite::run(function, &program, edits, &slots);
     function.cfg = program.cfg;
     Ok(provenance)
@@ -103,7 +115,7 @@ mod tests {
     /// Nothing is ever put in `rbp`, so any instruction that reads it instead is wrong.
     #[test]
     fn checker_notices_a_wrong_source() {
-        with_job(&Options::default(), |job| {
+        with_job(&Options::default(), "backtracking", |job| {
             let mut noticed = 0;
             for before in (0..40).map(random_function).filter(|f| f.reg_count() < 200) {
                 let mut after = before.clone();

@@ -120,8 +120,6 @@ pub struct BlockSteps {
 pub struct Program {
     pub cfg: Cfg,
     pub frequencies: Frequencies,
-    /// Whether to do without heats, and without a second look at loops.
-    pub hurries: bool,
     pub allocatable: Mask,
     pub callee_saved: Mask,
     pub blocks: PrimaryMap<Block, BlockSteps>,
@@ -154,7 +152,6 @@ impl Program {
             values: (0..function.reg_count()).map(value).collect(),
             cfg: std::mem::take(&mut function.cfg),
             frequencies,
-            hurries: job.hurries(),
             allocatable: abi::allocatable(job).0,
             callee_saved: abi::callee_saved(job).0,
             blocks: PrimaryMap::with_capacity(function.blocks.len()),

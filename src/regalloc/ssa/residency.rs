@@ -47,13 +47,15 @@ pub struct Residency {
     entry_spans: Spans,
     exits: Vec<(Reg, Resident)>,
     exit_spans: Spans,
+    /// Without a plan: by value, the last step that reads it.
+    last_reads: Vec<u32>,
 }
 
 impl Residency {
     /// Also sets `keep` and `reloaded` in every touch.
     pub fn plan(function: &Function, program: &mut Program, liveness: &Liveness) -> Residency {
         let mut residency = Planner::new(function, program, liveness, None).run();
-        if !program.hurries && residency.back_edges_disagree(program) {
+        if residency.back_edges_disagree(program) {
             residency = Planner::new(function, program, liveness, Some(&residency)).run();
         }
         residency.propagate_needs(program);
@@ -62,12 +64,28 @@ impl Residency {
         residency
     }
 
+    /// No entries. A block takes over from its one predecessor what may still be read.
+    pub fn unplanned(blocks: usize, last_reads: Vec<u32>) -> Residency {
+        let mut residency = Residency::with_capacity(0);
+        (0..blocks).for_each(|_| residency.entry_spans.end_block(0));
+        Residency {
+            last_reads,
+            ..residency
+        }
+    }
+
+    /// Whether a value that is no entry is worth its register at `step` all the same.
+    pub fn may_be_read(&self, value: Reg, step: usize) -> bool {
+        (self.last_reads.get(value.index())).is_some_and(|&last| last as usize >= step)
+    }
+
     pub fn with_capacity(blocks: usize) -> Residency {
         Residency {
             entries: Vec::with_capacity(8 * blocks),
             entry_spans: Spans::with_capacity(blocks),
             exits: Vec::with_capacity(8 * blocks),
             exit_spans: Spans::with_capacity(blocks),
+            last_reads: Vec::new(),
         }
     }
 

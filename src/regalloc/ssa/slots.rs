@@ -35,7 +35,8 @@ struct Web {
 }
 
 impl Slots {
-    pub fn assign(program: &Program, liveness: &Liveness, edits: &mut Edits) -> Slots {
+    /// Slots are shared only as far as `liveness` is known.
+    pub fn assign(program: &Program, liveness: Option<&Liveness>, edits: &mut Edits) -> Slots {
         let mut slots = Slots {
             homes: Vec::new(),
             bytes: 0,
@@ -64,15 +65,21 @@ impl Slots {
             webs[web as usize].weight += program.weight(block);
         }
         slots.place_stores(program, edits);
-        slots.find_ranges(program, liveness, &mut webs);
-        let leaders = slots.coalesce(program, edits, &mut webs);
-        let offsets = slots.lay_out(&webs);
+        let offsets: Vec<u32> = match liveness {
+            Some(liveness) => {
+                slots.find_ranges(program, liveness, &mut webs);
+                let leaders = slots.coalesce(program, edits, &mut webs);
+                let offsets = slots.lay_out(&webs);
+                leaders.into_iter().map(|leader| offsets[leader]).collect()
+            }
+            None => webs.iter().map(|web| slots.reserve(web.bytes)).collect(),
+        };
         for place in slots
             .homes
             .iter_mut()
             .filter_map(|home| home.place.as_mut())
         {
-            *place = offsets[leaders[*place as usize]];
+            *place = offsets[*place as usize];
         }
         slots
     }
@@ -208,6 +215,12 @@ impl Slots {
             .collect()
     }
 
+    fn reserve(&mut self, bytes: u32) -> u32 {
+        let offset = self.bytes.next_multiple_of(bytes);
+        self.bytes = offset + bytes;
+        offset
+    }
+
     /// Webs of one size share a slot if one ends before the other starts. The busiest
     /// slots come first, where displacements are shortest.
     fn lay_out(&mut self, webs: &[Web]) -> Vec<u32> {
@@ -248,8 +261,7 @@ impl Slots {
         });
         let mut offsets = vec![0; slots.len()];
         for slot in order {
-            offsets[slot] = self.bytes;
-            self.bytes += slots[slot].0;
+            offsets[slot] = self.reserve(slots[slot].0);
         }
         slot_of.into_iter().map(|slot| offsets[slot]).collect()
     }
