@@ -19,6 +19,7 @@ enum Place {
 
 #[derive(Clone, Copy)]
 struct Transfer {
+    value: Reg,
     to: Place,
     from: Place,
     /// How the value is loaded, if it comes from memory, and stored, if it goes there.
@@ -131,6 +132,7 @@ impl<'a> Shuffler<'a> {
             self.traffic_at(from).readers += 1;
         }
         self.transfers.push(Transfer {
+            value: moved.value,
             to,
             from,
             from_type,
@@ -149,12 +151,11 @@ impl<'a> Shuffler<'a> {
 
     fn perform(&mut self, function: &Function, index: usize, out: &mut Vec<Inst>) {
         let mut transfer = self.transfers[index];
-        // A slot is read once. A register that has its value is not written again.
-        let has_loaded = |other: &&Transfer| other.done && other.from == transfer.from;
+        // A value is loaded once. A register that has received it is not written again.
+        let has_loaded = |other: &&Transfer| other.done && other.value == transfer.value;
         if let (Place::Slot(_), Place::Real(_)) = (transfer.from, transfer.to)
             && let Some(other) = self.transfers.iter().take(REAL_COUNT).find(has_loaded)
             && matches!(other.to, Place::Real(_))
-            && other.from_type == transfer.from_type
         {
             transfer.from = other.to;
         }
