@@ -128,21 +128,12 @@ impl Emitter<'_> {
         let layout = self.layout;
         let catchers = self.open.catchers.get_or_insert_with(|| {
             let catches = |&&block: &&Block| {
-                matches!(
-                    layout.insts(block).last(),
-                    Some(Inst {
-                        kind: Kind::Call(_),
-                        ..
-                    })
-                )
+                let last = layout.insts(block).last();
+                last.is_some_and(|last| matches!(last.kind, Kind::Call(_)))
             };
             let named = |&block: &Block| Some((layout.function.cfg[block].source?, block));
-            layout
-                .order
-                .iter()
-                .filter(catches)
-                .filter_map(named)
-                .collect()
+            let catching = layout.order.iter().filter(catches);
+            catching.filter_map(named).collect()
         });
         let successors = catchers.get(&source).map(|&block| layout.successors(block));
         match successors.and_then(|successors| successors.get(index as usize)) {

@@ -98,13 +98,10 @@ impl Flow {
 
     fn skip_decided_branches(&mut self, function: &Function) {
         for (block, code) in &function.blocks {
-            if let (Some(Kind::Jump), &[target]) = (
-                code.insts.last().map(|last| &last.kind),
-                &self.successors[block][..],
-            ) && let Some(next) =
-                decided::destination(function, block, target, &self.successors[target])
-            {
-                self.successors[block][0] = next;
+            if let Some(Kind::Jump) = code.insts.last().map(|last| &last.kind) {
+                let target = self.successors[block][0];
+                let next = decided::destination(function, block, target, &self.successors[target]);
+                self.successors[block][0] = next.unwrap_or(target);
             }
         }
     }

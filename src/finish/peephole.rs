@@ -31,22 +31,27 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
                 double_by_adding(inst);
                 prefer_short_vex(inst);
             }
+            // `inc` and `dec` set every flag but the carry as `add` and `sub` do.
             Kind::Real(_) if !carry_live && matches!(inst.operands[..], [_, Imm(1 | -1)]) => {
                 shorten_step(inst);
             }
             _ => {}
         }
-        let reads_carry = inst
-            .flags_in
-            .is_some_and(|read| read.cond.reads() & RflagsBits::CF != 0);
-        carry_live = reads_carry || carry_live && inst.flags_out.is_none();
+        let read = inst.flags_in.map_or(0, |read| read.cond.reads());
+        carry_live = read & RflagsBits::CF != 0 || carry_live && inst.flags_out.is_none();
         flags_live = inst.flags_in.is_some() || flags_live && inst.flags_out.is_none();
     }
+    drop_needless_copies(insts);
+}
+
+/// Drops a copy of a register to itself, and one that undoes the copy before it.
+fn drop_needless_copies(insts: &mut Vec<Inst>) {
     let mut previous = None;
     insts.retain(|inst| {
-        let copy = matches!(inst.kind, Kind::Copy)
-            .then(|| moved(inst))
-            .flatten();
+        let copy = match inst.kind {
+            Kind::Copy => moved(inst),
+            _ => None,
+        };
         let needless = copy.is_some_and(|(to, from)| to == from || previous == Some((from, to)));
         if !needless {
             previous = copy;
@@ -83,12 +88,8 @@ fn zero_before_flags(
         _ => return false,
     };
     let passable = |(_, inst): &(usize, &Inst)| is_plain(inst) && !inst.mentioned().contains(reg);
-    let mut passed = before
-        .iter()
-        .enumerate()
-        .rev()
-        .take(MAX_HOIST)
-        .take_while(passable);
+    let nearest = before.iter().enumerate().rev().take(MAX_HOIST);
+    let mut passed = nearest.take_while(passable);
     match passed.find(|(_, inst)| inst.flags_out.is_some()) {
         Some((start, producer))
             if producer.flags_in.is_none() && reg.real_class() == Class::Gpr =>

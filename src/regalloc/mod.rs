@@ -51,5 +51,8 @@ fn set_def(operand: &mut Operand, real: Reg) {
 }
 
 fn is_idle_copy(inst: &Inst) -> bool {
-    matches!((&inst.kind, &inst.operands[..]), (Kind::Copy, [to, from]) if to.def() == from.uses().next())
+    match (&inst.kind, &inst.operands[..]) {
+        (Kind::Copy, [to, from]) => to.def() == from.uses().next(),
+        _ => false,
+    }
 }

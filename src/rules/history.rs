@@ -85,10 +85,8 @@ impl History {
     pub fn changes(&self, graph: &Graph, value: Value) -> Changes {
         let mut latest = [graph.changed_at(value); PATTERN_DEPTH];
         for operand in graph.node(value).args {
-            let (own, below) = (
-                graph.changed_at(operand),
-                self.records[operand.index()].changes,
-            );
+            let own = graph.changed_at(operand);
+            let below = self.records[operand.index()].changes;
             latest[0] = latest[0].max(own);
             for depth in 1..PATTERN_DEPTH {
                 latest[depth] = latest[depth].max(own).max(below[depth - 1]);

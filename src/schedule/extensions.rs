@@ -67,10 +67,8 @@ pub fn drop_redundant(function: &mut Function, job: Job) {
 fn flows(function: &Function) -> Vec<(Reg, Reg)> {
     let mut flows = Vec::new();
     for (block, code) in &function.blocks {
-        if let Some(jump) = code
-            .insts
-            .last()
-            .filter(|last| matches!(last.kind, Kind::Jump))
+        if let Some(jump) = code.insts.last()
+            && matches!(jump.kind, Kind::Jump)
         {
             let params = &function.blocks[function.cfg[block].succs[0]].params;
             flows.extend(uses(jump).zip(params.iter().copied()));

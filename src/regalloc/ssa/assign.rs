@@ -7,18 +7,22 @@ use super::costs::Costs;
 use super::edits::{Edits, Move};
 use super::joins::Seat;
 use super::liveness::Liveness;
-use super::program::{Mask, Program, bit, class_mask, members};
+use super::program::{Mask, Program, bit, members};
 use super::registers::{Held, Registers};
 use super::residency::Residency;
 use super::spans::Spans;
 use super::wishes::{WishId, Wishes};
 use crate::cfg::Block;
-use crate::machine::{Class, Function, Reg};
+use crate::machine::{Function, Reg};
 use cranelift_codegen::CodegenResult;
 
 /// Small costs, in moves, that settle what the wishes leave open.
 const RESERVED_COST: f32 = 0.1;
 const FIRST_SAVE_COST: f32 = 0.2;
+
+/// A little less than they say, so that a gain of exactly that much exceeds them.
+const ONE_MOVE: f32 = 0.9;
+const TWO_MOVES: f32 = 1.9;
 
 /// How many joins ahead a value looks for a register to aim at.
 const LOOKAHEAD: usize = 6;
@@ -92,21 +96,16 @@ impl Assigner<'_> {
 
     fn enter(&mut self, block: Block) {
         (self.block, self.weight) = (block, self.program.weight(block));
-        (
-            self.registers.occupied,
-            self.registers.lingering,
-            self.reserved,
-        ) = (0, 0, 0);
+        self.registers.clear();
+        self.reserved = 0;
         if self.program.blocks[block].is_join {
             self.seat_entries();
         } else {
             self.inherit();
         }
         let ahead = [self.program.cfg[block].loop_header, self.next_join()];
-        self.reserved = ahead
-            .into_iter()
-            .flatten()
-            .fold(0, |mask, join| mask | self.seats_of(join));
+        let joins = ahead.into_iter().flatten();
+        self.reserved = joins.fold(0, |mask, join| mask | self.seats_of(join));
     }
 
     fn inherit(&mut self) {
@@ -157,8 +156,8 @@ impl Assigner<'_> {
     }
 
     fn leave(&mut self) {
-        self.exits
-            .extend(members(self.registers.occupied).map(|real| self.registers.get(real)));
+        let held = members(self.registers.occupied).map(|real| self.registers.get(real));
+        self.exits.extend(held);
         self.exit_spans.end_block(self.exits.len());
         if let Some(join) = self.next_join().filter(|&join| join > self.block) {
             self.propose_seats(join);
@@ -179,10 +178,9 @@ impl Assigner<'_> {
         if held.wish != WishId::NONE {
             let free = self.registers_for(held.value) & !self.registers.occupied;
             let costs = self.costs(held.wish, None);
-            let cost = |real: Reg| costs[real];
             let pays = |&to: &Reg| {
                 let is_saved = self.program.callee_saved & bit(to) != 0;
-                cost(real) - cost(to) > self.weight * if is_saved { 0.9 } else { 1.9 }
+                costs[real] - costs[to] > self.weight * if is_saved { ONE_MOVE } else { TWO_MOVES }
             };
             if let Some(to) = self.cheapest(free, &costs).filter(pays) {
                 let first = self.edits.moves.len();
@@ -214,11 +212,8 @@ impl Assigner<'_> {
         let mut wish = &self.wishes[wish];
         let (mut costs, mut pull) = (wish.costs, wish.pull);
         for _ in 0..LOOKAHEAD {
-            let Some(target) = wish
-                .target
-                .map(|t| t as usize)
-                .filter(|&t| Some(t) != own_entry)
-            else {
+            let target = wish.target.map(|target| target as usize);
+            let Some(target) = target.filter(|_| target != own_entry) else {
                 break;
             };
             if let Some(real) = self.seats[target].real {
@@ -260,12 +255,8 @@ impl Assigner<'_> {
             .or_else(|| members(best).next())
     }
 
-    pub fn class_of(&self, value: Reg) -> Class {
-        self.program.value(value).class
-    }
-
     /// The registers that `value` could be in.
     pub fn registers_for(&self, value: Reg) -> Mask {
-        self.program.allocatable & class_mask(self.class_of(value))
+        self.program.registers(self.program.value(value).class)
     }
 }

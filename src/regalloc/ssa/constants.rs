@@ -32,10 +32,8 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
         }
         contents.resize(function.reg_count(), None);
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        for inst in insts
-            .iter_mut()
-            .filter(|inst| !matches!(inst.kind, Kind::Jump))
-        {
+        let is_jump = |inst: &Inst| matches!(inst.kind, Kind::Jump);
+        for inst in insts.iter_mut().filter(|inst| !is_jump(inst)) {
             if let Some((value, id)) = lazy_constant(inst) {
                 contents[value.index()] = Some(id);
             }
@@ -58,10 +56,8 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
                     counts[header] += 1;
                     let shared = function.new_reg(function.reg_type(value));
                     let code = &mut function.blocks[before].insts;
-                    code.insert(
-                        code.len() - 1,
-                        Inst::new(Kind::Constant(id), [Operand::Def(shared)]),
-                    );
+                    let constant = Inst::new(Kind::Constant(id), [Operand::Def(shared)]);
+                    code.insert(code.len() - 1, constant);
                     hoisted.insert((header, id, class), shared);
                     shared
                 });

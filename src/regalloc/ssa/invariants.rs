@@ -4,57 +4,25 @@
 //! If the loop has no other use for `n`, the result can take its place.
 
 use super::frequency::Frequencies;
-use crate::cfg::Block;
+use crate::cfg::{Block, Cfg};
 use crate::machine::Operand::{Imm, Modify};
 use crate::machine::{Effect, Function, Inst, Kind, Reg};
 use rustc_hash::FxHashMap;
 
 pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
     let cfg = &function.cfg;
-    let looping = || {
-        cfg.blocks()
-            .filter_map(|block| Some((block, cfg[block].loop_header?)))
-    };
-    if looping().next().is_none() {
+    if looping(cfg).next().is_none() {
         return;
     }
-    // A dominator has a lower number, so what is defined before a header is invariant. So is
-    // what no loop defines.
-    let mut homes = vec![Block::ENTRY; function.reg_count()];
-    let mut candidates = vec![false; function.reg_count()];
-    for (block, header) in looping() {
-        let code = &function.blocks[block];
-        code.params
-            .iter()
-            .for_each(|param| homes[param.index()] = block);
-        for inst in &code.insts {
-            let results = inst.operands.iter().filter_map(|operand| operand.def());
-            results.for_each(|result| homes[result.index()] = block);
-            if let Some(input) = only_input(inst) {
-                candidates[input.index()] |= homes[input.index()] < header;
-            }
-        }
+    let (homes, candidates) = survey(function);
+    let reads = count_reads(function, &candidates);
+    if reads.is_empty() {
+        return;
     }
-    let mut reads: FxHashMap<(Block, Reg), u32> = FxHashMap::default();
-    for (block, header) in looping() {
-        let operands = function.blocks[block]
-            .insts
-            .iter()
-            .flat_map(|inst| &inst.operands);
-        operands
-            .flat_map(|operand| operand.uses())
-            .for_each(|value| {
-                if candidates[value.index()] {
-                    *reads.entry((header, value)).or_default() += 1;
-                }
-            });
-    }
-    for (block, header) in looping().filter(|_| !reads.is_empty()) {
+    for (block, header) in looping(cfg) {
         // Only a jump comes before the header, and it reads no flags.
-        let Some(before) = cfg[header]
-            .idom
-            .filter(|&idom| cfg[idom].succs[..] == [header])
-        else {
+        let only_enters = |&idom: &Block| cfg[idom].succs[..] == [header];
+        let Some(before) = cfg[header].idom.filter(only_enters) else {
             continue;
         };
         if frequencies.of(block) <= frequencies.of(before) {
@@ -70,6 +38,47 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
         let jump = code.len() - 1;
         code.splice(jump..jump, moved);
     }
+}
+
+/// Each block that is in a loop, and the header of the innermost.
+fn looping(cfg: &Cfg) -> impl Iterator<Item = (Block, Block)> {
+    let with_header = |block| Some((block, cfg[block].loop_header?));
+    cfg.blocks().filter_map(with_header)
+}
+
+/// For each register, the block that defines it, and whether a loop does arithmetic on it that
+/// could move. A dominator has a lower number, so what is defined before a header is invariant.
+/// So is what no loop defines, which is put down to the entry.
+fn survey(function: &Function) -> (Vec<Block>, Vec<bool>) {
+    let mut homes = vec![Block::ENTRY; function.reg_count()];
+    let mut candidates = vec![false; function.reg_count()];
+    for (block, header) in looping(&function.cfg) {
+        let code = &function.blocks[block];
+        for param in &code.params {
+            homes[param.index()] = block;
+        }
+        for inst in &code.insts {
+            let results = inst.operands.iter().filter_map(|operand| operand.def());
+            results.for_each(|result| homes[result.index()] = block);
+            if let Some(input) = only_input(inst) {
+                candidates[input.index()] |= homes[input.index()] < header;
+            }
+        }
+    }
+    (homes, candidates)
+}
+
+/// How often each loop, by its header, reads each of the candidates.
+fn count_reads(function: &Function, candidates: &[bool]) -> FxHashMap<(Block, Reg), u32> {
+    let mut reads = FxHashMap::default();
+    for (block, header) in looping(&function.cfg) {
+        for inst in &function.blocks[block].insts {
+            let values = inst.operands.iter().flat_map(|operand| operand.uses());
+            let counted = values.filter(|value| candidates[value.index()]);
+            counted.for_each(|value| *reads.entry((header, value)).or_default() += 1);
+        }
+    }
+    reads
 }
 
 /// The input of an instruction that combines one register with an immediate, and does nothing else.

@@ -23,22 +23,14 @@ pub struct Seat {
 }
 
 impl Assigner<'_> {
-    fn exit(&self, block: Block) -> &[Held] {
-        &self.exits[self.exit_spans.of(block)]
-    }
-
     fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
-        self.exit(block)
-            .iter()
-            .copied()
-            .find(|held| held.value == value)
+        let exit = &self.exits[self.exit_spans.of(block)];
+        exit.iter().copied().find(|held| held.value == value)
     }
 
     pub fn seats_of(&self, block: Block) -> Mask {
-        let seats = self
-            .residency
-            .entries_of(block)
-            .filter_map(|index| self.seats[index].real);
+        let entries = self.residency.entries_of(block);
+        let seats = entries.filter_map(|index| self.seats[index].real);
         seats.fold(0, |mask, real| mask | bit(real))
     }
 
@@ -50,11 +42,8 @@ impl Assigner<'_> {
             let entry = self.residency.entries[index];
             let mut costs = self.costs(entry.wish, Some(index));
             let mut stored = program.param_position(block, entry.value).is_none();
-            for &pred in program.cfg[block]
-                .preds
-                .iter()
-                .filter(|&&pred| pred < block)
-            {
+            let preds = program.cfg[block].preds.iter();
+            for &pred in preds.filter(|&&pred| pred < block) {
                 if let Some(held) = self.at_exit(pred, program.source(pred, block, entry.value)) {
                     costs[held.real] -= program.weight(pred) + EDGE_SIZE_COST * self.weight;
                     stored &= held.stored;
@@ -67,13 +56,9 @@ impl Assigner<'_> {
         bids.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, index, costs) in &bids {
             let entry = self.residency.entries[*index];
-            let free =
-                program.registers(program.value(entry.value).class) & !self.registers.occupied;
-            let seat = Seat {
-                real: self.cheapest(free, costs),
-                ..self.seats[*index]
-            };
-            self.seats[*index] = seat;
+            let free = self.registers_for(entry.value) & !self.registers.occupied;
+            self.seats[*index].real = self.cheapest(free, costs);
+            let seat = self.seats[*index];
             let Some(real) = seat.real else { continue };
             self.settle(Held {
                 value: entry.value,
@@ -91,14 +76,11 @@ impl Assigner<'_> {
     /// Offers the join the registers that the current block ends with, if it is the busiest so far.
     pub fn propose_seats(&mut self, join: Block) {
         for index in self.residency.entries_of(join) {
-            let source = self
-                .program
-                .source(self.block, join, self.residency.entries[index].value);
+            let value = self.residency.entries[index].value;
+            let source = self.program.source(self.block, join, value);
             let seat = &mut self.seats[index];
-            if let Some(real) = self
-                .registers
-                .find(source)
-                .filter(|_| self.weight > seat.weight)
+            if self.weight > seat.weight
+                && let Some(real) = self.registers.find(source)
             {
                 (seat.real, seat.weight) = (Some(real), self.weight);
             }
@@ -107,12 +89,8 @@ impl Assigner<'_> {
 
     pub fn connect_joins(&mut self) {
         let program = self.program;
-        let joins = || {
-            program
-                .cfg
-                .blocks()
-                .filter(|&block| program.blocks[block].is_join)
-        };
+        let is_join = |&block: &Block| program.blocks[block].is_join;
+        let joins = || program.cfg.blocks().filter(is_join);
         joins().for_each(|join| self.store_unseated(join));
         let mut stores = vec![0.0; program.values.len()];
         for &(value, block) in &self.edits.stores {
@@ -134,10 +112,10 @@ impl Assigner<'_> {
             self.block = pred;
             for at in self.exit_spans.of(pred) {
                 let held = self.exits[at];
+                let arrives_unstored =
+                    |(value, seat): (Reg, Seat)| value == held.value && !seat.stored;
                 if !held.stored
-                    && !self
-                        .seated(join)
-                        .any(|(value, seat)| value == held.value && !seat.stored)
+                    && !self.seated(join).any(arrives_unstored)
                     && program.param_position(join, held.value).is_none()
                     && self.liveness.contains(join, held.value)
                 {
@@ -187,8 +165,8 @@ impl Assigner<'_> {
                     });
                 }
             }
-            self.edits
-                .shuffle(program.blocks[pred].steps.end - 1, first, occupied);
+            let jump = program.blocks[pred].steps.end - 1;
+            self.edits.shuffle(jump, first, occupied);
         }
     }
 

@@ -8,11 +8,19 @@ use crate::machine::Operand::{Def, Imm, Mem, Modify};
 use crate::machine::{Address, Base, Function, Inst, Kind, Reg};
 use iced_x86::Code::{self, *};
 
+/// `value = base + disp`.
 #[derive(Clone, Copy)]
-struct Offset {
+struct Sum {
+    value: Reg,
+    /// The `lea` of its width.
     lea: Code,
     base: Reg,
     disp: i32,
+}
+
+#[derive(Clone, Copy)]
+struct Offset {
+    sum: Sum,
     /// Where it was first computed.
     original: Instance,
     latest: Instance,
@@ -53,14 +61,17 @@ pub fn recompute(function: &mut Function) {
                     offset.is_read |= latest.value == value;
                     return latest.value;
                 }
+                let Sum {
+                    lea, base, disp, ..
+                } = offset.sum;
                 let is_near = calls == offset.original.calls.max(quiet);
-                if is_near || last_reads[offset.base.index()] < calls {
+                if is_near || last_reads[base.index()] < calls {
                     offset.is_read = true;
                     return value;
                 }
                 let value = function.new_reg(function.reg_type(value));
-                let address = Address::new(Base::Reg(offset.base), offset.disp);
-                added.push((position, Inst::real(offset.lea, [Def(value), Mem(address)])));
+                let address = Address::new(Base::Reg(base), disp);
+                added.push((position, Inst::real(lea, [Def(value), Mem(address)])));
                 offset.latest = Instance {
                     value,
                     block,
@@ -70,19 +81,15 @@ pub fn recompute(function: &mut Function) {
             };
             let sum = sum(inst);
             (inst.operands.iter_mut()).for_each(|operand| operand.map_uses(&mut nearest));
-            if let Some((value, lea, base, disp)) =
-                sum.filter(|sum| numbers[sum.2.index()].is_none())
-            {
+            if let Some(sum) = sum.filter(|sum| numbers[sum.base.index()].is_none()) {
                 let original = Instance {
-                    value,
+                    value: sum.value,
                     block,
                     calls,
                 };
-                numbers[value.index()] = Some(offsets.len() as u32);
+                numbers[sum.value.index()] = Some(offsets.len() as u32);
                 offsets.push(Offset {
-                    lea,
-                    base,
-                    disp,
+                    sum,
                     original,
                     latest: original,
                     is_read: false,
@@ -92,6 +99,11 @@ pub fn recompute(function: &mut Function) {
         }
         function.blocks[block].insts = merged(insts, &mut added);
     }
+    drop_unread(function, &offsets, &numbers);
+}
+
+/// Removes the sums whose every reader now has a later one. `numbers` is by [`Reg::index`].
+fn drop_unread(function: &mut Function, offsets: &[Offset], numbers: &[Option<u32>]) {
     let is_unread = |value: Reg| {
         let number = numbers.get(value.index()).copied().flatten();
         number.is_some_and(|number| !offsets[number as usize].is_read)
@@ -102,7 +114,7 @@ pub fn recompute(function: &mut Function) {
     blocks.dedup();
     for block in blocks {
         let insts = &mut function.blocks[block].insts;
-        insts.retain(|inst| !sum(inst).is_some_and(|(value, ..)| is_unread(value)));
+        insts.retain(|inst| !sum(inst).is_some_and(|sum| is_unread(sum.value)));
     }
 }
 
@@ -111,19 +123,15 @@ fn last_reads(function: &Function) -> Option<Vec<u32>> {
     let (mut last_reads, mut calls) = (vec![0; function.reg_count()], 0);
     for code in function.blocks.values() {
         for inst in &code.insts {
-            for operand in &inst.operands {
-                operand
-                    .uses()
-                    .for_each(|reg| last_reads[reg.index()] = calls);
-            }
+            let read = inst.operands.iter().flat_map(|operand| operand.uses());
+            read.for_each(|reg| last_reads[reg.index()] = calls);
             calls += u32::from(matches!(inst.kind, Kind::Call(_)));
         }
     }
     (calls > 0).then_some(last_reads)
 }
 
-/// The result of `base + disp`, and the `lea` of its width.
-fn sum(inst: &Inst) -> Option<(Reg, Code, Reg, i32)> {
+fn sum(inst: &Inst) -> Option<Sum> {
     let Kind::Real(code) = inst.kind else {
         return None;
     };
@@ -134,7 +142,12 @@ fn sum(inst: &Inst) -> Option<(Reg, Code, Reg, i32)> {
     };
     match inst.operands[..] {
         [Modify { input, output }, Imm(disp)] if inst.flags_out.is_none() && !input.is_real() => {
-            Some((output, lea, input, disp))
+            Some(Sum {
+                value: output,
+                lea,
+                base: input,
+                disp,
+            })
         }
         _ => None,
     }

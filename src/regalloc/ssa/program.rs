@@ -132,7 +132,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Borrows the function's CFG until allocation is over.
+    /// Takes the function's CFG, which the caller puts back when allocation is over.
     pub fn new(function: &mut Function, frequencies: Frequencies, job: Job) -> Program {
         let value = |index| {
             let ty = match Reg::from_index(index) {
@@ -165,9 +165,9 @@ impl Program {
                 program.define(param, block, Origin::Param(position));
             }
             let (first_step, first_argument) = (program.steps.len(), program.arguments.len());
-            code.insts
-                .iter()
-                .for_each(|inst| program.add_step(block, inst));
+            for inst in &code.insts {
+                program.add_step(block, inst);
+            }
             program.blocks.push(BlockSteps {
                 steps: first_step..program.steps.len(),
                 arguments: first_argument..program.arguments.len(),
@@ -212,10 +212,8 @@ impl Program {
                 _ => {}
             }
             for value in operand.uses() {
-                if !self.touches[first_use..]
-                    .iter()
-                    .any(|touch| touch.value == value)
-                {
+                let earlier = &self.touches[first_use..];
+                if !earlier.iter().any(|touch| touch.value == value) {
                     self.touch(value);
                 }
             }

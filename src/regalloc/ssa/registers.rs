@@ -40,6 +40,10 @@ impl Registers {
         }
     }
 
+    pub fn clear(&mut self) {
+        (self.occupied, self.lingering) = (0, 0);
+    }
+
     pub fn find(&self, value: Reg) -> Option<Reg> {
         let real = Reg::from_index(self.latest[value.index()].into());
         (self.occupied & bit(real) != 0 && self.get(real).value == value).then_some(real)

@@ -130,10 +130,8 @@ impl Residency {
 
     fn back_edges_disagree(&self, program: &Program) -> bool {
         program.cfg.blocks().any(|block| {
-            let mut latches = program.cfg[block]
-                .preds
-                .iter()
-                .filter(|&&pred| pred >= block);
+            let preds = program.cfg[block].preds.iter();
+            let mut latches = preds.filter(|&&pred| pred >= block);
             latches.any(|&latch| {
                 self.entries[self.entries_of(block)].iter().any(|entry| {
                     !self.holds_at_exit(latch, program.source(latch, block, entry.value))

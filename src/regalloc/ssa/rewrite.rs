@@ -35,11 +35,8 @@ pub fn run(
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
                 match edit.action {
                     Action::Store { value, from } => {
-                        out.push(spill(
-                            program.value(value).spill_type,
-                            slots.offset(value),
-                            from,
-                        ));
+                        let ty = program.value(value).spill_type;
+                        out.push(spill(ty, slots.offset(value), from));
                     }
                     Action::Shuffle {
                         ref moves,
@@ -49,10 +46,8 @@ pub fn run(
                         shuffler.emit(function, moves, occupied, &mut out);
                     }
                     Action::ReadSlot(value) => {
-                        let memory = inst
-                            .operands
-                            .iter_mut()
-                            .filter(|o| matches!(o, Operand::Mem(_)));
+                        let operands = inst.operands.iter_mut();
+                        let memory = operands.filter(|operand| matches!(operand, Operand::Mem(_)));
                         memory.for_each(|operand| *operand = spill_slot(slots.offset(value)));
                     }
                 }
@@ -63,9 +58,8 @@ pub fn run(
                 out.push(inst);
             }
         }
-        if let Some(jump) = out
-            .last_mut()
-            .filter(|last| matches!(last.kind, Kind::Jump))
+        if let Some(jump) = out.last_mut()
+            && matches!(jump.kind, Kind::Jump)
         {
             jump.operands.clear();
         }

@@ -40,7 +40,7 @@ pub struct Shuffler<'a> {
     /// The size of the spill area, which grows if no register is free for a temporary.
     pub bytes: u32,
     transfers: Vec<Transfer>,
-    /// For each register, then each four bytes of the spill area.
+    /// For each register, then each four bytes of the spill area and of the spare slots.
     traffic: Vec<Traffic>,
     ready: Vec<u32>,
     /// The registers that hold something which is needed after the moves.
@@ -193,15 +193,12 @@ impl<'a> Shuffler<'a> {
             return self.exchange(index, to, from, out);
         }
         let aside = free.map_or_else(|| Place::Slot(self.spare(Spare::Cycle)), Place::Real);
-        self.write(
-            function,
-            Transfer {
-                to: aside,
-                to_type: transfer.from_type,
-                ..transfer
-            },
-            out,
-        );
+        let set_aside = Transfer {
+            to: aside,
+            to_type: transfer.from_type,
+            ..transfer
+        };
+        self.write(function, set_aside, out);
         self.transfers[index].from = aside;
         self.traffic_at(aside).readers += 1;
         self.release(transfer.from);
@@ -247,10 +244,8 @@ impl<'a> Shuffler<'a> {
         } = transfer;
         match (to, from) {
             (Place::Real(to), Place::Real(from)) if from_type == Type::I32 => {
-                out.push(Inst::real(
-                    Code::Mov_r32_rm32,
-                    [Operand::Def(to), Operand::Use(from)],
-                ));
+                let operands = [Operand::Def(to), Operand::Use(from)];
+                out.push(Inst::real(Code::Mov_r32_rm32, operands));
             }
             (Place::Real(to), Place::Real(from)) => out.push(copy(to, from)),
             (Place::Real(to), Place::Slot(from)) => out.push(reload(fit(from_type, to), to, from)),
@@ -269,10 +264,8 @@ impl<'a> Shuffler<'a> {
                     && let Some(id) = self.program.constant(value)
                     && let Ok(immediate) = i32::try_from(ty.signed(function.constants[id]))
                 {
-                    return out.push(Inst::new(
-                        Kind::Store(ty),
-                        [spill_slot(to), Operand::Imm(immediate)],
-                    ));
+                    let operands = [spill_slot(to), Operand::Imm(immediate)];
+                    return out.push(Inst::new(Kind::Store(ty), operands));
                 }
                 self.write_through_register(function, transfer, out);
             }
@@ -300,22 +293,9 @@ impl<'a> Shuffler<'a> {
         let via = free.unwrap_or(any);
         let borrowed = free.is_none().then(|| self.spare(Spare::Borrow));
         out.extend(borrowed.map(|offset| spill(whole, offset, via)));
-        self.write(
-            function,
-            Transfer {
-                to: Place::Real(via),
-                ..transfer
-            },
-            out,
-        );
-        self.write(
-            function,
-            Transfer {
-                from: Place::Real(via),
-                ..transfer
-            },
-            out,
-        );
+        let (to, from) = (Place::Real(via), Place::Real(via));
+        self.write(function, Transfer { to, ..transfer }, out);
+        self.write(function, Transfer { from, ..transfer }, out);
         out.extend(borrowed.map(|offset| reload(whole, via, offset)));
     }
 }

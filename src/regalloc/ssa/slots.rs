@@ -47,12 +47,8 @@ impl Slots {
         }
         slots.homes = vec![Home::default(); program.values.len()];
         let mut webs = Vec::new();
-        for (value, block) in edits
-            .stores
-            .iter()
-            .copied()
-            .chain(params.iter().map(|&p| (p, program.value(p).block)))
-        {
+        let passed = params.iter().map(|&p| (p, program.value(p).block));
+        for (value, block) in edits.stores.iter().copied().chain(passed) {
             let web = *slots.homes[value.index()].place.get_or_insert_with(|| {
                 let bytes = program.value(value).spill_type.bytes();
                 webs.push(Web {
@@ -74,12 +70,8 @@ impl Slots {
             }
             None => webs.iter().map(|web| slots.reserve(web.bytes)).collect(),
         };
-        for place in slots
-            .homes
-            .iter_mut()
-            .filter_map(|home| home.place.as_mut())
-        {
-            *place = offsets[*place as usize];
+        for home in &mut slots.homes {
+            home.place = home.place.map(|web| offsets[web as usize]);
         }
         slots
     }
@@ -116,22 +108,15 @@ impl Slots {
         let scattered = std::mem::take(&mut edits.list);
         for (index, home) in self.homes.iter().enumerate() {
             if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {
-                let value = Reg::from_index(index);
-                edits.push(
-                    birth.step as usize,
-                    Action::Store {
-                        value,
-                        from: birth.real,
-                    },
-                );
+                let (value, from) = (Reg::from_index(index), birth.real);
+                edits.push(birth.step as usize, Action::Store { value, from });
             }
         }
-        edits
-            .list
-            .extend(scattered.into_iter().filter(|edit| match edit.action {
-                Action::Store { value, .. } => !self.is_stored_at_birth(value),
-                _ => true,
-            }));
+        let remaining = scattered.into_iter().filter(|edit| match edit.action {
+            Action::Store { value, .. } => !self.is_stored_at_birth(value),
+            _ => true,
+        });
+        edits.list.extend(remaining);
     }
 
     fn find_ranges(&self, program: &Program, liveness: &Liveness, webs: &mut [Web]) {
@@ -254,10 +239,8 @@ impl Slots {
         }
         let mut order: Vec<usize> = (0..slots.len()).collect();
         order.sort_by(|&a, &b| {
-            slots[b]
-                .0
-                .cmp(&slots[a].0)
-                .then(slots[b].1.total_cmp(&slots[a].1))
+            let (a, b) = (slots[a], slots[b]);
+            b.0.cmp(&a.0).then(b.1.total_cmp(&a.1))
         });
         let mut offsets = vec![0; slots.len()];
         for slot in order {

@@ -168,9 +168,8 @@ impl Walk<'_> {
         let entry = self.residency.entries[index];
         let mut wish = self.wishes[entry.wish];
         if entry.wish != WishId::NONE {
-            let registers = self
-                .program
-                .registers(self.program.value(entry.value).class);
+            let class = self.program.value(entry.value).class;
+            let registers = self.program.registers(class);
             let is_header = self.program.cfg[join].loop_header == Some(join);
             let share = if is_header {
                 1.0
@@ -202,18 +201,12 @@ impl Walk<'_> {
 
     /// A loop's parameter should be where the value for the next iteration can be too.
     fn add_next_iteration(&mut self, header: Block, param: Reg, wish: &mut WishId) {
-        for &latch in self.program.cfg[header]
-            .preds
-            .iter()
-            .filter(|&&pred| pred >= header)
-        {
+        let preds = self.program.cfg[header].preds.iter();
+        for &latch in preds.filter(|&&pred| pred >= header) {
             let next = self.at_definition[self.program.source(latch, header, param).index()];
             if next != WishId::NONE {
                 let costs = self.wishes[next].costs;
-                self.wishes.edit(wish).add(&Wish {
-                    costs,
-                    ..Wish::default()
-                });
+                self.wishes.edit(wish).costs += &costs;
             }
         }
     }

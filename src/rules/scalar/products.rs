@@ -161,12 +161,8 @@ impl Search<'_, '_, '_> {
 
     fn product(&self) -> Linear {
         let part = |(a, b)| (Unknown::Part(a, b), self.half().pow(a + b));
-        Linear(
-            [(0, 0), (0, 1), (1, 0), (1, 1)]
-                .map(part)
-                .into_iter()
-                .collect(),
-        )
+        let parts = [(0, 0), (0, 1), (1, 0), (1, 1)].map(part);
+        Linear(SmallVec::from_slice(&parts))
     }
 
     fn step(&mut self, value: Value) -> Option<Step> {
@@ -266,12 +262,8 @@ impl Search<'_, '_, '_> {
     /// The value, give or take multiples of [`Search::whole`].
     fn modulo_width(&mut self, value: Value, depth: u32) -> Option<Linear> {
         let (half, whole, depth) = (self.half(), self.whole(), depth.checked_sub(1)?);
-        if let Node {
-            op: Op::Imul,
-            args: [a, b, _],
-            ..
-        } = self.rewriter.graph.node(value)
-        {
+        let node = self.rewriter.graph.node(value);
+        if let (Op::Imul, [a, b, _]) = (node.op, node.args) {
             return self.parts(a, b).or_else(|| self.parts(b, a));
         }
         match self.step(value)? {

@@ -1,0 +1,152 @@
+//! Brings an instruction's inputs into registers, or has it read one from memory.
+
+use super::{Input, Site};
+use crate::machine::{Function, Inst, Operand, Reg};
+use crate::regalloc::ssa::assign::Assigner;
+use crate::regalloc::ssa::edits::Action;
+use crate::regalloc::ssa::program::{Mask, NextUse, Step, Touch, bit};
+use crate::regalloc::ssa::read_from_home;
+use crate::regalloc::ssa::registers::Held;
+use crate::regalloc::ssa::wishes::fixed_for;
+use crate::schedule::commuting_pair;
+use cranelift_codegen::CodegenResult;
+use smallvec::SmallVec;
+
+impl Assigner<'_> {
+    /// Lists the inputs, reads one from memory if it can, and releases those that leave.
+    pub(super) fn collect_inputs(&mut self, function: &Function, site: &mut Site, inst: &mut Inst) {
+        for touch in &self.program.touches[site.step.uses()] {
+            let keep = self.registers.keeps(touch);
+            let touch = Touch { keep, ..*touch };
+            let real = self.registers.find(touch.value);
+            let was = real.map(|real| self.registers.get(real));
+            match was {
+                _ if touch.keep => {}
+                None if self.would_copy_instead(inst, site.step, touch.value) => {}
+                None if read_from_home(function, self.program, inst, touch.value) => {
+                    if !self.program.is_recomputed(touch.value) {
+                        self.edits.push(site.now, Action::ReadSlot(touch.value));
+                    }
+                    continue;
+                }
+                None => {}
+                Some(held) => {
+                    self.registers.take(held.real);
+                    if touch.next != NextUse::NEVER {
+                        self.save(site.now, held);
+                    }
+                }
+            }
+            site.inputs.push(Input {
+                touch,
+                was,
+                real: None,
+            });
+        }
+    }
+
+    /// Whether the other operand of a commutative instruction stays, so that the result needs a
+    /// fresh register either way. Loading `value` into that saves the copy.
+    fn would_copy_instead(&self, inst: &Inst, step: Step, value: Reg) -> bool {
+        let stays = |touch: &Touch| touch.value != value && self.registers.keeps(touch);
+        step.has_tie
+            && commuting_pair(inst) == Some(0)
+            && matches!(inst.operands[..], [_, Operand::Use(_)])
+            && self.program.touches[step.uses()].iter().any(stays)
+    }
+
+    /// The registers that an input cannot be read from, or cannot survive in.
+    fn unfit(&self, site: &Site, inst: &Inst, input: &Input) -> Mask {
+        let (step, value) = (site.step, input.touch.value);
+        if step.destroyed | step.fixed_uses == 0 {
+            return 0;
+        }
+        let late = input.touch.keep || inst.operands.contains(&Operand::LateUse(value));
+        step.fixed_uses & !fixed_for(inst, value) | if late { step.destroyed } else { 0 }
+    }
+
+    pub(super) fn place_inputs(&mut self, site: &mut Site, inst: &Inst) -> CodegenResult<()> {
+        let is_loose = |value: Reg| {
+            let reads_loosely = |operand: &Operand| {
+                !matches!(operand, Operand::FixedUse(..)) && operand.uses().any(|v| v == value)
+            };
+            site.step.fixed_uses == 0 || inst.operands.iter().any(reads_loosely)
+        };
+        let mut unplaced: SmallVec<[(usize, bool); 4]> = SmallVec::new();
+        for at in 0..site.inputs.len() {
+            let input = site.inputs[at];
+            let loose = is_loose(input.touch.value);
+            match input.was.map(|held| held.real) {
+                _ if !loose && !input.touch.keep => {}
+                Some(real) if self.unfit(site, inst, &input) & bit(real) == 0 => {
+                    site.inputs[at].real = Some(real);
+                    site.read |= bit(real);
+                }
+                _ => unplaced.push((at, loose)),
+            }
+        }
+        // An operand that needs a register goes before a value that only would like one.
+        unplaced.sort_by_key(|&(_, loose)| !loose);
+        for (at, loose) in unplaced {
+            self.place_input(site, inst, at, loose)?;
+        }
+        if site.step.fixed_uses != 0 {
+            for &operand in &inst.operands {
+                if let Operand::FixedUse(value, real) = operand
+                    && let Some(input) = site.input(value)
+                    && !self.edits.moves[site.first_move..]
+                        .iter()
+                        .any(|moved| moved.to == real)
+                {
+                    self.add_move(real, value, input.was);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place_input(
+        &mut self,
+        site: &mut Site,
+        inst: &Inst,
+        at: usize,
+        loose: bool,
+    ) -> CodegenResult<()> {
+        let input = site.inputs[at];
+        let Touch { value, keep, .. } = input.touch;
+        let wish = input.was.map_or(input.touch.wish, |held| held.wish);
+        let fit = self.registers_for(value) & !self.unfit(site, inst, &input) & !site.read;
+        let free = fit & !self.registers.occupied;
+        let real = self
+            .choose(free & fixed_for(inst, value), wish)
+            .or_else(|| self.choose(free, wish));
+        let real = match (real, keep) {
+            (Some(real), _) => real,
+            (None, true) => {
+                site.inputs[at].touch.keep = false;
+                if let Some(held) = input.was {
+                    self.save(site.now, held);
+                }
+                return if loose {
+                    self.place_input(site, inst, at, loose)
+                } else {
+                    Ok(())
+                };
+            }
+            (None, false) => self.evict(site, fit)?,
+        };
+        self.add_move(real, value, input.was);
+        site.inputs[at].real = Some(real);
+        site.read |= bit(real);
+        if keep {
+            let stored = input.was.is_none_or(|held| held.stored);
+            self.settle(Held {
+                value,
+                real,
+                stored,
+                wish,
+            });
+        }
+        Ok(())
+    }
+}

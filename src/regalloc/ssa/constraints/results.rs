@@ -1,0 +1,111 @@
+//! Gives an instruction's results their registers.
+
+use super::Site;
+use crate::machine::{Inst, Kind, Operand, Reg};
+use crate::regalloc::set_def;
+use crate::regalloc::ssa::assign::Assigner;
+use crate::regalloc::ssa::edits::Birth;
+use crate::regalloc::ssa::program::{NextUse, bit};
+use crate::regalloc::ssa::registers::Held;
+use crate::regalloc::ssa::wishes::WishId;
+use cranelift_codegen::CodegenResult;
+use smallvec::SmallVec;
+
+impl Assigner<'_> {
+    pub(super) fn result_wish(&self, site: &Site, value: Reg) -> WishId {
+        let mut defs = self.program.touches[site.step.defs()].iter();
+        defs.find(|touch| touch.value == value)
+            .map_or(WishId::NONE, |touch| touch.wish)
+    }
+
+    /// Returns the position of each operand that defines a value, and its register.
+    pub(super) fn place_results(
+        &mut self,
+        site: &mut Site,
+        inst: &mut Inst,
+    ) -> CodegenResult<SmallVec<[(usize, Reg); 2]>> {
+        let mut results = SmallVec::new();
+        if site.step.has_early_def {
+            for &operand in &inst.operands {
+                if let Operand::LateUse(value) = operand {
+                    site.barred |= site.register_of(value).map_or(0, bit);
+                }
+            }
+        }
+        let rank = |operand: Operand| match operand {
+            Operand::Modify { .. } => 0,
+            Operand::EarlyDef(_) => 1,
+            _ => 2,
+        };
+        let mut order = SmallVec::<[(usize, Reg); 2]>::new();
+        for (at, operand) in inst.operands.iter().enumerate() {
+            if let Some(value) = operand.def().filter(|value| !value.is_real()) {
+                order.push((at, value));
+            }
+        }
+        order.sort_by_key(|&(at, _)| rank(inst.operands[at]));
+        for (at, value) in order {
+            let wish = self.result_wish(site, value);
+            let allowed = self.registers_for(value) & !site.barred;
+            let real = match inst.operands[at] {
+                Operand::FixedDef(_, real) => real,
+                Operand::Modify { input, .. } => {
+                    self.place_tied(site, inst, input, allowed, wish)?
+                }
+                Operand::EarlyDef(_) => {
+                    self.claim(site, allowed & !site.read & !site.step.fixed_uses, wish)?
+                }
+                _ => {
+                    let free = allowed & !self.registers.occupied;
+                    let source = matches!(inst.kind, Kind::Copy) && site.read & free != 0;
+                    self.claim(site, if source { site.read } else { allowed }, wish)?
+                }
+            };
+            site.barred |= bit(real);
+            results.push((at, real));
+        }
+        Ok(results)
+    }
+
+    /// Writes the results' registers into the instruction, and records where each value is born.
+    pub(super) fn define(&mut self, now: usize, inst: &mut Inst, results: &[(usize, Reg)]) {
+        let (after, step) = (now + 1, self.program.steps[now]);
+        let terminates = after == self.program.blocks[self.block].steps.end;
+        let mut fixed: SmallVec<[Reg; 2]> = SmallVec::new();
+        for &(at, real) in results {
+            let operand = &mut inst.operands[at];
+            let mut defs = self.program.touches[step.defs()].iter();
+            let touch = defs.find(|touch| Some(touch.value) == operand.def());
+            set_def(operand, real);
+            if let Operand::Modify { input, .. } = operand {
+                *input = real;
+            }
+            let Some(touch) = touch.filter(|touch| touch.next != NextUse::NEVER) else {
+                continue;
+            };
+            let held = Held {
+                value: touch.value,
+                real,
+                stored: false,
+                wish: touch.wish,
+            };
+            if terminates {
+                self.registers.put(held);
+                continue;
+            }
+            self.edits.births[touch.value.index()] = Some(Birth {
+                step: after as u32,
+                real,
+            });
+            match operand {
+                _ if !touch.keep => self.save(after, held),
+                Operand::FixedDef(..) => {
+                    self.registers.put(held);
+                    fixed.push(real);
+                }
+                _ => self.settle(held),
+            }
+        }
+        fixed.into_iter().for_each(|real| self.shelter(after, real));
+    }
+}
