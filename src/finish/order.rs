@@ -24,10 +24,8 @@ struct Urgency {
 
 /// Reverse postorder, with the cold blocks last.
 pub fn by_number(function: &Function, flow: &Flow) -> Vec<Block> {
-    let reachable = function
-        .cfg
-        .blocks()
-        .filter(|&block| flow.reachable.contains(block));
+    let blocks = function.cfg.blocks();
+    let reachable = blocks.filter(|&block| flow.reachable.contains(block));
     let (mut cold, mut order): (Vec<_>, Vec<_>) = reachable.partition(|&b| flow.cold.contains(b));
     order.append(&mut cold);
     order
@@ -63,10 +61,8 @@ pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
     while let Some(block) = current {
         order.push(block);
         let mut best = None;
-        for &next in flow.successors[block]
-            .iter()
-            .filter(|&&next| waits(block, next))
-        {
+        let successors = flow.successors[block].iter();
+        for &next in successors.filter(|&&next| waits(block, next)) {
             waiting[next] -= 1;
             if waiting[next] == 0 {
                 let candidate = Some(key(next));

@@ -45,11 +45,8 @@ pub fn tests(targets: &[Block]) -> Option<Tests> {
 fn bit_tests(targets: &[Block]) -> Option<Tests> {
     let (default, cases) = targets.split_last().filter(|_| targets.len() <= 64)?;
     let mut masks = SmallVec::<[(u64, Block); MAX_TESTS]>::new();
-    for (index, target) in cases
-        .iter()
-        .enumerate()
-        .filter(|(_, target)| *target != default)
-    {
+    let numbered = cases.iter().enumerate();
+    for (index, target) in numbered.filter(|(_, target)| *target != default) {
         match masks.iter().position(|(_, known)| known == target) {
             Some(position) => masks[position].0 |= 1 << index,
             None if masks.len() == MAX_TESTS => return None,

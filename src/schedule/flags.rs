@@ -5,7 +5,7 @@ use crate::cond::Cond;
 use crate::machine::{FlagsId, FlagsUse, Function, Inst, Kind, Operand, Reg, Slot};
 use crate::types::Type;
 use iced_x86::{Code, Mnemonic, RflagsBits};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How far an instruction sinks to take the place of a `test`.
 const REACH: usize = 12;
@@ -43,7 +43,7 @@ fn is_compare(inst: &Inst) -> bool {
 pub fn are_tangled(insts: &[Inst]) -> bool {
     let mut current = None;
     // Only a carry chain or a checked operation has such flags, and few blocks have any.
-    let mut costly = rustc_hash::FxHashSet::default();
+    let mut costly = FxHashSet::default();
     for inst in insts {
         if let Some(read) = inst.flags_in {
             if current != Some(read.flags) && costly.contains(&read.flags) {
@@ -274,10 +274,8 @@ fn compare_like(producer: &Inst) -> Option<Inst> {
         Operand::Imm(_) => COMPARES_WITH_IMM,
         _ => return None,
     };
-    Some(Inst::real(
-        codes[width(producer)?],
-        [Operand::Use(input), right],
-    ))
+    let code = codes[width(producer)?];
+    Some(Inst::real(code, [Operand::Use(input), right]))
 }
 
 /// The register of a `test r, r`.

@@ -141,10 +141,10 @@ impl Folder<'_> {
         }
         for &(position, reg) in &sources {
             // A load too narrow for a vector register gets there by way of a general one.
-            if let (Some(Mnemonic::Movd | Mnemonic::Vmovd), &[_, Operand::Use(scalar)]) = (
-                mnemonic(&self.insts[position]),
-                &self.insts[position].operands[..],
-            ) && (self.usage.of(reg), self.usage.of(scalar)) == (1, 1)
+            let source = &self.insts[position];
+            if let Some(Mnemonic::Movd | Mnemonic::Vmovd) = mnemonic(source)
+                && let [_, Operand::Use(scalar)] = source.operands[..]
+                && (self.usage.of(reg), self.usage.of(scalar)) == (1, 1)
                 && self.function.class(reg) == Class::Xmm
                 && let Some((load, memory)) = self.sinkable_load(scalar, user)
                 && memory.bytes <= 4
@@ -203,10 +203,8 @@ impl Folder<'_> {
 
     /// Has the instruction that extracts a lane store it too.
     fn store_lane(&mut self, store: usize, ty: Type, address: Address, value: Reg) {
-        let Some(extract) = self
-            .definition(value)
-            .filter(|&at| is_pure(&self.insts[at]))
-        else {
+        let definition = self.definition(value);
+        let Some(extract) = definition.filter(|&at| is_pure(&self.insts[at])) else {
             return;
         };
         if self.usage.of(value) == 1 && fold_result(&mut self.insts[extract], address, ty.bytes()) {

@@ -84,8 +84,8 @@ impl Graph {
             value.local_uses += 1;
             if value.local_uses == 1 || !node.uses.contains(&index) {
                 node.uses.push(index);
-                node.after
-                    .extend(value.definition.filter(|&at| at >= start));
+                let in_region = value.definition.filter(|&at| at >= start);
+                node.after.extend(in_region);
             }
         }
         for reg in defs(inst).filter(|reg| !reg.is_real()) {
@@ -102,11 +102,8 @@ impl Graph {
 
     fn number(&mut self, function: &Function, reg: Reg, numbering: &mut Numbering) -> u32 {
         let index = &mut numbering.0[reg.index()];
-        if self
-            .values
-            .get(*index as usize)
-            .is_none_or(|v| v.reg != reg)
-        {
+        let known = self.values.get(*index as usize);
+        if known.is_none_or(|value| value.reg != reg) {
             *index = self.values.len() as u32;
             self.values.push(Value {
                 class: Some(function.class(reg)),

@@ -63,22 +63,16 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
         return false;
     }
     let takes = |form: &Form, position: usize| {
-        matches!(
-            form.slots.get(position),
-            Some(Slot::RegOrMem(..) | Slot::Mem)
-        ) && matches!(inst.operands[position], Operand::Use(_))
+        let slot = form.slots.get(position);
+        matches!(slot, Some(Slot::RegOrMem(..) | Slot::Mem))
+            && matches!(inst.operands[position], Operand::Use(_))
             && memory.suits(form)
     };
     let reversed = form.reversed.map(Form::of).filter(|_| is_symmetric(form));
     let form_for = |position| {
-        [
-            Some(form),
-            reversed,
-            half_from_memory(form.code).map(Form::of),
-        ]
-        .into_iter()
-        .flatten()
-        .find(|form| takes(form, position))
+        let half = half_from_memory(form.code).map(Form::of);
+        let mut forms = [Some(form), reversed, half].into_iter().flatten();
+        forms.find(|form| takes(form, position))
     };
     let chosen = match form_for(position) {
         Some(chosen) => chosen,
@@ -161,24 +155,9 @@ pub fn fold_destination(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
     let Some(form) = inst.form() else {
         return false;
     };
-    let updates_memory = matches!(
-        form.code.mnemonic(),
-        Add | Adc
-            | Sub
-            | Sbb
-            | And
-            | Or
-            | Xor
-            | Neg
-            | Not
-            | Inc
-            | Dec
-            | Shl
-            | Shr
-            | Sar
-            | Rol
-            | Ror
-    );
+    let mnemonic = form.code.mnemonic();
+    let updates_memory = matches!(mnemonic, Add | Adc | Sub | Sbb | Neg | Inc | Dec)
+        || matches!(mnemonic, And | Or | Xor | Not | Shl | Shr | Sar | Rol | Ror);
     let chosen = match form.slots.first() {
         Some(Slot::RegOrMem(..)) => Some(form),
         _ => form.reversed.map(Form::of),

@@ -50,10 +50,8 @@ impl Selector<'_> {
                 let temporaries =
                     [(); 2].map(|()| Operand::EarlyDef(self.define(NOTHING, Type::I64)));
                 let targets = graph.jump_tables[node.imm as usize].clone();
-                Inst::new(
-                    Kind::JumpTable(Box::new(Table { targets })),
-                    [index].into_iter().chain(temporaries),
-                )
+                let kind = Kind::JumpTable(Box::new(Table { targets }));
+                Inst::new(kind, [index].into_iter().chain(temporaries))
             }
             _ => Inst {
                 trap: node.imm(),
@@ -75,10 +73,8 @@ impl Selector<'_> {
         // Without a result, an atomic operation can be a single locked instruction.
         let is_rmw = self.job.func.dfg.insts[inst].opcode() == ir::Opcode::AtomicRmw;
         let wanted = !is_rmw || graph.uses(value) > 0;
-        for ty in result_types(self.job.func, inst)
-            .into_iter()
-            .filter(|_| wanted)
-        {
+        let types = result_types(self.job.func, inst);
+        for ty in types.into_iter().filter(|_| wanted) {
             match Type::from_clif(ty) {
                 Some(Type::I128) => results.extend([(); 2].map(|()| self.out.new_reg(Type::I64))),
                 Some(ty) => results.push(self.out.new_reg(ty)),

@@ -38,10 +38,8 @@ impl Selector<'_> {
             }
             Op::Symbol => {
                 let result = Operand::Def(self.define(value, Type::I64));
-                Inst::new(
-                    Kind::SymbolAddress(SymbolId::new(node.imm as usize)),
-                    [result],
-                )
+                let symbol = SymbolId::new(node.imm as usize);
+                Inst::new(Kind::SymbolAddress(symbol), [result])
             }
             _ => {
                 let address = match node.op {
@@ -73,10 +71,8 @@ impl Selector<'_> {
             if self.graph.uses(load) > 1 || from.bits() < 32 {
                 return false;
             }
-            let ty = from
-                .as_float()
-                .filter(|_| from.in_gpr())
-                .unwrap_or(from.as_int());
+            let float = from.as_float().filter(|_| from.in_gpr());
+            let ty = float.unwrap_or(from.as_int());
             reg = self.out.new_reg(ty);
             let block = self.graph.place(load).block;
             let inst = &mut self.out.function.blocks[block].insts[inst as usize];

@@ -12,7 +12,7 @@ mod tabled;
 
 use crate::analysis::Facts;
 use crate::cfg::Block;
-use crate::dag::{Graph, NOTHING, Op, Value};
+use crate::dag::{Graph, NOTHING, Node, Op, Value};
 use crate::job::Job;
 use crate::machine::{Builder, Class, FlagsId, Function, Inst, Reg};
 use crate::pipeline::internal_error;
@@ -43,6 +43,7 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
     selector.selected.resize(graph.len());
     selector.parameters()?;
 
+    // A position and a value in one integer are quick to sort.
     let mut placed = Vec::with_capacity(graph.len() / 2);
     for value in graph.values().filter(|&value| selector.stands_alone(value)) {
         placed.push(u64::from(graph.place(value).position) << 32 | u64::from(value.as_u32()));
@@ -229,8 +230,8 @@ impl Selector<'_> {
     }
 
     /// The live node in this block that differs from `node` only in operation and type.
-    fn partner(&self, node: &crate::dag::Node, op: Op, ty: Type) -> Option<Value> {
-        let mut equal = self.graph.find(crate::dag::Node { op, ty, ..*node });
+    fn partner(&self, node: &Node, op: Op, ty: Type) -> Option<Value> {
+        let mut equal = self.graph.find(Node { op, ty, ..*node });
         equal.find(|&value| self.graph.place(value).block == self.out.block)
     }
 

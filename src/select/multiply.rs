@@ -62,10 +62,8 @@ impl Selector<'_> {
                 Type::I64 => VEX_Mulx_r64_r64_rm64,
                 _ => VEX_Mulx_r32_r32_rm32,
             };
-            Inst::real(
-                code,
-                [Def(high_reg), Def(low_reg), Use(free), FixedUse(fixed, RDX)],
-            )
+            let operands = [Def(high_reg), Def(low_reg), Use(free), FixedUse(fixed, RDX)];
+            Inst::real(code, operands)
         } else {
             let code = match is_signed {
                 true => sized(ty, [Imul_rm8, Imul_rm16, Imul_rm32, Imul_rm64]),
@@ -138,25 +136,25 @@ impl Selector<'_> {
         if ty == Type::I8 {
             let wide = self.out.new_reg(Type::I32);
             let extend = if signed { Movsx_r32_rm8 } else { Movzx_r32_rm8 };
-            self.out
-                .push(Inst::real(extend, [Def(wide), Use(dividend)]));
-            inst.operands
-                .extend([FixedUse(wide, RAX), FixedDef(quotient, RAX)]);
+            let extension = Inst::real(extend, [Def(wide), Use(dividend)]);
+            self.out.push(extension);
+            let implicit = [FixedUse(wide, RAX), FixedDef(quotient, RAX)];
+            inst.operands.extend(implicit);
         } else {
             let known_zeros = self.facts.known_bits(self.graph, a).zeros;
             let upper = if signed && ty.signed(known_zeros) >= 0 {
                 let upper = self.out.new_reg(ty);
                 let operands = [FixedUse(dividend, RAX), FixedDef(upper, RDX)];
-                self.out
-                    .push(Inst::real(sized(ty, [Cbw, Cwd, Cdq, Cqo]), operands));
+                let extend = sized(ty, [Cbw, Cwd, Cdq, Cqo]);
+                self.out.push(Inst::real(extend, operands));
                 upper
             } else {
                 self.out.constant(ty, 0)
             };
-            inst.operands
-                .extend([FixedUse(dividend, RAX), FixedUse(upper, RDX)]);
-            inst.operands
-                .extend([FixedDef(quotient, RAX), FixedDef(remainder, RDX)]);
+            let inputs = [FixedUse(dividend, RAX), FixedUse(upper, RDX)];
+            let outputs = [FixedDef(quotient, RAX), FixedDef(remainder, RDX)];
+            inst.operands.extend(inputs);
+            inst.operands.extend(outputs);
         }
         inst.trap = node.imm();
         self.out.push(inst);
@@ -179,10 +177,8 @@ impl Selector<'_> {
         });
         let inputs = [Use(divisor), FixedUse(low, RAX), FixedUse(high, RDX)];
         let outputs = [FixedDef(quotient, RAX), FixedDef(remainder, RDX)];
-        self.push(
-            value,
-            Inst::real(Div_rm64, inputs.into_iter().chain(outputs)),
-        );
+        let operands = inputs.into_iter().chain(outputs);
+        self.push(value, Inst::real(Div_rm64, operands));
         Ok(())
     }
 }

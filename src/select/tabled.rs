@@ -1,9 +1,10 @@
 //! Nodes that are one row of the form table, or else a library call.
 
 use super::{Selector, intrinsic};
+use crate::cond::Cond;
 use crate::dag::{NOTHING, Node, Op, Value};
 use crate::machine::reg::{RCX, XMM0};
-use crate::machine::{Class, Form, Inst, Operand, Reg, Slot};
+use crate::machine::{Class, Form, Inst, Kind, Operand, Reg, Slot};
 use crate::types::Type;
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::{CodegenError, CodegenResult};
@@ -33,7 +34,7 @@ impl Selector<'_> {
         let inputs = self.inputs(form, inputs)?;
         inst.operands = self.operands(form, value, node, &inputs, imm);
         if let Some(flags) = flags_in {
-            inst.flags_in = Some(self.flags_use(flags, crate::cond::Cond::B)?);
+            inst.flags_in = Some(self.flags_use(flags, Cond::B)?);
         }
         if node.ty == Type::Flags {
             inst.flags_out = Some(self.define_flags(value));
@@ -67,13 +68,14 @@ impl Selector<'_> {
             (Op::Ushr, Type::I64) => (Code::Shr_rm64_imm8, signed),
             (Op::Sshr, Type::I32) => (Code::Sar_rm32_imm8, signed),
             (Op::Sshr, Type::I64) => (Code::Sar_rm64_imm8, signed),
-            (Op::Rotl | Op::Rotr, ty) if rorx => (
-                match ty {
+            (Op::Rotl | Op::Rotr, ty) if rorx => {
+                let code = match ty {
                     Type::I32 => Code::VEX_Rorx_r32_rm32_imm8,
                     _ => Code::VEX_Rorx_r64_rm64_imm8,
-                },
-                if node.op == Op::Rotl { -signed } else { signed }.rem_euclid(ty.bits().into()),
-            ),
+                };
+                let rightwards = if node.op == Op::Rotl { -signed } else { signed };
+                (code, rightwards.rem_euclid(ty.bits().into()))
+            }
             _ => (form.with_imm?, signed),
         };
         let form = Form::of(code);
@@ -129,14 +131,14 @@ impl Selector<'_> {
             if let Slot::Imm(_) = slot {
                 operands.push(Operand::Imm(imm));
             } else if let Some(reg) = inputs.next() {
-                operands.push(
-                    match form.counts_in_cl && position == form.slots.len() - 1 {
-                        true => Operand::FixedUse(reg, RCX),
-                        false => Operand::Use(reg),
-                    },
-                );
+                let is_count = form.counts_in_cl && position == form.slots.len() - 1;
+                operands.push(match is_count {
+                    true => Operand::FixedUse(reg, RCX),
+                    false => Operand::Use(reg),
+                });
             }
         }
+        // An input without a slot is the implicit mask of an SSE4.1 blend.
         inputs.for_each(|reg| operands.push(Operand::FixedUse(reg, XMM0)));
         operands
     }
@@ -162,7 +164,7 @@ impl Selector<'_> {
             if self.out.function.reg_type(reg) != node.ty {
                 let whole = std::mem::replace(&mut reg, self.out.new_reg(node.ty));
                 let copy = [Operand::Def(reg), Operand::Use(whole)];
-                self.out.push(Inst::new(crate::machine::Kind::Copy, copy));
+                self.out.push(Inst::new(Kind::Copy, copy));
             }
             args.push(reg);
         }

@@ -89,10 +89,8 @@ fn probabilities(function: &Function) -> Vec<f32> {
     }
     let mut probability = vec![1.0; cfg.len()];
     for block in cfg.blocks().filter(|&block| cfg[block].succs.len() > 1) {
-        let calls = function.blocks[block]
-            .insts
-            .last()
-            .is_some_and(|last| matches!(last.kind, Kind::Call(_)));
+        let last = function.blocks[block].insts.last();
+        let calls = last.is_some_and(|last| matches!(last.kind, Kind::Call(_)));
         let odds = |succ: Block| match &cfg[succ] {
             // Only the last successor of a call is not an exception handler.
             _ if calls && cfg[block].succs.last() != Some(&succ) => COLD,

@@ -100,11 +100,11 @@ impl Liveness {
 
     /// For a value that is not one of the block's parameters.
     pub fn contains(&self, block: Block, value: Reg) -> bool {
-        let listed = || {
-            self.of(block)
-                .binary_search_by_key(&value, |live| live.value)
-        };
-        (self.assumed.get(value.index()).copied()).unwrap_or_else(|| listed().is_ok())
+        if let Some(&assumed) = self.assumed.get(value.index()) {
+            return assumed;
+        }
+        let listed = self.of(block);
+        (listed.binary_search_by_key(&value, |live| live.value)).is_ok()
     }
 
     fn range(&self, block: Block) -> std::ops::Range<usize> {
@@ -153,10 +153,8 @@ impl Liveness {
                 found.push((index as u32, value));
                 starts[index + 2] += 1;
                 if block != home {
-                    program.cfg[block]
-                        .preds
-                        .iter()
-                        .for_each(|&pred| pending.push(pred));
+                    let preds = program.cfg[block].preds.iter();
+                    preds.for_each(|&pred| pending.push(pred));
                 }
             }
         }

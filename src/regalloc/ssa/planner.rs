@@ -143,14 +143,12 @@ impl<'a> Planner<'a> {
             let class = program.value(live.value).class;
             let residents = &mut self.residents[class as usize];
             if residents.len() < program.registers(class).count_ones() as usize {
-                residents.push(
-                    live.value,
-                    Resident {
-                        next: live.next,
-                        clean,
-                        latest: Latest::Entry(0),
-                    },
-                );
+                let resident = Resident {
+                    next: live.next,
+                    clean,
+                    latest: Latest::Entry(0),
+                };
+                residents.push(live.value, resident);
             }
         }
     }
@@ -185,14 +183,12 @@ impl<'a> Planner<'a> {
             touch.keep = false;
             let (value, next) = (touch.value, touch.next);
             if next != NextUse::NEVER {
-                self.residents[self.class(value)].push(
-                    value,
-                    Resident {
-                        next,
-                        clean: false,
-                        latest: Latest::Touch(index as u32),
-                    },
-                );
+                let resident = Resident {
+                    next,
+                    clean: false,
+                    latest: Latest::Touch(index as u32),
+                };
+                self.residents[self.class(value)].push(value, resident);
             }
         }
     }
@@ -221,14 +217,12 @@ impl<'a> Planner<'a> {
             }
             residents.remove(victim);
         }
-        residents.push(
-            value,
-            Resident {
-                next: NextUse(now as u32),
-                clean: true,
-                latest,
-            },
-        );
+        let resident = Resident {
+            next: NextUse(now as u32),
+            clean: true,
+            latest,
+        };
+        residents.push(value, resident);
     }
 
     fn make_room_for_results(&mut self, now: usize, inst: &Inst, dying: [u32; 2]) {

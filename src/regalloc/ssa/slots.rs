@@ -4,6 +4,7 @@ use super::edits::{Action, Edits};
 use super::liveness::Liveness;
 use super::program::{NextUse, Program};
 use crate::machine::Reg;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
@@ -165,7 +166,7 @@ impl Slots {
         pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut leaders: Vec<usize> = (0..webs.len()).collect();
         let mut merged: Vec<BTreeMap<u32, u32>> = vec![BTreeMap::new(); webs.len()];
-        let mut refused = rustc_hash::FxHashSet::default();
+        let mut refused = FxHashSet::default();
         for (_, a, b) in pairs {
             let (mut large, mut small) = (leader(&mut leaders, a), leader(&mut leaders, b));
             if large == small || webs[large].bytes != webs[small].bytes {
