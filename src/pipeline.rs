@@ -98,9 +98,7 @@ fn lower(rewriter: &mut Rewriter) -> CodegenResult<()> {
 }
 
 fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    if rewriter.job.optimizes() {
-        rewriter.graph.prune_params();
-    }
+    rewriter.graph.prune_unused_params();
     rewriter.sweep_down()
 }
 

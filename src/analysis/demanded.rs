@@ -9,28 +9,34 @@ pub fn everywhere(graph: &Graph) -> SecondaryMap<Value, u64> {
     let mut demanded = SecondaryMap::<Value, u64>::new();
     demanded.resize(graph.len());
     let effects = graph.unordered_effects();
-    let roots = effects.filter(|&effect| graph.op(effect) != Op::Jump);
-    let mut pending: Vec<_> = roots.map(|effect| (effect, u128::MAX)).collect();
-    while let Some((value, bits)) = pending.pop() {
-        let node = graph.node(value);
-        let (tracked, all) = (node.ty.in_gpr(), node.ty.mask());
-        let new = if tracked {
-            (bits & all) as u64
-        } else {
-            u64::MAX
+    let mut pending: Vec<_> = effects.filter(|&root| graph.op(root) != Op::Jump).collect();
+    pending.iter().for_each(|&root| demanded[root] = u64::MAX);
+    while let Some(value) = pending.pop() {
+        let (node, bits) = (graph.node(value), u128::from(demanded[value]));
+        let mut demand = |input: Value, read: Option<u128>| {
+            let new = match (graph.ty(input), read) {
+                (ty, Some(read)) if ty.in_gpr() => (read & ty.mask()) as u64,
+                (_, Some(0)) => 0,
+                (ty, _) if ty.in_gpr() => ty.mask() as u64,
+                _ => u64::MAX,
+            };
+            if new & !demanded[input] != 0 {
+                demanded[input] |= new;
+                pending.push(input);
+            }
         };
-        if new & !demanded[value] == 0 || bits == 0 {
-            continue;
-        }
-        demanded[value] |= new;
-        let bits = if tracked { demanded[value].into() } else { all };
+        let bits = node.ty.in_gpr().then(|| bits & node.ty.mask());
         if node.op == Op::Param {
-            pending.extend(graph.incoming(value).map(|argument| (argument, bits)));
+            graph
+                .incoming(value)
+                .for_each(|argument| demand(argument, bits));
         }
-        pending.extend(graph.operands(value).enumerate().map(|(index, operand)| {
-            let read = tracked.then(|| bits_read(graph, &node, index, bits));
-            (operand, read.flatten().unwrap_or(u128::MAX))
-        }));
+        for (index, operand) in graph.operands(value).enumerate() {
+            demand(
+                operand,
+                bits.and_then(|bits| bits_read(graph, &node, index, bits)),
+            );
+        }
     }
     demanded
 }

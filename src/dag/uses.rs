@@ -188,13 +188,23 @@ impl Graph {
                 _ => self.operands(value).for_each(need),
             }
         }
-        for block in self.cfg.blocks() {
+        self.drop_arguments(|_, param| !needed[param.index()]);
+    }
+
+    /// Drops the arguments of the parameters that have no use left.
+    pub fn prune_unused_params(&mut self) {
+        self.drop_arguments(|graph, param| !graph.is_live(param));
+    }
+
+    /// It goes from the bottom up, since an argument may be a parameter of an earlier block.
+    fn drop_arguments(&mut self, is_needless: impl Fn(&Graph, Value) -> bool) {
+        for block in self.cfg.blocks().rev() {
             let Some(jump) = self.jumps[block].expand() else {
                 continue;
             };
             let target = self.cfg[block].succs[0];
             for (index, slot) in list_range(&self.node(jump)).enumerate() {
-                if !needed[self.params[target][index].index()] {
+                if is_needless(self, self.params[target][index]) {
                     self.set_listed(slot, NOTHING);
                 }
             }

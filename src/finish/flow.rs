@@ -22,6 +22,8 @@ pub struct Flow {
     pub successors: PrimaryMap<Block, SmallVec<[Block; 2]>>,
     pub reachable: EntitySet<Block>,
     pub cold: EntitySet<Block>,
+    /// The blocks that jump through a table.
+    dispatches: EntitySet<Block>,
     shares_epilogue: bool,
     /// Whether to copy and merge blocks.
     tunes: bool,
@@ -37,6 +39,7 @@ impl Flow {
                 .collect(),
             reachable: EntitySet::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
+            dispatches: EntitySet::new(),
             shares_epilogue: false,
             tunes,
         }
@@ -51,6 +54,12 @@ impl Flow {
         while let Some(block) = pending.pop() {
             if self.reachable.insert(block) {
                 pending.extend_from_slice(&self.successors[block]);
+                if let Some(Kind::JumpTable(table)) =
+                    function.blocks[block].insts.last().map(|last| &last.kind)
+                    && switch::tests(&table.targets).is_none()
+                {
+                    self.dispatches.insert(block);
+                }
             }
         }
     }
@@ -177,10 +186,10 @@ impl Flow {
                 COPIED_BEFORE_BRANCH
             }
             // Each handler of an interpreter then has a branch of its own to be predicted.
-            Kind::JumpTable(ref table)
+            Kind::JumpTable(_)
                 if hot
                     && function.cfg.dominates(target, from)
-                    && switch::tests(&table.targets).is_none() =>
+                    && self.dispatches.contains(target) =>
             {
                 COPIED_BEFORE_DISPATCH
             }
