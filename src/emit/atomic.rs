@@ -3,7 +3,7 @@
 use super::encode::Arg;
 use super::{Emitter, args, reg};
 use crate::cond::Cond;
-use crate::machine::{Inst, sized};
+use crate::machine::{Inst, cmpxchg, sized};
 use crate::types::Type;
 use cranelift_codegen::ir::{AtomicRmwOp as Op, TrapCode};
 use iced_x86::Code::{self, *};
@@ -63,19 +63,7 @@ impl Emitter<'_> {
                 }
             }
         }
-        let code = match ty {
-            Type::I128 => Cmpxchg16b_m128,
-            _ => sized(
-                ty,
-                [
-                    Cmpxchg_rm8_r8,
-                    Cmpxchg_rm16_r16,
-                    Cmpxchg_rm32_r32,
-                    Cmpxchg_rm64_r64,
-                ],
-            ),
-        };
-        self.locked(code, &[Arg::at(address, 0), new[0]], inst.trap);
+        self.locked(cmpxchg(ty), &[Arg::at(address, 0), new[0]], inst.trap);
         self.jump_if(Cond::Ne, retry);
     }
 

@@ -97,12 +97,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn ret(&mut self) {
-        let pops = abi::callee_pops(self.job.func.signature.call_conv);
-        match if pops {
-            self.layout.frame.argument_bytes
-        } else {
-            0
-        } {
+        if !abi::callee_pops(self.job.func.signature.call_conv) {
+            return self.op(Retnq, &[]);
+        }
+        match self.layout.frame.argument_bytes {
             bytes @ 1..=0xffff => self.op(Retnq_imm16, &[Imm(bytes.into())]),
             bytes => {
                 self.drop_arguments(bytes);

@@ -361,3 +361,14 @@ impl Operand {
 pub fn sized(ty: Type, forms: [Code; 4]) -> Code {
     forms[ty.bytes().ilog2() as usize]
 }
+
+/// The compare-and-swap for an integer type.
+pub fn cmpxchg(ty: Type) -> Code {
+    match ty.bytes() {
+        1 => Code::Cmpxchg_rm8_r8,
+        2 => Code::Cmpxchg_rm16_r16,
+        4 => Code::Cmpxchg_rm32_r32,
+        8 => Code::Cmpxchg_rm64_r64,
+        _ => Code::Cmpxchg16b_m128,
+    }
+}

@@ -14,6 +14,6 @@ pub use form::{Class, Form, Slot};
 pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
 pub use inst::{
     Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, Table,
-    sized,
+    cmpxchg, sized,
 };
 pub use reg::Reg;

@@ -12,6 +12,9 @@ use wasmtime::{Caller, Engine, Linker, Module, Store};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
+/// Four times Wasmtime's default, which the large frames of `single_pass` soon exhaust.
+const STACK_BYTES: usize = 2 << 20;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A module, as binary or text, or a .cwasm file from `compile`
@@ -66,7 +69,9 @@ struct Host {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let engine = args.settings.engine(args.backend, |_| {})?;
+    let engine = args.settings.engine(args.backend, |config| {
+        config.max_wasm_stack(STACK_BYTES);
+    })?;
     let (module, mut stats) = load(&engine, &args.file)?;
 
     let mut linker = Linker::new(&engine);

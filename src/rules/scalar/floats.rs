@@ -26,9 +26,9 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn exact_reciprocal(&self, ty: Type, k: u64) -> Option<u64> {
-        let fraction_bits = if ty.lane() == Type::F32 { 23 } else { 52 };
+        let fraction = k & low_bits(self.fraction_bits(ty) as u32) as u64;
         let (sign, one) = (k & self.sign_bit(ty), self.float_of_int(ty, 1));
-        let usable = k & low_bits(fraction_bits) as u64 == 0 && (1..2 * one).contains(&(k ^ sign));
+        let usable = fraction == 0 && (1..2 * one).contains(&(k ^ sign));
         usable.then(|| (2 * one - (k ^ sign)) | sign)
     }
 

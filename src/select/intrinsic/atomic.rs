@@ -4,7 +4,7 @@ use super::{at, barrier};
 use crate::job::Job;
 use crate::machine::Operand::{Def, EarlyDef, FixedDef, FixedUse, LateUse, Mem, Modify, Use};
 use crate::machine::reg::{RAX, RBX, RCX, RDX};
-use crate::machine::{Builder, Inst, Kind, Reg, sized};
+use crate::machine::{Builder, Inst, Kind, Reg, cmpxchg, sized};
 use crate::types::Type;
 use cranelift_codegen::ir::{self, AtomicRmwOp as Op, Endianness, InstructionData, Opcode};
 use iced_x86::Code::*;
@@ -58,17 +58,9 @@ fn compare_and_swap(ty: Type, address: Reg, values: &[Reg], old: &[Reg]) -> Inst
         let inputs = inputs.map(|(&reg, real)| FixedUse(reg, real));
         let outputs = [FixedDef(old[0], RAX), FixedDef(old[1], RDX)];
         let operands = [memory].into_iter().chain(inputs).chain(outputs);
-        return barrier(Kind::Locked(Cmpxchg16b_m128), operands);
+        return barrier(Kind::Locked(cmpxchg(ty)), operands);
     }
-    let code = sized(
-        ty,
-        [
-            Cmpxchg_rm8_r8,
-            Cmpxchg_rm16_r16,
-            Cmpxchg_rm32_r32,
-            Cmpxchg_rm64_r64,
-        ],
-    );
+    let code = cmpxchg(ty);
     let operands = [
         memory,
         Use(values[1]),
