@@ -19,6 +19,16 @@ impl Job<'_> {
         self.target.flags.opt_level() != OptLevel::None && !self.hurries()
     }
 
+    /// Whether work may move out of a loop. An embedder that meters execution forbids it.
+    pub fn hoists(&self) -> bool {
+        self.optimizes() && self.target.flags.enable_licm()
+    }
+
+    /// Whether to run the allocated function on symbols.
+    pub fn checks_allocation(&self) -> bool {
+        self.options.verify || self.target.flags.regalloc_checker()
+    }
+
     /// Always, but in the benchmark.
     #[inline]
     pub fn uses(&self, _lever: Lever) -> bool {

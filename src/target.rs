@@ -1,33 +1,10 @@
 //! What a function is compiled for: Cranelift's settings and the CPU's features.
 
 use crate::machine::Form;
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::settings::Flags;
 use iced_x86::CpuidFeature;
-use target_lexicon::Triple;
-
-/// Cranelift's ISA flags, and the features that each one grants.
-const FEATURES: &[(&str, CpuidFeature)] = &[
-    ("has_sse3", CpuidFeature::SSE3),
-    ("has_ssse3", CpuidFeature::SSSE3),
-    ("has_sse41", CpuidFeature::SSE4_1),
-    ("has_sse42", CpuidFeature::SSE4_2),
-    ("has_cmpxchg16b", CpuidFeature::CMPXCHG16B),
-    ("has_popcnt", CpuidFeature::POPCNT),
-    ("has_lzcnt", CpuidFeature::LZCNT),
-    ("has_bmi1", CpuidFeature::BMI1),
-    ("has_bmi2", CpuidFeature::BMI2),
-    ("has_avx", CpuidFeature::AVX),
-    ("has_avx2", CpuidFeature::AVX2),
-    ("has_fma", CpuidFeature::FMA),
-    ("has_avx_vnni", CpuidFeature::AVX_VNNI),
-    ("has_avx512f", CpuidFeature::AVX512F),
-    ("has_avx512vl", CpuidFeature::AVX512VL),
-    ("has_avx512dq", CpuidFeature::AVX512DQ),
-    ("has_avx512bitalg", CpuidFeature::AVX512_BITALG),
-    ("has_avx512vbmi", CpuidFeature::AVX512_VBMI),
-    ("has_avx512vnni", CpuidFeature::AVX512_VNNI),
-];
+use target_lexicon::{OperatingSystem, Triple};
 
 /// What every x86-64 CPU has.
 const BASELINE: &[CpuidFeature] = &[
@@ -50,29 +27,44 @@ const NEED_AVX: &[CpuidFeature] = &[
     CpuidFeature::AVX_VNNI,
 ];
 
+/// Where the supported releases of Cranelift expect different code.
+#[derive(Clone, Copy)]
+pub struct Release {
+    /// Whether a `winch` callee pops its stack arguments.
+    pub winch_callee_pops: bool,
+    /// Whether `windows_fastcall` returns a second float or vector in xmm1.
+    pub fastcall_returns_in_xmm1: bool,
+    /// Whether `stack_switch` is a safepoint, with a stack map at the address where it resumes.
+    pub stack_switch_has_stack_map: bool,
+    /// The relocation in `lea reg, [rip + symbol]`.
+    pub near_address: Reloc,
+}
+
 #[derive(Clone)]
 pub struct Target {
     pub triple: Triple,
     pub flags: Flags,
+    pub release: Release,
     /// One bit for each [`CpuidFeature`].
     features: [u64; 4],
 }
 
 impl Target {
-    /// Reads the settings of Cranelift's own x86-64 backend.
-    pub fn new(isa: &dyn TargetIsa) -> Target {
+    /// A CPU with these features beyond the baseline.
+    pub fn with_features(
+        triple: Triple,
+        flags: Flags,
+        release: Release,
+        features: impl Iterator<Item = CpuidFeature>,
+    ) -> Target {
         let mut target = Target {
-            triple: isa.triple().clone(),
-            flags: isa.flags().clone(),
+            triple,
+            flags,
+            release,
             features: [0; 4],
         };
-        for &feature in BASELINE {
+        for feature in BASELINE.iter().copied().chain(features) {
             target.set(feature, true);
-        }
-        for flag in isa.isa_flags() {
-            if let Some(&(_, feature)) = FEATURES.iter().find(|(name, _)| *name == flag.name) {
-                target.set(feature, flag.as_bool() == Some(true));
-            }
         }
         if !target.has(CpuidFeature::AVX) {
             for &feature in NEED_AVX {
@@ -89,6 +81,11 @@ impl Target {
 
     pub fn has(&self, feature: CpuidFeature) -> bool {
         self.features[feature as usize / 64] >> (feature as usize % 64) & 1 != 0
+    }
+
+    /// Whether the code is to be unwound by the tables of Windows, which say less than DWARF's.
+    pub fn unwinds_as_windows(&self) -> bool {
+        self.flags.unwind_info() && self.triple.operating_system == OperatingSystem::Windows
     }
 
     /// Whether the CPU can run this instruction form.

@@ -52,9 +52,9 @@ fn preserved(convention: CallConv) -> RegSet {
 }
 
 /// Whether the callee removes its stack arguments.
-pub fn callee_pops(convention: CallConv) -> bool {
+pub fn callee_pops(job: Job, convention: CallConv) -> bool {
     convention == CallConv::Tail
-        || convention == CallConv::Winch && crate::cranelift::release::WINCH_CALLEE_POPS
+        || convention == CallConv::Winch && job.target.release.winch_callee_pops
 }
 
 /// What the prologue may overwrite while it checks the stack limit and probes.

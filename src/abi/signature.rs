@@ -1,7 +1,7 @@
 //! Gives each argument and result of a signature its register or its place on the stack.
 
-use crate::cranelift::release;
 use crate::machine::reg::*;
+use crate::target::Target;
 use crate::types::Type;
 use cranelift_codegen::ir::{self, AbiParam, ArgumentExtension, ArgumentPurpose, types};
 use cranelift_codegen::isa::CallConv;
@@ -54,11 +54,12 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn new(signature: &ir::Signature, flags: &Flags) -> CodegenResult<Signature> {
+    pub fn new(signature: &ir::Signature, target: &Target) -> CodegenResult<Signature> {
+        let flags = &target.flags;
         check(signature, flags).map_err(|reason| {
             CodegenError::Unsupported(format!("the signature `{signature}`: {reason}"))
         })?;
-        let (results, result_bytes) = results(signature, flags)?;
+        let (results, result_bytes) = results(signature, target)?;
         if result_bytes > 0 && !flags.enable_multi_ret_implicit_sret() {
             return Err(CodegenError::Unsupported(format!(
                 "the results of `{signature}` do not fit in registers: use an `sret` \
@@ -117,13 +118,16 @@ fn check(signature: &ir::Signature, flags: &Flags) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn results(signature: &ir::Signature, flags: &Flags) -> CodegenResult<(SmallVec<[Place; 8]>, u32)> {
+fn results(
+    signature: &ir::Signature,
+    target: &Target,
+) -> CodegenResult<(SmallVec<[Place; 8]>, u32)> {
     let (gprs, xmms): (&[Reg], u8) = match signature.call_conv {
         CallConv::Winch => return winch_results(&signature.returns),
         CallConv::Tail => (&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10], 8),
-        CallConv::WindowsFastcall if release::FASTCALL_RETURNS_IN_XMM1 => (&[RAX, RDX], 2),
+        CallConv::WindowsFastcall if target.release.fastcall_returns_in_xmm1 => (&[RAX, RDX], 2),
         CallConv::WindowsFastcall => (&[RAX, RDX], 1),
-        _ if flags.enable_llvm_abi_extensions() => (&[RAX, RDX, RCX], 2),
+        _ if target.flags.enable_llvm_abi_extensions() => (&[RAX, RDX, RCX], 2),
         _ => (&[RAX, RDX], 2),
     };
     let mut area = Area::new(gprs, xmms);

@@ -26,6 +26,7 @@ mod listing;
 mod module;
 pub mod release;
 mod stencil;
+mod target;
 
 pub use backend::{Backend, compile};
 #[cfg(cranelift_137)]

@@ -1,6 +1,7 @@
 //! Where the supported releases differ: in calling conventions, and in how metadata is read.
 
 use crate::emit::code::{CallSite, Handler};
+use crate::target::Release;
 use cranelift_codegen::CompiledCode;
 use cranelift_codegen::binemit::{CodeOffset, Reloc};
 use cranelift_codegen::ir::ExternalName;
@@ -13,20 +14,14 @@ use cranelift_codegen::{MachExceptionHandler, RelocTarget};
 
 const IS_137: bool = cfg!(cranelift_137);
 
-/// Whether a `winch` callee pops its stack arguments.
-pub const WINCH_CALLEE_POPS: bool = IS_137;
-
-/// Whether `windows_fastcall` returns a second float or vector in xmm1.
-pub const FASTCALL_RETURNS_IN_XMM1: bool = IS_137;
-
-/// Whether `stack_switch` is a safepoint, with a stack map at the address where it resumes.
-pub const STACK_SWITCH_HAS_STACK_MAP: bool = IS_137;
-
-/// The relocation in `lea reg, [rip + symbol]`.
-pub const NEAR_ADDRESS_RELOC: Reloc = if IS_137 {
-    Reloc::X86PCRel4
-} else {
-    Reloc::X86CallPCRel4
+pub const RELEASE: Release = Release {
+    winch_callee_pops: IS_137,
+    fastcall_returns_in_xmm1: IS_137,
+    stack_switch_has_stack_map: IS_137,
+    near_address: match IS_137 {
+        true => Reloc::X86PCRel4,
+        false => Reloc::X86CallPCRel4,
+    },
 };
 
 /// What the first byte of compiled code must be aligned to.

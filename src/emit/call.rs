@@ -4,7 +4,6 @@ use super::code::{CallSite, Handler, PatchableCall};
 use super::encode::Arg::{self, Imm, Rip};
 use super::{Emitter, args};
 use crate::cfg::Block;
-use crate::cranelift::release::STACK_SWITCH_HAS_STACK_MAP;
 use crate::machine::reg::{R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP};
 use crate::machine::{Address, Base, Call, Callee, Catch, Inst, Kind, SymbolId};
 use cranelift_codegen::binemit::Reloc;
@@ -158,7 +157,7 @@ impl Emitter<'_> {
         }
         self.op(Jmp_rm64, &[rax]);
         self.asm.bind(resume);
-        if STACK_SWITCH_HAS_STACK_MAP {
+        if self.job.target.release.stack_switch_has_stack_map {
             self.stack_map(inst);
         }
     }

@@ -2,7 +2,6 @@
 
 use super::Emitter;
 use super::assembler::Label;
-use crate::cranelift::release::NEAR_ADDRESS_RELOC;
 use crate::machine::reg::{R13, RBP, RSP};
 use crate::machine::{Address, Base, Class, Form, Operand, Reg, Slot};
 use cranelift_codegen::binemit::Reloc;
@@ -128,7 +127,8 @@ impl Emitter<'_> {
             }) => {
                 let symbol = &self.layout.function.symbols[id];
                 let addend = symbol.offset + i64::from(disp) - i64::from(tail);
-                return self.relocate(tail, NEAR_ADDRESS_RELOC, &symbol.name, addend);
+                let kind = self.job.target.release.near_address;
+                return self.relocate(tail, kind, &symbol.name, addend);
             }
             _ => return,
         };

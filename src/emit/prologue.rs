@@ -97,7 +97,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn ret(&mut self) {
-        if !abi::callee_pops(self.job.func.signature.call_conv) {
+        if !abi::callee_pops(self.job, self.job.func.signature.call_conv) {
             return self.op(Retnq, &[]);
         }
         match self.layout.frame.argument_bytes {
@@ -212,7 +212,7 @@ impl Emitter<'_> {
             return None;
         }
         let index = abi::special_param(&func.signature, ArgumentPurpose::VMContext)?;
-        let signature = Signature::new(&func.signature, &self.job.target.flags).ok()?;
+        let signature = Signature::new(&func.signature, self.job.target).ok()?;
         let mut value = match signature.args[index].location {
             Location::Reg(reg) => Arg::Reg(reg),
             Location::Stack(offset) => Arg::at(RBP, (LINK_BYTES + offset) as i32),

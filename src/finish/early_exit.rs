@@ -112,7 +112,7 @@ fn prologue_registers(job: Job) -> Option<RegSet> {
     if job.func.stack_limit.is_none() {
         return Some(checks);
     }
-    let signature = Signature::new(&job.func.signature, &job.target.flags).ok()?;
+    let signature = Signature::new(&job.func.signature, job.target).ok()?;
     let index = abi::special_param(&job.func.signature, ArgumentPurpose::VMContext)?;
     match signature.args[index].location {
         Location::Reg(context) => Some(checks | RegSet::only(context)),

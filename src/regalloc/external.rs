@@ -1,6 +1,6 @@
 //! Allocation by regalloc2.
 
-use super::{copy, is_idle_copy, reload, set_def, spill, spill_slot};
+use super::insts::{copy, is_idle_copy, reload, set_def, spill, spill_slot};
 use crate::abi;
 use crate::job::Job;
 use crate::machine::reg::RegSet;
@@ -29,7 +29,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     };
     let output = ra::run(&view, &environment, &options)
         .map_err(|error| CodegenError::Unsupported(format!("regalloc2 failed: {error}")))?;
-    if super::is_checked(job) {
+    if job.checks_allocation() {
         let mut checker = ra::checker::Checker::new(&view, &environment);
         checker.prepare(&output);
         checker.run().map_err(CodegenError::Regalloc)?;

@@ -1,6 +1,7 @@
 //! The rules in `isle/`, the terms that they call, and the sweeps that apply them.
 
 mod address;
+mod byte_moves;
 mod conditions;
 mod costs;
 mod facts;
@@ -10,14 +11,13 @@ mod nodes;
 mod numbers;
 mod rewriter;
 mod scalar;
-mod shuffle;
 mod sweep;
 mod types;
 mod vector;
 
+pub use byte_moves::prune_lanes;
 pub use history::History;
 pub use rewriter::{Phase, Rewriter};
-pub use shuffle::prune_lanes;
 
 use crate::analysis::Facts;
 use crate::dag::Value;

@@ -4,7 +4,8 @@
 use super::catalog::CATALOG;
 use super::permute::four_lanes;
 use super::positions::members;
-use super::search::{Goal, Id, Search};
+use super::request::Id;
+use super::search::{Goal, Search};
 use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::types::Type::*;

@@ -3,7 +3,8 @@
 use super::catalog::CATALOG;
 use super::permute::{four_lanes, indexed, insertps};
 use super::positions::{lane_positions, lanes_of, members, ones_at};
-use super::search::{Goal, Id, Search};
+use super::request::Id;
+use super::search::{Goal, Search};
 use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::types::Type::*;

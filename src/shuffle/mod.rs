@@ -11,8 +11,10 @@ mod mask;
 mod permute;
 mod plan;
 pub mod positions;
+mod request;
 mod search;
 
 pub use instruction::{Instruction, cost, picks};
 pub use mask::{Kind, Mask, Pick};
-pub use plan::{Action, Plan, Request, Source};
+pub use plan::Plan;
+pub use request::{Action, Request, Source};

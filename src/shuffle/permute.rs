@@ -2,7 +2,8 @@
 
 use super::catalog::CATALOG;
 use super::positions::{ALL_BYTES, lanes_of, members, ones_at, whole_lanes};
-use super::search::{Goal, Id, Search};
+use super::request::Id;
+use super::search::{Goal, Search};
 use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::types::Type::{self, *};

@@ -1,17 +1,14 @@
 //! The state of the search, which is branch and bound over a few ways to split a mask.
 
 use super::catalog::{CATALOG, Listed};
-use super::plan::absorbs;
 use super::positions::{full_bytes, lane_positions, members};
-use super::{Action, Instruction, Mask, Pick, Request, cost};
+use super::request::{Action, Id, Request, absorbs};
+use super::{Instruction, Mask, Pick, cost};
 use crate::dag::Op;
 use crate::target::Target;
 use crate::types::Type;
 use iced_x86::CpuidFeature;
 use smallvec::SmallVec;
-
-/// A step of the search. The first ones are the sources.
-pub type Id = usize;
 
 struct Step {
     action: Action,

@@ -23,7 +23,7 @@ pub enum Action {
     /// A store that is needed unless the value is stored where it is defined.
     Store { value: Reg, from: Reg },
     /// A range of [`Edits::moves`], and the registers that must survive them.
-    Shuffle { moves: Range<u32>, occupied: Mask },
+    Parallel { moves: Range<u32>, occupied: Mask },
     /// The instruction itself reads this value's slot.
     ReadSlot(Reg),
 }
@@ -70,10 +70,10 @@ impl Edits {
     }
 
     /// Groups the moves from `first` on.
-    pub fn shuffle(&mut self, step: usize, first: usize, occupied: Mask) {
+    pub fn group_moves(&mut self, step: usize, first: usize, occupied: Mask) {
         if first < self.moves.len() {
             let moves = first as u32..self.moves.len() as u32;
-            self.push(step, Action::Shuffle { moves, occupied });
+            self.push(step, Action::Parallel { moves, occupied });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses the registers at each join, and makes every edge deliver what the join expects.
 
-use super::assign::Assigner;
+use super::assigner::{Assigner, Seat};
 use super::costs::Costs;
 use super::edits::{Birth, Move};
 use super::program::{Mask, bit};
@@ -12,15 +12,6 @@ use smallvec::SmallVec;
 
 /// A loop's parameter is passed in its slot too if it changes on at most this share of entries.
 const SELDOM_CHANGED: f32 = 0.5;
-
-/// The register of an entry of a join: a proposal until the join is reached.
-#[derive(Clone, Copy, Default)]
-pub struct Seat {
-    pub real: Option<Reg>,
-    /// The frequency of the predecessor that proposed it.
-    weight: f32,
-    stored: bool,
-}
 
 impl Assigner<'_> {
     fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
@@ -166,7 +157,7 @@ impl Assigner<'_> {
                 }
             }
             let jump = program.blocks[pred].steps.end - 1;
-            self.edits.shuffle(jump, first, occupied);
+            self.edits.group_moves(jump, first, occupied);
         }
     }
 

@@ -12,27 +12,6 @@ use crate::machine::{Function, Reg};
 const STEP_DISCOUNT: f32 = 0.996;
 const CALL_DISCOUNT: f32 = 0.75;
 
-impl NextUse {
-    pub const NEVER: NextUse = NextUse(u32::MAX);
-    const BEYOND_BLOCK: u32 = 1 << 31;
-
-    /// Floats that are not negative order as their bits do.
-    fn from_heat(heat: f32) -> NextUse {
-        NextUse(NextUse::BEYOND_BLOCK + 1f32.to_bits() - heat.clamp(0.0, 1.0).to_bits())
-    }
-
-    /// How good a victim the value is at step `now`. One that needs no store counts as
-    /// twice as far away.
-    pub fn remoteness(self, now: usize, clean: bool) -> u32 {
-        const HALF_THE_HEAT: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
-        if self.0 < NextUse::BEYOND_BLOCK {
-            (self.0 - now as u32) << u32::from(clean)
-        } else {
-            self.0.saturating_add(u32::from(clean) * HALF_THE_HEAT)
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct LiveIn {
     pub value: Reg,

@@ -5,16 +5,19 @@
 //! Each part is linear in the instructions and the blocks' live sets.
 
 mod assign;
+mod assigner;
 mod check;
 mod constants;
 mod constraints;
 mod costs;
 mod edits;
 mod frequency;
+mod home;
 mod invariants;
 mod joins;
 mod liveness;
 mod offsets;
+mod parallel_moves;
 mod planner;
 mod program;
 mod quick;
@@ -22,22 +25,18 @@ mod registers;
 mod residency;
 mod rewrite;
 mod roster;
-mod shuffle;
 mod slots;
 mod spans;
 mod wishes;
 
 use crate::job::Job;
-use crate::machine::{Address, Base, Function, Inst, Kind, Operand, Reg};
+use crate::machine::Function;
 use crate::options::Lever;
 use crate::pipeline::internal_error;
-use crate::schedule::{Memory, fold_operand};
-use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use frequency::Frequencies;
 use liveness::Liveness;
 use program::Program;
-use residency::Residency;
 use slots::Slots;
 use wishes::Wishes;
 
@@ -46,12 +45,14 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
         true => Frequencies::uniform(function),
         false => Frequencies::estimate(function),
     };
-    if job.optimizes() && job.uses(Lever::Cleanup) {
+    if job.hoists() && job.uses(Lever::Cleanup) {
         constants::hoist(function, &frequencies);
         invariants::hoist(function, &frequencies);
+    }
+    if job.optimizes() && job.uses(Lever::Cleanup) {
         offsets::recompute(function);
     }
-    let before = super::is_checked(job).then(|| function.clone());
+    let before = job.checks_allocation().then(|| function.clone());
     let provenance = allocate(function, frequencies, job)?;
     before.map_or(Ok(()), |before| {
         check::run(&before, function, &provenance)
@@ -71,7 +72,7 @@ fn allocate(
         wishes = Wishes::none();
     } else {
         liveness = Liveness::compute(&mut program);
-        let mut plan = Residency::plan(function, &mut program, &liveness);
+        let mut plan = planner::plan(function, &mut program, &liveness);
         wishes = Wishes::gather(function, &mut program, &mut plan);
         residency = plan;
     }
@@ -82,34 +83,12 @@ fn allocate(
     Ok(provenance)
 }
 
-/// Makes `inst` read `value` from its home in memory, if it can. A
-/// slot's offset is filled in later.
-fn read_from_home(function: &Function, program: &Program, inst: &mut Inst, value: Reg) -> bool {
-    let memory = |address, ty: Type| Memory {
-        address,
-        bytes: ty.bytes(),
-        may_narrow: true,
-        aligned: address.base == Base::Spills && ty.bytes() == 16,
-    };
-    let memory = match (program.constant(value), program.recipe(value)) {
-        (Some(id), _) => Memory::of_constant(function, value, id),
-        (_, Some(recipe)) => match (&recipe.kind, recipe.operands[1]) {
-            (&Kind::Load(ty), Operand::Mem(address)) => Some(memory(address, ty)),
-            _ => None,
-        },
-        _ => Some(memory(
-            Address::new(Base::Spills, 0),
-            program.value(value).spill_type,
-        )),
-    };
-    memory.is_some_and(|memory| fold_operand(inst, value, memory))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Options;
     use crate::machine::reg::RBP;
+    use crate::machine::{Base, Operand};
     use crate::regalloc::tests::{random_function, with_job};
 
     /// Nothing is ever put in `rbp`, so any instruction that reads it instead is wrong.

@@ -1,9 +1,11 @@
-//! One round of planning [`Residency`], from the top down.
+//! Plans [`Residency`], from the top down.
 //!
 //! Within a block the value whose next read is furthest away makes room, as in Braun and
 //! Hack's "Register Spilling and Live-Range Splitting for SSA-Form Programs". At a join the
-//! predecessors vote by frequency.
+//! predecessors vote by frequency. Back edges first vote for everything at their loop's header,
+//! and then, if that proves wrong, by what they held in the first round.
 
+use super::home::read_from_home;
 use super::liveness::Liveness;
 use super::program::{BlockSteps, NextUse, Program, class_mask};
 use super::residency::{EDGE_SIZE_COST, Latest, Residency, Resident};
@@ -23,7 +25,17 @@ struct Votes {
     dirty: bool,
 }
 
-pub struct Planner<'a> {
+/// Also sets `keep` and `reloaded` in every touch.
+pub fn plan(function: &Function, program: &mut Program, liveness: &Liveness) -> Residency {
+    let mut residency = Planner::new(function, program, liveness, None).run();
+    if residency.back_edges_disagree(program) {
+        residency = Planner::new(function, program, liveness, Some(&residency)).run();
+    }
+    residency.trim(program);
+    residency
+}
+
+struct Planner<'a> {
     function: &'a Function,
     program: &'a mut Program,
     liveness: &'a Liveness,
@@ -38,7 +50,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
+    fn new(
         function: &'a Function,
         program: &'a mut Program,
         liveness: &'a Liveness,
@@ -58,7 +70,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn run(mut self) -> Residency {
+    fn run(mut self) -> Residency {
         let function = self.function;
         for (block, code) in &function.blocks {
             for live in self.liveness.of(block) {
@@ -210,7 +222,7 @@ impl<'a> Planner<'a> {
             let (victim, remoteness) = furthest(residents, now);
             if *may_fold
                 && next.remoteness(now, true) >= remoteness
-                && super::read_from_home(self.function, self.program, &mut inst.clone(), value)
+                && read_from_home(self.function, self.program, &mut inst.clone(), value)
             {
                 *may_fold = false;
                 return;

@@ -1,7 +1,6 @@
 //! The function as the allocator sees it: values, and the steps that touch them.
 
 use super::frequency::Frequencies;
-use super::wishes::WishId;
 use crate::abi;
 use crate::cfg::{Block, Cfg};
 use crate::job::Job;
@@ -56,6 +55,36 @@ pub enum Origin {
 /// When a value is next read. Sooner is less.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NextUse(pub u32);
+
+impl NextUse {
+    pub const NEVER: NextUse = NextUse(u32::MAX);
+    const BEYOND_BLOCK: u32 = 1 << 31;
+
+    /// Floats that are not negative order as their bits do.
+    pub fn from_heat(heat: f32) -> NextUse {
+        NextUse(NextUse::BEYOND_BLOCK + 1f32.to_bits() - heat.clamp(0.0, 1.0).to_bits())
+    }
+
+    /// How good a victim the value is at step `now`. One that needs no store counts as
+    /// twice as far away.
+    pub fn remoteness(self, now: usize, clean: bool) -> u32 {
+        const HALF_THE_HEAT: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
+        if self.0 < NextUse::BEYOND_BLOCK {
+            (self.0 - now as u32) << u32::from(clean)
+        } else {
+            self.0.saturating_add(u32::from(clean) * HALF_THE_HEAT)
+        }
+    }
+}
+
+/// An index into the wishes, once they are gathered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct WishId(pub u32);
+
+impl WishId {
+    /// Any register will do.
+    pub const NONE: WishId = WishId(0);
+}
 
 /// One value that a step reads or writes.
 #[derive(Clone, Copy)]

@@ -1,7 +1,6 @@
 //! What is in each real register at one point.
 
-use super::program::{Mask, Touch, bit};
-use super::wishes::WishId;
+use super::program::{Mask, Touch, WishId, bit};
 use crate::machine::Reg;
 use crate::machine::reg::REAL_COUNT;
 

@@ -1,16 +1,9 @@
-//! Decides which values are in registers where, without yet saying in which.
-//!
-//! Back edges first vote for everything at their loop's header, and then, if that proves wrong,
-//! by what they held in the first round. Last, each stay in a register is cut back to the last
-//! read that it serves.
+//! Which values are in registers where, without yet saying in which.
 
-use super::liveness::Liveness;
-use super::planner::Planner;
-use super::program::{NextUse, Program};
+use super::program::{NextUse, Program, WishId};
 use super::spans::Spans;
-use super::wishes::WishId;
 use crate::cfg::Block;
-use crate::machine::{Function, Reg};
+use crate::machine::Reg;
 use std::ops::Range;
 
 /// What an instruction on an edge costs for its size, as a share of the join's frequency.
@@ -52,16 +45,11 @@ pub struct Residency {
 }
 
 impl Residency {
-    /// Also sets `keep` and `reloaded` in every touch.
-    pub fn plan(function: &Function, program: &mut Program, liveness: &Liveness) -> Residency {
-        let mut residency = Planner::new(function, program, liveness, None).run();
-        if residency.back_edges_disagree(program) {
-            residency = Planner::new(function, program, liveness, Some(&residency)).run();
-        }
-        residency.propagate_needs(program);
-        residency.keep_arguments(program);
-        residency.drop_needless_entries(program);
-        residency
+    /// Cuts each stay in a register back to the last read that it serves.
+    pub fn trim(&mut self, program: &mut Program) {
+        self.propagate_needs(program);
+        self.keep_arguments(program);
+        self.drop_needless_entries(program);
     }
 
     /// No entries. A block takes over from its one predecessor what may still be read.
@@ -128,7 +116,7 @@ impl Residency {
         found.map(|(_, resident)| resident)
     }
 
-    fn back_edges_disagree(&self, program: &Program) -> bool {
+    pub fn back_edges_disagree(&self, program: &Program) -> bool {
         program.cfg.blocks().any(|block| {
             let preds = program.cfg[block].preds.iter();
             let mut latches = preds.filter(|&&pred| pred >= block);

@@ -1,11 +1,11 @@
 //! Merges the edits into the function.
 
 use super::edits::{Action, Edits};
+use super::parallel_moves::Sequencer;
 use super::program::{Program, is_deferred};
-use super::shuffle::Shuffler;
 use super::slots::Slots;
 use crate::machine::{Function, Inst, Kind, Operand};
-use crate::regalloc::{is_idle_copy, spill, spill_slot};
+use crate::regalloc::insts::{is_idle_copy, spill, spill_slot};
 
 /// For each instruction of the result, in order, its position in its block before
 /// allocation, if it had one.
@@ -19,7 +19,7 @@ pub fn run(
 ) -> Provenance {
     edits.list.sort_by_key(|edit| edit.step);
     let mut pending = edits.list.iter().peekable();
-    let mut shuffler = Shuffler::new(program, slots);
+    let mut sequencer = Sequencer::new(program, slots);
     let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
     let mut old = Vec::new();
     for (block, code) in &program.blocks {
@@ -38,12 +38,12 @@ pub fn run(
                         let ty = program.value(value).spill_type;
                         out.push(spill(ty, slots.offset(value), from));
                     }
-                    Action::Shuffle {
+                    Action::Parallel {
                         ref moves,
                         occupied,
                     } => {
                         let moves = &edits.moves[moves.start as usize..moves.end as usize];
-                        shuffler.emit(function, moves, occupied, &mut out);
+                        sequencer.emit(function, moves, occupied, &mut out);
                     }
                     Action::ReadSlot(value) => {
                         let operands = inst.operands.iter_mut();
@@ -66,7 +66,7 @@ pub fn run(
         function.blocks[block].insts = out;
         function.blocks[block].params.clear();
     }
-    function.spill_bytes = shuffler.bytes;
+    function.spill_bytes = sequencer.bytes;
     provenance
 }
 

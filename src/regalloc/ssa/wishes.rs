@@ -1,7 +1,7 @@
 //! Works out, from the bottom up, which registers each value would like.
 
 use super::costs::Costs;
-use super::program::{Mask, Program, Step, bit, class_mask, members};
+use super::program::{Mask, Program, Step, WishId, bit, class_mask, members};
 use super::residency::Residency;
 use super::roster::Roster;
 use crate::cfg::Block;
@@ -43,14 +43,6 @@ impl Wish {
             (self.target, self.pull) = (target, pull);
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct WishId(u32);
-
-impl WishId {
-    /// Any register will do.
-    pub const NONE: WishId = WishId(0);
 }
 
 pub struct Wishes(Vec<Wish>);

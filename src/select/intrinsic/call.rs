@@ -106,7 +106,7 @@ impl<'a> Site<'a> {
         Ok(Site {
             job,
             convention: clif.call_conv,
-            signature: Signature::new(clif, &job.target.flags)?,
+            signature: Signature::new(clif, job.target)?,
             callee: to.0,
             address: to.1,
         })
@@ -169,7 +169,7 @@ impl<'a> Site<'a> {
         }
         operands.push(Clobbers(clobbered));
 
-        let pops = abi::callee_pops(self.convention);
+        let pops = abi::callee_pops(self.job, self.convention);
         let call = Call {
             callee: self.callee,
             callee_pops: if pops { signature.arg_bytes } else { 0 },

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::ArgumentPurpose;
 /// Defines `params`: a register for each of the function's parameters, and two for an `i128`.
 pub fn entry(b: &mut Builder, job: Job, params: &[Reg]) -> CodegenResult<()> {
     let clif = &job.func.signature;
-    let signature = Signature::new(clif, &job.target.flags)?;
+    let signature = Signature::new(clif, job.target)?;
     let incoming = |offset| beyond(Address::new(Base::IncomingArgs, 0), offset);
     let overwritten = signature.arg_bytes > 0 && has_tail_call(job);
     let mut entry = barrier(Kind::Entry, []);
@@ -64,7 +64,7 @@ fn has_tail_call(job: Job) -> bool {
 }
 
 pub fn leave(b: &mut Builder, job: Job, values: &[Reg]) -> CodegenResult<()> {
-    let signature = Signature::new(&job.func.signature, &job.target.flags)?;
+    let signature = Signature::new(&job.func.signature, job.target)?;
     let mut leave = barrier(Kind::Return, []);
     for (place, &value) in signature.results.iter().zip(values) {
         match (place.location, b.function.frame.result_area) {

@@ -2,10 +2,10 @@
 
 use super::{Input, Site};
 use crate::machine::{Function, Inst, Operand, Reg};
-use crate::regalloc::ssa::assign::Assigner;
+use crate::regalloc::ssa::assigner::Assigner;
 use crate::regalloc::ssa::edits::Action;
+use crate::regalloc::ssa::home::read_from_home;
 use crate::regalloc::ssa::program::{Mask, NextUse, Step, Touch, bit};
-use crate::regalloc::ssa::read_from_home;
 use crate::regalloc::ssa::registers::Held;
 use crate::regalloc::ssa::wishes::fixed_for;
 use crate::schedule::commuting_pair;

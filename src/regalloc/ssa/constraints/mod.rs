@@ -5,11 +5,10 @@ mod results;
 mod room;
 mod ties;
 
-use super::assign::Assigner;
+use super::assigner::Assigner;
 use super::edits::Move;
-use super::program::{Mask, NextUse, Step, Touch, bit};
+use super::program::{Mask, NextUse, Step, Touch, WishId, bit};
 use super::registers::Held;
-use super::wishes::WishId;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use cranelift_codegen::{CodegenError, CodegenResult};
 use smallvec::SmallVec;
@@ -81,7 +80,7 @@ impl Assigner<'_> {
         // Results are chosen before the moves are closed, since making room may add a store.
         let results = self.place_results(&mut site, inst)?;
         let occupied = self.registers.occupied | site.read | step.fixed_uses;
-        self.edits.shuffle(now, site.first_move, occupied);
+        self.edits.group_moves(now, site.first_move, occupied);
         for operand in &mut inst.operands {
             match operand {
                 Operand::FixedUse(value, real) => *value = *real,

@@ -2,12 +2,11 @@
 
 use super::Site;
 use crate::machine::{Inst, Kind, Operand, Reg};
-use crate::regalloc::set_def;
-use crate::regalloc::ssa::assign::Assigner;
+use crate::regalloc::insts::set_def;
+use crate::regalloc::ssa::assigner::Assigner;
 use crate::regalloc::ssa::edits::Birth;
-use crate::regalloc::ssa::program::{NextUse, bit};
+use crate::regalloc::ssa::program::{NextUse, WishId, bit};
 use crate::regalloc::ssa::registers::Held;
-use crate::regalloc::ssa::wishes::WishId;
 use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
 

@@ -2,10 +2,10 @@
 
 use super::{Site, too_many_operands};
 use crate::machine::{Inst, Reg};
-use crate::regalloc::ssa::assign::Assigner;
-use crate::regalloc::ssa::program::{Mask, bit, members};
+use crate::regalloc::ssa::assigner::Assigner;
+use crate::regalloc::ssa::program::{Mask, WishId, bit, members};
 use crate::regalloc::ssa::registers::Held;
-use crate::regalloc::ssa::wishes::{WishId, fixed_for};
+use crate::regalloc::ssa::wishes::fixed_for;
 use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
 

@@ -2,10 +2,9 @@
 
 use super::{Input, Site, too_many_operands};
 use crate::machine::{Inst, Kind, Operand, Reg};
-use crate::regalloc::ssa::assign::Assigner;
-use crate::regalloc::ssa::program::{Mask, bit};
+use crate::regalloc::ssa::assigner::Assigner;
+use crate::regalloc::ssa::program::{Mask, WishId, bit};
 use crate::regalloc::ssa::registers::Held;
-use crate::regalloc::ssa::wishes::WishId;
 use crate::schedule::{commute, commuting_pair};
 use cranelift_codegen::CodegenResult;
 use iced_x86::Mnemonic;

@@ -1,4 +1,4 @@
-//! Terms for the shuffle rules.
+//! Terms for the rules about nodes that only move bytes. They ask `src/shuffle/` for instructions.
 
 mod build;
 mod chain;

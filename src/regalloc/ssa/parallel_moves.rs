@@ -5,7 +5,7 @@ use super::program::{Mask, Program, bit, class_mask, members};
 use super::slots::Slots;
 use crate::machine::reg::{RAX, REAL_COUNT, XMM0};
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg};
-use crate::regalloc::{copy, reload, spill, spill_slot};
+use crate::regalloc::insts::{copy, reload, spill, spill_slot};
 use crate::types::Type;
 use iced_x86::Code;
 
@@ -35,7 +35,7 @@ struct Traffic {
     writer: Option<u32>,
 }
 
-pub struct Shuffler<'a> {
+pub struct Sequencer<'a> {
     program: &'a Program,
     slots: &'a Slots,
     /// The size of the spill area, which grows if no register is free for a temporary.
@@ -55,9 +55,9 @@ enum Spare {
     Borrow,
 }
 
-impl<'a> Shuffler<'a> {
-    pub fn new(program: &'a Program, slots: &'a Slots) -> Shuffler<'a> {
-        Shuffler {
+impl<'a> Sequencer<'a> {
+    pub fn new(program: &'a Program, slots: &'a Slots) -> Sequencer<'a> {
+        Sequencer {
             program,
             slots,
             bytes: slots.bytes,

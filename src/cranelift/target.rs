@@ -1,0 +1,39 @@
+//! Reads a [`Target`] off Cranelift's own x86-64 backend.
+
+use super::release::RELEASE;
+use crate::target::Target;
+use cranelift_codegen::isa::TargetIsa;
+use iced_x86::CpuidFeature;
+
+/// Cranelift's ISA flags, and the features that each one grants.
+const FEATURES: &[(&str, CpuidFeature)] = &[
+    ("has_sse3", CpuidFeature::SSE3),
+    ("has_ssse3", CpuidFeature::SSSE3),
+    ("has_sse41", CpuidFeature::SSE4_1),
+    ("has_sse42", CpuidFeature::SSE4_2),
+    ("has_cmpxchg16b", CpuidFeature::CMPXCHG16B),
+    ("has_popcnt", CpuidFeature::POPCNT),
+    ("has_lzcnt", CpuidFeature::LZCNT),
+    ("has_bmi1", CpuidFeature::BMI1),
+    ("has_bmi2", CpuidFeature::BMI2),
+    ("has_avx", CpuidFeature::AVX),
+    ("has_avx2", CpuidFeature::AVX2),
+    ("has_fma", CpuidFeature::FMA),
+    ("has_avx_vnni", CpuidFeature::AVX_VNNI),
+    ("has_avx512f", CpuidFeature::AVX512F),
+    ("has_avx512vl", CpuidFeature::AVX512VL),
+    ("has_avx512dq", CpuidFeature::AVX512DQ),
+    ("has_avx512bitalg", CpuidFeature::AVX512_BITALG),
+    ("has_avx512vbmi", CpuidFeature::AVX512_VBMI),
+    ("has_avx512vnni", CpuidFeature::AVX512_VNNI),
+];
+
+impl Target {
+    pub fn new(isa: &dyn TargetIsa) -> Target {
+        let flags = isa.isa_flags().into_iter();
+        let features = flags
+            .filter(|flag| flag.as_bool() == Some(true))
+            .filter_map(|flag| Some(FEATURES.iter().find(|(name, _)| *name == flag.name)?.1));
+        Target::with_features(isa.triple().clone(), isa.flags().clone(), RELEASE, features)
+    }
+}
