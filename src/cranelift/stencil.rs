@@ -3,6 +3,10 @@
 //! Cranelift has no public constructor for it, but reads one from the bytes that its incremental
 //! cache stores. So the types here serialise as Cranelift's private ones do. Postcard writes
 //! neither names nor struct boundaries: only the order of fields and variants counts.
+//!
+//! Any release may change that order, so each process first has a sample read back.
+
+mod probe;
 
 use crate::emit::code::{Code, Handler, StackMap};
 use cranelift_codegen::binemit::{Addend, CodeOffset, Reloc};
@@ -31,6 +35,19 @@ use std::sync::LazyLock;
 ///
 /// Only `compile` and `compile_with_cache` can set that, so the code is offered as a cache hit.
 pub fn install(code: &Code, context: &mut Context) -> CodegenResult<()> {
+    check_format()?;
+    let entry = cache_entry(code, &context.func);
+    offer(entry, context)
+        .then_some(())
+        .ok_or_else(unknown_format)
+}
+
+fn cache_entry(code: &Code, func: &Function) -> Vec<u8> {
+    encode(&(VersionMarker, Stencil::new(code, func)))
+}
+
+/// Returns whether Cranelift took the entry.
+fn offer(entry: Vec<u8>, context: &mut Context) -> bool {
     // With the caller's settings, `enable_incremental_compilation_cache_checks` would have
     // Cranelift compile the function itself.
     static DEFAULT_ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
@@ -39,7 +56,7 @@ pub fn install(code: &Code, context: &mut Context) -> CodegenResult<()> {
         builder.finish(flags).expect("the defaults are valid")
     });
 
-    let mut cache = OneEntry(encode(&(VersionMarker, Stencil::new(code, &context.func))));
+    let mut cache = OneEntry(entry);
 
     // The lookup sees a stand-in with one empty block. That is quick to hash, and fails the
     // verifier, so a miss cannot end in a compile by Cranelift's backend.
@@ -51,8 +68,22 @@ pub fn install(code: &Code, context: &mut Context) -> CodegenResult<()> {
         .compile_with_cache(&**DEFAULT_ISA, &mut cache, &mut ControlPlane::default())
         .is_ok_and(|(_, hit)| hit);
     context.func.stencil = real;
+    hit
+}
 
-    if hit { Ok(()) } else { Err(unknown_format()) }
+fn check_format() -> CodegenResult<()> {
+    static IS_KNOWN: LazyLock<bool> =
+        LazyLock::new(|| reads_probe(cache_entry(&probe::code(), &probe::function())));
+    IS_KNOWN.then_some(()).ok_or_else(unknown_format)
+}
+
+fn reads_probe(entry: Vec<u8>) -> bool {
+    // Cranelift's accessors index by what they have read.
+    let outcome = std::panic::catch_unwind(|| {
+        let mut context = Context::for_function(probe::function());
+        offer(entry, &mut context) && context.compiled_code().is_some_and(probe::arrived)
+    });
+    outcome.unwrap_or(false)
 }
 
 /// What `TargetIsa::compile_function` returns.
@@ -61,6 +92,7 @@ pub fn convert(
     code: &Code,
     func: &Function,
 ) -> CodegenResult<cranelift_codegen::CompiledCodeStencil> {
+    check_format()?;
     postcard::from_bytes(&encode(&Stencil::new(code, func))).map_err(|_| unknown_format())
 }
 
