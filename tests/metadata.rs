@@ -1,10 +1,12 @@
 //! What is recorded beside the code, against what stock records for the same function.
 
-use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, stock};
+use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, load, stock};
+use crate::support::root;
 use cranelift_codegen::ir::{self, SourceLoc, TrapCode, ValueLabel};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
-use cranelift_codegen::{CompiledCode, LabelValueLoc, MachDebugTagPos};
+use cranelift_codegen::{CompiledCode, Context, LabelValueLoc, MachDebugTagPos};
+use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic};
 use std::collections::BTreeSet;
 
 tests![
@@ -15,9 +17,15 @@ tests![
     debug_tags_and_patchable_calls,
     value_labels_cover_a_call,
     block_offsets_form_the_graph,
+    block_edges_are_those_of_the_code,
     long_branches_reach_their_targets,
     windows_unwinding_names_every_save,
+    a_trap_has_a_frame_on_windows,
+    an_aligned_frame_is_where_its_records_say,
+    windows_cannot_unwind_an_aligned_frame,
 ];
+
+const WINDOWS: &str = "x86_64-pc-windows-msvc";
 
 /// Gantry's code, then stock's.
 fn both(clif: &str, isa: &OwnedTargetIsa) -> [CompiledCode; 2] {
@@ -79,7 +87,7 @@ fn relocations_match_stock() {
     let targets = [
         (LINUX, "elf_gd"),
         ("x86_64-apple-darwin", "macho"),
-        ("x86_64-pc-windows-msvc", "coff"),
+        (WINDOWS, "coff"),
     ];
     for (triple, model) in targets {
         for pic in ["true", "false"] {
@@ -241,6 +249,65 @@ fn block_offsets_form_the_graph() {
     assert_eq!(code.bb_edges, [(entry, then), (entry, join), (then, join)]);
 }
 
+/// These filetests have copied tests, returns and dispatches, shared tails and early exits.
+fn block_edges_are_those_of_the_code() {
+    let settings = [("machine_code_cfg_info", "true"), ("opt_level", "speed")];
+    let isa = stock(LINUX, &settings);
+    for file in ["blocks", "decided", "early_exit", "switch"] {
+        let text = std::fs::read_to_string(root().join(format!("filetests/layout/{file}.clif")));
+        for func in cranelift_reader::parse_functions(&text.unwrap()).unwrap() {
+            let name = func.name.to_string();
+            let mut context = Context::for_function(func);
+            let code = gantry_x64::compile(&mut context, &*isa).unwrap();
+            assert!(code.bb_starts.is_sorted_by(|a, b| a < b), "{name}");
+            let starts = code.bb_starts.iter();
+            let edges =
+                starts.flat_map(|&from| exits(code, from).into_iter().map(move |to| (from, to)));
+            assert_eq!(code.bb_edges, Vec::from_iter(edges), "{name}");
+        }
+    }
+}
+
+/// The blocks that the instructions from `start` on lead to.
+fn exits(code: &CompiledCode, start: u32) -> BTreeSet<u32> {
+    let (bytes, starts) = (code.code_buffer(), &code.bb_starts);
+    let decode = |at: u32| Decoder::with_ip(64, &bytes[at as usize..], at.into(), 0).decode();
+    let is_address =
+        |it: &Instruction| it.mnemonic() == Mnemonic::Lea && it.is_ip_rel_memory_operand();
+    let everywhere = (0..bytes.len() as u32).map(decode).filter(is_address);
+    let tables = BTreeSet::from_iter(everywhere.map(|it| it.ip_rel_memory_address() as usize));
+    let (mut exits, mut pending, mut table) = (BTreeSet::new(), vec![start], 0);
+    while let Some(at) = pending.pop() {
+        let instruction = decode(at);
+        if is_address(&instruction) {
+            table = instruction.ip_rel_memory_address() as usize;
+        }
+        let (next, target) = (instruction.next_ip32(), instruction.near_branch64() as u32);
+        let onward = match instruction.flow_control() {
+            FlowControl::ConditionalBranch => vec![next, target],
+            FlowControl::UnconditionalBranch => vec![target],
+            FlowControl::IndirectBranch => {
+                let end = tables
+                    .range(table + 1..)
+                    .next()
+                    .unwrap_or(&bytes.len())
+                    .to_owned();
+                let entries = bytes[table..end].as_chunks().0.iter();
+                Vec::from_iter(
+                    entries.map(|&it| (table as u32).wrapping_add(u32::from_le_bytes(it))),
+                )
+            }
+            FlowControl::Return | FlowControl::Exception => vec![],
+            _ => vec![next],
+        };
+        let (blocks, within): (Vec<_>, Vec<_>) =
+            onward.into_iter().partition(|to| starts.contains(to));
+        exits.extend(blocks);
+        pending.extend(within.into_iter().filter(|&to| to > at));
+    }
+    exits
+}
+
 /// Sweeps a forward and a backward branch across the limit of the short encoding.
 fn long_branches_reach_their_targets() {
     for fences in 36..48 {
@@ -258,7 +325,7 @@ fn long_branches_reach_their_targets() {
             }}"
         );
         let code = by_gantry(&clif, &stock(LINUX, &[("machine_code_cfg_info", "true")]));
-        let decoder = iced_x86::Decoder::new(64, code.code_buffer(), 0);
+        let decoder = Decoder::new(64, code.code_buffer(), 0);
         let jumps = decoder
             .into_iter()
             .filter(|inst| inst.is_jcc_short_or_near());
@@ -284,7 +351,7 @@ fn windows_unwinding_names_every_save() {
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
     ];
-    let isa = stock("x86_64-pc-windows-msvc", &settings);
+    let isa = stock(WINDOWS, &settings);
     let [ours, theirs] = both(clif, &isa).map(|code| {
         let Ok(Some(UnwindInfo::WindowsX64(info))) = code.create_unwind_info(&*isa) else {
             panic!("no unwind information");
@@ -295,4 +362,76 @@ fn windows_unwinding_names_every_save() {
         (bytes[2], bytes[3])
     });
     assert_eq!(ours, theirs);
+}
+
+/// Cranelift's tables always name `rbp`, and Windows dispatches no exception unless that points
+/// into the stack.
+fn a_trap_has_a_frame_on_windows() {
+    let has_frame = |triple, flags| {
+        let clif = format!(
+            "function %f(i64) -> i64 windows_fastcall {{
+            block0(v0: i64):
+                v1 = load.i64 {flags} v0
+                return v1
+            }}"
+        );
+        let code = by_gantry(&clif, &stock(triple, &[]));
+        !code.buffer.unwind_info.is_empty()
+    };
+    assert!(has_frame(WINDOWS, "heap_oob"));
+    assert!(!has_frame(WINDOWS, "notrap"));
+    assert!(!has_frame(LINUX, "heap_oob"));
+}
+
+/// Gives the callback its slot's address and its frame pointer.
+const ALIGNED: &str = "function %f(i64) -> i64 system_v {
+    ss0 = explicit_slot 12
+    ss1 = explicit_slot 8, align = 256, key = 9
+    sig0 = (i64, i64) -> i64 system_v
+block0(v0: i64):
+    v1 = stack_addr.i64 ss1
+    v2 = get_frame_pointer.i64
+    v3 = call_indirect sig0, v0(v1, v2), stack_map=[i32 @ ss1+4]
+    return v3
+}";
+
+fn an_aligned_frame_is_where_its_records_say() {
+    extern "sysv64" fn distance(slot: usize, frame_pointer: usize) -> usize {
+        if slot.is_multiple_of(256) {
+            frame_pointer - slot
+        } else {
+            0
+        }
+    }
+    let isa = stock(LINUX, &[("preserve_frame_pointers", "true")]);
+    let code = by_gantry(ALIGNED, &isa);
+    type Callback = extern "sysv64" fn(usize, usize) -> usize;
+    // SAFETY: this is the function's signature.
+    let function: extern "sysv64" fn(Callback) -> usize =
+        unsafe { std::mem::transmute(load(&code)) };
+    let below_frame_pointer = function(distance) as u32;
+
+    let size = code.buffer.frame_layout().unwrap().frame_to_fp_offset;
+    assert_eq!(size - slot_offsets(&code)[1], below_frame_pointer);
+    let (_, size, map) = &code.buffer.user_stack_maps()[0];
+    let (_, offset) = map.entries().next().unwrap();
+    assert_eq!(size - offset, below_frame_pointer - 4);
+}
+
+fn windows_cannot_unwind_an_aligned_frame() {
+    let compile = |unwind_info| {
+        let settings = [
+            ("preserve_frame_pointers", "true"),
+            ("unwind_info", unwind_info),
+        ];
+        let mut context = context(ALIGNED);
+        let outcome = gantry_x64::compile(&mut context, &*stock(WINDOWS, &settings));
+        outcome.map(drop).map_err(|error| error.inner.to_string())
+    };
+    let error = compile("true").unwrap_err();
+    assert!(
+        error.contains("ss1 is aligned to 256 bytes, but Windows"),
+        "{error}"
+    );
+    assert_eq!(compile("false"), Ok(()));
 }

@@ -1,7 +1,10 @@
 //! Calling conventions: which registers survive a call, and where values travel.
 
+pub mod alignment;
 mod signature;
 
+#[cfg(feature = "cli")]
+pub use signature::check_pointers;
 pub use signature::{Location, Passing, Signature};
 
 use crate::job::Job;

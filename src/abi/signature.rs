@@ -82,6 +82,18 @@ impl Signature {
     }
 }
 
+/// The parameters that stand for memory must be addresses.
+pub fn check_pointers(signature: &ir::Signature, pointer: ir::Type) -> Result<(), &'static str> {
+    for param in (signature.params.iter()).filter(|param| param.value_type != pointer) {
+        match param.purpose {
+            ArgumentPurpose::StructArgument(_) => return Err("an `sarg` must be a pointer"),
+            ArgumentPurpose::StructReturn => return Err("an `sret` must be a pointer"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 fn check(signature: &ir::Signature, flags: &Flags) -> Result<(), &'static str> {
     let convention = signature.call_conv;
     if matches!(convention, CallConv::AppleAarch64 | CallConv::Probestack) {
@@ -97,6 +109,7 @@ fn check(signature: &ir::Signature, flags: &Flags) -> Result<(), &'static str> {
     if signature.returns.iter().any(is_struct) {
         return Err("`sarg` marks a parameter, not a result");
     }
+    check_pointers(signature, types::I64)?;
     let llvm = flags.enable_llvm_abi_extensions();
     for param in signature.params.iter().chain(&signature.returns) {
         match (param.purpose, param.value_type) {

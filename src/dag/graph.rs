@@ -56,7 +56,7 @@ pub struct Graph {
     pub cfg: Cfg,
     pub symbols: PrimaryMap<SymbolId, Symbol>,
     pub jump_tables: Vec<Box<[Block]>>,
-    pub value_labels: Vec<(ValueLabel, Value)>,
+    pub value_labels: Vec<(ValueLabel, ir::Value, Value)>,
     pub params: SecondaryMap<Block, Vec<Value>>,
     pub(super) jumps: SecondaryMap<Block, PackedOption<Value>>,
     pub(super) entries: Vec<Entry>,

@@ -29,6 +29,7 @@ impl Emitter<'_> {
             (Kind::JumpTable(table), ..) => self.switch(inst, &table.targets, block, next),
             (Kind::Call(call), [handlers @ .., normal], _) => {
                 self.call(inst, call, handlers);
+                handlers.iter().for_each(|&to| self.edge(to.into()));
                 Some(*normal)
             }
             _ => {
@@ -37,16 +38,19 @@ impl Emitter<'_> {
             }
         };
         match onward {
-            Some(target) if Some(target) == next => return self.close_value_labels(),
+            Some(target) if Some(target) == next => return self.fall_edge(target.into()),
             // A copied branch falls into `next`, so this recurses only once.
             Some(target) if self.layout.duplicates(block, target, next) => {
-                self.close_value_labels();
+                self.fall_into_new_block();
                 return self.block(target, next);
             }
-            Some(target) => self.asm.jump(None, target.into()),
+            Some(target) => {
+                self.edge(target.into());
+                self.asm.jump(None, target.into());
+            }
             None => {}
         }
-        self.close_value_labels();
+        self.end_labels();
         self.write_stubs();
     }
 
@@ -77,10 +81,10 @@ impl Emitter<'_> {
         // With a jump either way, the one that is taken every iteration should be first.
         let prefers_other = cond == Cond::FloatEq || other <= from;
         if Some(taken) == next || Some(other) != next && prefers_other {
-            self.jump_if(cond.opposite(), other.into());
+            self.branch_edge(cond.opposite(), other.into());
             taken
         } else {
-            self.jump_if(cond, taken.into());
+            self.branch_edge(cond, taken.into());
             other
         }
     }
@@ -96,6 +100,7 @@ impl Emitter<'_> {
         let [index, first, second] = [0, 1, 2].map(|position| reg(inst, position));
         let Some(mut tests) = switch::tests(targets) else {
             self.jump_table(block, [index, first, second]);
+            targets.iter().for_each(|&to| self.edge(to.into()));
             return None;
         };
         let default = *targets.last()?;
@@ -105,7 +110,7 @@ impl Emitter<'_> {
         };
         for &(cases, target) in others {
             let cond = self.test_cases(cases, index, first);
-            self.jump_if(cond, target.into());
+            self.branch_edge(cond, target.into());
         }
         let cond = self.test_cases(last_cases, index, first);
         Some(self.branch(cond, [last, default], block, next))
@@ -162,7 +167,7 @@ impl Emitter<'_> {
     }
 
     /// Emits code that is skipped if `cond` holds.
-    fn unless(&mut self, cond: Cond, body: impl FnOnce(&mut Self)) {
+    pub(super) fn unless(&mut self, cond: Cond, body: impl FnOnce(&mut Self)) {
         let after = self.asm.here();
         self.jump_if(cond, after);
         body(self);

@@ -48,7 +48,7 @@ impl Emitter<'_> {
         self.op(code, &[Arg::Reg(reg), Imm(value)]);
     }
 
-    fn zero_vector(&mut self, reg: Reg) {
+    pub(super) fn zero_vector(&mut self, reg: Reg) {
         self.sse(
             Xorps_xmm_xmmm128,
             VEX_Vxorps_xmm_xmm_xmmm128,

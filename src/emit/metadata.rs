@@ -2,24 +2,19 @@
 
 use super::Emitter;
 use super::code::{Code, DebugTags, Frame, Handler, SourceRange, StackMap, Trap};
-use super::encode::Arg;
 use crate::cfg::Block;
 use crate::finish::Layout;
-use crate::job::Job;
 use crate::machine::{Class, Inst, Reg};
-use cranelift_codegen::ir::{self, RelSourceLoc, TrapCode, ValueLabel};
-use cranelift_codegen::{LabelValueLoc, MachDebugTagPos, RealReg, ValueLocRange};
+use cranelift_codegen::ir::{self, RelSourceLoc, TrapCode};
+use cranelift_codegen::{MachDebugTagPos, RealReg};
 use regalloc2::{PReg, RegClass};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 
 /// The ranges that have begun and not yet ended.
 #[derive(Default)]
 pub struct Open {
     pub location: RelSourceLoc,
     location_start: u32,
-    /// By label: where the value is, and since when.
-    values: BTreeMap<u32, (LabelValueLoc, u32)>,
     /// The blocks that end in a `try_call`, once an instruction has asked for one.
     pub catchers: Option<FxHashMap<ir::Block, Block>>,
 }
@@ -94,39 +89,10 @@ impl Emitter<'_> {
             });
         }
     }
-
-    pub(super) fn value_label(&mut self, label: ValueLabel, place: Option<Arg>) {
-        let here = self.asm.here().0;
-        let location = match place {
-            Some(Arg::Reg(reg)) => Some(LabelValueLoc::Reg(real_reg(reg).into())),
-            Some(Arg::Mem(spill)) => Some(LabelValueLoc::CFAOffset(
-                self.layout.frame.spill_from_cfa(spill.disp),
-            )),
-            _ => None,
-        };
-        let ended = match location {
-            Some(location) => self.open.values.insert(label.as_u32(), (location, here)),
-            None => self.open.values.remove(&label.as_u32()),
-        };
-        if let Some((loc, start)) = ended {
-            let range = ValueLocRange {
-                loc,
-                start,
-                end: here,
-            };
-            self.code.value_labels.push((label, vec![range]));
-        }
-    }
-
-    pub(super) fn close_value_labels(&mut self) {
-        while let Some((&label, _)) = self.open.values.first_key_value() {
-            self.value_label(ValueLabel::from_u32(label), None);
-        }
-    }
 }
 
 /// Replaces label numbers with offsets, and adds what concerns the function as a whole.
-pub fn settle(code: &mut Code, offsets: &[u32], layout: &Layout, job: Job) {
+pub fn settle(code: &mut Code, offsets: &[u32], layout: &Layout) {
     let settle = |label: &mut u32| *label = offsets[*label as usize];
     settle(&mut code.data_start);
     (code.relocations.iter_mut()).for_each(|relocation| settle(&mut relocation.offset));
@@ -148,43 +114,8 @@ pub fn settle(code: &mut Code, offsets: &[u32], layout: &Layout, job: Job) {
         settle(&mut range.end);
         range.start < range.end
     });
-    code.value_labels = merged_value_labels(&code.value_labels, offsets);
     code.frame = Frame {
         size: layout.frame.size,
         slot_offsets: layout.frame.slot_offsets.clone(),
     };
-    if job.target.flags.machine_code_cfg_info() {
-        let start = |block: &Block| offsets[block.as_u32() as usize];
-        code.block_starts = layout.order.iter().map(start).collect();
-        code.block_starts.dedup();
-        for block in &layout.order {
-            let edges = layout.successors(*block).iter();
-            (code.block_edges).extend(edges.map(|next| (start(block), start(next))));
-        }
-        code.block_edges.sort_unstable();
-        code.block_edges.dedup();
-    }
-}
-
-/// Gathers each label's ranges, and joins those that meet.
-fn merged_value_labels(
-    pieces: &[(ValueLabel, Vec<ValueLocRange>)],
-    offsets: &[u32],
-) -> Vec<(ValueLabel, Vec<ValueLocRange>)> {
-    let mut merged = BTreeMap::<u32, Vec<ValueLocRange>>::new();
-    for (label, ranges) in pieces {
-        for &ValueLocRange { loc, start, end } in ranges {
-            let (start, end) = (offsets[start as usize], offsets[end as usize]);
-            if start == end {
-                continue;
-            }
-            let known = merged.entry(label.as_u32()).or_default();
-            match known.last_mut() {
-                Some(last) if last.end == start && last.loc == loc => last.end = end,
-                _ => known.push(ValueLocRange { loc, start, end }),
-            }
-        }
-    }
-    let labelled = |(label, ranges)| (ValueLabel::from_u32(label), ranges);
-    merged.into_iter().map(labelled).collect()
 }

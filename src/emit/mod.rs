@@ -6,7 +6,11 @@ mod call;
 pub mod code;
 mod control;
 mod data;
+mod edges;
 mod encode;
+mod gather;
+mod holdings;
+mod labels;
 mod metadata;
 mod pool;
 mod prologue;
@@ -40,6 +44,10 @@ struct Emitter<'a> {
     code: Code,
     open: metadata::Open,
     stubs: Vec<control::TrapStub>,
+    /// With `machine_code_cfg_info`.
+    edges: Option<edges::Edges>,
+    /// If the function has value labels.
+    labels: Option<labels::Labels>,
     /// The first failure. Emission carries on after it, so that no step has to check.
     error: Option<CodegenError>,
 }
@@ -62,6 +70,8 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
         code: Code::default(),
         open: metadata::Open::default(),
         stubs: Vec::new(),
+        edges: (job.target.flags.machine_code_cfg_info()).then(edges::Edges::default),
+        labels: labels::Labels::new(layout),
         error: None,
     };
     emitter.code.alignment = 1 << job.target.flags.log2_min_function_alignment().min(31);
@@ -70,11 +80,8 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
             emitter.asm.align(LOOP_ALIGNMENT, MAX_LOOP_PADDING);
             emitter.code.alignment = emitter.code.alignment.max(LOOP_ALIGNMENT);
         }
-        emitter.asm.bind(block.into());
+        emitter.begin_block(block.into());
         if block == Block::ENTRY {
-            if let Some(early) = &layout.early_exit {
-                emitter.early_exit(early);
-            }
             emitter.prologue();
         }
         emitter.block(block, layout.order.get(position + 1).copied());
@@ -88,15 +95,25 @@ impl Emitter<'_> {
         let Some((terminator, body)) = self.layout.insts(block).split_last() else {
             return self.fail(format_args!("{block} is empty"));
         };
+        self.begin_labels(block);
         self.insts(body);
         self.locate(terminator.source.expand());
+        self.follow_labels(terminator);
         self.terminator(terminator, block, next);
     }
 
     fn insts(&mut self, insts: &[Inst]) {
         for inst in insts {
             self.locate(inst.source.expand());
-            self.inst(inst);
+            if self.labels.is_none() {
+                self.inst(inst);
+            } else if is_one_step(inst) {
+                self.inst(inst);
+                self.follow_labels(inst);
+            } else {
+                self.follow_labels(inst);
+                self.inst(inst);
+            }
         }
     }
 
@@ -119,14 +136,14 @@ impl Emitter<'_> {
             Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args),
             Kind::Locked(code) => self.locked(code, &args, inst.trap),
             Kind::AtomicLoop(op, ty) => self.atomic_loop(inst, op, ty),
+            Kind::GatherBytes(id) => self.gather_bytes(inst, id),
             Kind::CopyBytes => self.copy_bytes(),
             Kind::TlsAddress(id) => self.tls_address(id),
             Kind::HandlerAddress(block, index) => self.handler_address(args[0], block, index),
             Kind::StackSwitch => self.stack_switch(inst),
             Kind::SetPinned => self.copy(crate::abi::PINNED, args[0]),
             Kind::SequencePoint => self.debug_tags(inst, cranelift_codegen::MachDebugTagPos::Pre),
-            Kind::ValueLabel(label) => self.value_label(label, args.first().copied()),
-            Kind::Entry => {}
+            Kind::ValueLabel(..) | Kind::Entry => {}
             _ => self.fail(format_args!("`{inst}` is not at the end of its block")),
         }
     }
@@ -152,9 +169,24 @@ impl Emitter<'_> {
         }
         let mut code = self.code;
         code.bytes = assembled.bytes;
-        metadata::settle(&mut code, &assembled.offsets, self.layout, self.job);
+        metadata::settle(&mut code, &assembled.offsets, self.layout);
+        if let Some(edges) = &self.edges {
+            edges.settle(&mut code, &assembled.offsets);
+        }
+        if let Some(labels) = self.labels {
+            code.value_labels = labels.settle(&assembled.offsets);
+        }
         Ok(code)
     }
+}
+
+/// Whether a debugger can stop only before the instruction and after it, and not in between.
+fn is_one_step(inst: &Inst) -> bool {
+    use Kind::*;
+    matches!(
+        inst.kind,
+        Real(_) | Copy | Constant(_) | Load(_) | Store(_) | SetIf
+    )
 }
 
 fn args(inst: &Inst) -> SmallVec<[Arg; 4]> {

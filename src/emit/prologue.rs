@@ -4,9 +4,10 @@ use super::Emitter;
 use super::code::CallSite;
 use super::encode::Arg::{self, Imm};
 use super::metadata::real_reg;
+use crate::abi::alignment::{CALLER_SP, FIRST_LINK};
 use crate::abi::{self, Location, Signature};
 use crate::cond::Cond;
-use crate::finish::EarlyExit;
+use crate::finish::{EarlyExit, Realignment};
 use crate::machine::Reg;
 use crate::machine::reg::{R10, R11, RAX, RBP, RSP, RegSet};
 use crate::types::Type;
@@ -31,21 +32,25 @@ const SP: Arg = Arg::Reg(RSP);
 const BP: Arg = Arg::Reg(RBP);
 
 impl Emitter<'_> {
+    /// With the early exit, if there is one.
     pub(super) fn prologue(&mut self) {
         let frame = &self.layout.frame;
         if !frame.present {
             return;
         }
-        self.op(Push_r64, &[BP]);
-        self.unwind(UnwindInst::PushFrameRegs {
-            offset_upward_to_caller_sp: LINK_BYTES,
-        });
-        self.copy(RBP, SP);
-        self.unwind(UnwindInst::DefineNewFrame {
-            offset_upward_to_caller_sp: LINK_BYTES,
-            offset_downward_to_clobbers: frame.save_area_bytes(),
-        });
-        self.guard_stack(frame.growth + frame.size + if frame.calls { LINK_BYTES } else { 0 });
+        let links_first = self.job.target.flags.preserve_frame_pointers();
+        if links_first {
+            self.link();
+        }
+        if let Some(early) = &self.layout.early_exit {
+            self.early_exit(early, links_first);
+        }
+        if !links_first {
+            self.link();
+        }
+        let callee = if frame.calls { LINK_BYTES } else { 0 };
+        let slack = frame.realignment.map_or(0, Realignment::bytes);
+        self.guard_stack(frame.growth + slack + frame.size + callee);
         if frame.growth > 0 {
             self.op(Pop_r64, &[BP]);
             self.op(Pop_r64, &[Arg::Reg(R11)]);
@@ -53,6 +58,9 @@ impl Emitter<'_> {
             self.op(Push_r64, &[Arg::Reg(R11)]);
             self.op(Push_r64, &[BP]);
             self.copy(RBP, SP);
+        }
+        if let Some(realignment) = frame.realignment {
+            self.realign(realignment);
         }
         for (reg, count) in frame.pushed().iter().zip(1..) {
             self.op(Push_r64, &[Arg::Reg(reg)]);
@@ -65,35 +73,73 @@ impl Emitter<'_> {
         }
     }
 
+    fn link(&mut self) {
+        self.op(Push_r64, &[BP]);
+        self.unwind(UnwindInst::PushFrameRegs {
+            offset_upward_to_caller_sp: LINK_BYTES,
+        });
+        self.copy(RBP, SP);
+        self.unwind(UnwindInst::DefineNewFrame {
+            offset_upward_to_caller_sp: LINK_BYTES,
+            offset_downward_to_clobbers: self.layout.frame.save_area_bytes(),
+        });
+    }
+
+    /// Pushes the second link. It needs no register, since `preserve_all` has none to spare.
+    fn realign(&mut self, Realignment { alignment, padding }: Realignment) {
+        let frame = &self.layout.frame;
+        self.op(And_rm64_imm32, &[SP, Imm(-i64::from(alignment))]);
+        self.allocate(padding);
+        self.op(Push_r64, &[BP]);
+        self.op(Push_r64, &[BP]);
+        let to_caller_sp = Imm((LINK_BYTES + frame.growth).into());
+        self.op(Add_rm64_imm32, &[Arg::at(RSP, 0), to_caller_sp]);
+        self.op(Push_rm64, &[Arg::at(RBP, 8)]);
+        self.op(Push_rm64, &[Arg::at(RBP, 0)]);
+        self.copy(RBP, SP);
+        self.unwind_save(RSP, frame.save_area_bytes() + CALLER_SP as u32);
+    }
+
     /// Leaves `rsp` at the return address.
     pub(super) fn epilogue(&mut self) {
         let frame = &self.layout.frame;
         if !frame.present {
             return;
         }
+        self.end_labels();
         for (reg, _, memory) in self.saved_vectors() {
             self.load(Type::I64X2, reg, memory, None);
         }
-        if frame.pushed().is_empty() && frame.size > 0 {
+        let only_link = frame.pushed().is_empty();
+        if only_link && frame.size > 0 && frame.realignment.is_none() {
             return self.op(Leaveq, &[]);
         }
         match frame.size - 8 * frame.pushed().len() {
+            _ if only_link => {}
             8 if !abi::callee_saved(self.job).contains(R11) => self.op(Pop_r64, &[Arg::Reg(R11)]),
             bytes => self.release(bytes),
         }
-        for reg in frame.pushed().iter().rev().chain([RBP]) {
+        for reg in frame.pushed().iter().rev() {
             self.op(Pop_r64, &[Arg::Reg(reg)]);
         }
+        if frame.realignment.is_some() {
+            self.copy(RSP, Arg::at(RBP, FIRST_LINK));
+        }
+        self.op(Pop_r64, &[BP]);
     }
 
-    pub(super) fn early_exit(&mut self, early: &EarlyExit) {
-        let prologue = self.asm.here();
+    fn early_exit(&mut self, early: &EarlyExit, is_linked: bool) {
+        let onward = self.asm.here();
         self.insts(&early.test);
-        self.jump_if(early.stay_if, prologue);
+        self.branch_edge(early.stay_if, onward);
+        self.fall_into_new_block();
         self.insts(&early.exit);
+        if is_linked {
+            self.op(Pop_r64, &[BP]);
+        }
         self.ret();
         self.set_location(RelSourceLoc::default());
-        self.asm.bind(prologue);
+        self.begin_block(onward);
     }
 
     pub(super) fn ret(&mut self) {
@@ -182,7 +228,7 @@ impl Emitter<'_> {
 
     fn check_limit(&mut self, limit: GlobalValue, bytes: u32) {
         let Some(limit) = self.limit_operand(limit) else {
-            let reason = "a stack limit that is not `vmctx` or loaded by way of it";
+            let reason = "a stack limit that is not an i64 `vmctx` or loaded by way of it";
             return self.unsupported(reason.into());
         };
         let lowest = Arg::Reg(R11);
@@ -191,10 +237,21 @@ impl Emitter<'_> {
         } else {
             self.copy(R11, BP);
             self.op(Sub_rm64_imm32, &[lowest, Imm(bytes.into())]);
-            self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
+            self.overflow_if_below();
         }
         self.op(Cmp_r64_rm64, &[lowest, limit]);
-        self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
+        self.overflow_if_below();
+    }
+
+    fn overflow_if_below(&mut self) {
+        if self.layout.frame.realignment.is_none() {
+            return self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
+        }
+        // Beyond the prologue, an unwinder would look for the second link.
+        self.unless(Cond::Ae, |this| {
+            this.may_trap(Some(TrapCode::STACK_OVERFLOW));
+            this.op(Ud2, &[]);
+        });
     }
 
     /// Follows the limit's chain of loads in `r10`, but for the last one.
@@ -213,6 +270,7 @@ impl Emitter<'_> {
         }
         let index = abi::special_param(&func.signature, ArgumentPurpose::VMContext)?;
         let signature = Signature::new(&func.signature, self.job.target).ok()?;
+        (signature.args[index].ty == Type::I64).then_some(())?;
         let mut value = match signature.args[index].location {
             Location::Reg(reg) => Arg::Reg(reg),
             Location::Stack(offset) => Arg::at(RBP, (LINK_BYTES + offset) as i32),

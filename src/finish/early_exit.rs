@@ -1,7 +1,7 @@
 //! Tests for a quick return before the prologue, so that such a call pays for no frame.
 //!
 //! Unwind information describes one frame, and Wasmtime finds callers by `rbp`. So the path
-//! without a frame may neither call nor trap.
+//! without a frame may neither call nor trap. With `preserve_frame_pointers` it still links `rbp`.
 
 use super::{Flow, Frame, is_plain};
 use crate::abi::{self, Location, Signature};

@@ -137,7 +137,6 @@ impl Flow {
                 *last = Inst::new(Kind::Jump, []);
                 successors.truncate(1);
             }
-            let silent = |inst: &Inst| matches!(inst.kind, Kind::Jump | Kind::ValueLabel(_));
             let code: &BlockCode = code;
             let (&[next], Some((last, body))) = (&successors[..], code.insts.split_last()) else {
                 continue;
@@ -146,7 +145,7 @@ impl Flow {
                 continue;
             }
             let next = find(&mut destination, next);
-            if code.insts.iter().all(silent) {
+            if body.is_empty() {
                 destination[block] = next;
             } else if self.tunes && body.len() <= MERGED_INSTS && body.iter().all(is_mergeable) {
                 let work: SmallVec<[(&Kind, &[Operand]); 4]> = body

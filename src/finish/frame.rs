@@ -10,15 +10,18 @@
 //! stack slots
 //! outgoing arguments       <- rsp
 //! ```
+//!
+//! [`alignment`] shows what an aligned frame has above this.
 
 use crate::abi;
+use crate::abi::alignment::{self, SECOND_LINK_BYTES, STACK_ALIGNMENT};
 use crate::job::Job;
 use crate::machine::reg::{RBP, RSP, RegSet};
 use crate::machine::{Address, Base, Function, Kind, Operand};
 use crate::types::Type;
 use cranelift_codegen::settings::TlsModel;
 use cranelift_codegen::{CodegenError, CodegenResult};
-use iced_x86::CpuidFeature;
+use iced_x86::{Code, CpuidFeature};
 use std::fmt;
 
 /// Cranelift's limit.
@@ -36,9 +39,25 @@ pub struct Frame {
     pub argument_bytes: u32,
     /// How far the prologue moves the return address down to make that room.
     pub growth: u32,
+    pub realignment: Option<Realignment>,
     /// Above `rsp`, by the slots' numbers.
     pub slot_offsets: Vec<u32>,
     spill_offset: u32,
+}
+
+/// How the prologue moves `rsp` down before it pushes the second link.
+#[derive(Clone, Copy)]
+pub struct Realignment {
+    pub alignment: u32,
+    /// What is left empty below the aligned address.
+    pub padding: u32,
+}
+
+impl Realignment {
+    /// The most by which the frame moves.
+    pub fn bytes(self) -> u32 {
+        self.alignment - STACK_ALIGNMENT + self.padding + SECOND_LINK_BYTES
+    }
 }
 
 impl Frame {
@@ -46,28 +65,33 @@ impl Frame {
         let needs = &function.frame;
         let flags = &job.target.flags;
         let (mut written, mut calls, mut tail_calls) = (RegSet::EMPTY, false, false);
-        let mut uses_stack = false;
+        let (mut uses_stack, mut traps) = (false, false);
         for inst in function.blocks.values().flat_map(|block| &block.insts) {
             match inst.kind {
                 Kind::Entry => continue,
                 Kind::Call(_) | Kind::StackSwitch => calls = true,
                 Kind::TlsAddress(_) => calls |= flags.tls_model() != TlsModel::Coff,
                 Kind::TailCall(..) => tail_calls = true,
+                Kind::Real(Code::Int3) => traps = true,
                 Kind::SequencePoint => uses_stack = true,
                 // Without SSE4.1 this pushes a register to borrow it.
                 Kind::Store(Type::F16) => uses_stack |= !job.target.has(CpuidFeature::SSE4_1),
                 _ => {}
             }
+            traps |= inst.trap.is_some();
             written = written | inst.written();
             uses_stack |= inst.operands.iter().any(is_slot);
         }
         let saved = written & abi::callee_saved(job);
 
         let slot_base = u64::from(needs.outgoing_bytes).next_multiple_of(16);
+        let alignment = needs.alignment.unwrap_or(STACK_ALIGNMENT);
         let mut slot_bytes = 0u64;
         let mut slot_offsets = Vec::with_capacity(job.func.sized_stack_slots.len());
         for slot in job.func.sized_stack_slots.values() {
-            let offset = slot_bytes.next_multiple_of(1 << slot.align_shift.clamp(3, 32));
+            // Only a slot that nothing reads or writes can ask for more than the frame has.
+            let offset =
+                slot_bytes.next_multiple_of(alignment::of_slot(slot).min(alignment).into());
             slot_offsets.push((slot_base + offset) as u32);
             slot_bytes = offset + u64::from(slot.size);
         }
@@ -75,14 +99,22 @@ impl Frame {
         let locals = spill_offset + u64::from(function.spill_bytes).next_multiple_of(16);
         let argument_bytes = needs.incoming_bytes.max(needs.tail_call_bytes);
         let growth = argument_bytes - needs.incoming_bytes;
-        if locals + u64::from(growth + save_area_bytes(saved)) > MAX_FRAME_BYTES {
+        let slack = 2 * u64::from(needs.alignment.unwrap_or(0));
+        if locals + slack + u64::from(growth + save_area_bytes(saved)) > MAX_FRAME_BYTES {
             return Err(CodegenError::ImplLimitExceeded);
         }
 
-        let needs_alignment = calls || needs.observed;
+        let from_slots_to_link = (locals - slot_base) as u32 + save_area_bytes(saved);
+        let realignment = needs.alignment.map(|alignment| Realignment {
+            alignment,
+            padding: (from_slots_to_link + SECOND_LINK_BYTES).wrapping_neg() % alignment,
+        });
+        let needs_alignment = calls || needs.observed || realignment.is_some();
         let present = needs_alignment
             || flags.preserve_frame_pointers()
             || uses_stack
+            // Cranelift always names `rbp` as the frame register, and Windows checks it.
+            || traps && job.target.unwinds_as_windows()
             || !saved.is_empty()
             || function.spill_bytes + needs.outgoing_bytes + growth > 0
             || tail_calls && job.func.stack_limit.is_some();
@@ -98,6 +130,7 @@ impl Frame {
             },
             argument_bytes,
             growth,
+            realignment,
             slot_offsets,
             spill_offset: spill_offset as u32,
         })
@@ -112,7 +145,7 @@ impl Frame {
         save_area_bytes(self.saved)
     }
 
-    /// The distance of a spill from the caller's `rsp`, which is DWARF's CFA.
+    /// The distance of a spill from DWARF's CFA, which is just above the link at `rbp`.
     pub fn spill_from_cfa(&self, disp: i32) -> i64 {
         i64::from(self.spill_offset) + i64::from(disp) - i64::from(self.size) - 16
     }
@@ -158,6 +191,7 @@ impl fmt::Display for Frame {
             return f.write_str("no frame");
         }
         let saved: Vec<_> = self.saved.iter().collect();
-        write!(f, "frame of {} bytes, saving {saved:?}", self.size)
+        write!(f, "frame of {} bytes, saving {saved:?}", self.size)?;
+        (self.realignment).map_or(Ok(()), |it| write!(f, ", aligned to {}", it.alignment))
     }
 }

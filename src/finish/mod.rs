@@ -9,7 +9,7 @@ mod peephole;
 mod tails;
 
 pub use early_exit::EarlyExit;
-pub use frame::Frame;
+pub use frame::{Frame, Realignment};
 
 use crate::cfg::Block;
 use crate::job::Job;
@@ -25,7 +25,7 @@ pub struct Layout {
     /// Its `cfg` no longer says where blocks lead: [`Layout::successors`] does.
     pub function: machine::Function,
     pub frame: Frame,
-    /// What comes before the prologue.
+    /// What comes before the prologue, or with `preserve_frame_pointers` before all but its link.
     pub early_exit: Option<EarlyExit>,
     /// The blocks that can be reached, the entry first.
     pub order: Vec<Block>,

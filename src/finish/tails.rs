@@ -9,10 +9,6 @@ use crate::machine::{Function, Inst, Kind};
 use cranelift_codegen::entity::SecondaryMap;
 
 pub fn share(function: &mut Function, flow: &mut Flow, order: &mut Vec<Block>) {
-    // A label's range ends with its block.
-    if !function.value_labels.is_empty() {
-        return;
-    }
     let jumps = order.iter().enumerate().filter_map(|(position, &block)| {
         let is_jump = function.blocks[block].insts.last()?.kind == Kind::Jump;
         is_jump.then(|| (position, flow.successors[block][0]))

@@ -22,6 +22,17 @@ impl Builder {
         self.function.new_reg(ty)
     }
 
+    /// A `shuffle` that no rule has lowered.
+    pub fn gather_bytes(&mut self, result: Reg, [a, b]: [Reg; 2], indices: u128) {
+        use Operand::{EarlyDef, Use};
+        let kind = Kind::GatherBytes(self.function.constant(indices));
+        let [low, high] = [(); 2].map(|()| EarlyDef(self.new_reg(Type::I32)));
+        self.push(Inst::new(
+            kind,
+            [EarlyDef(result), Use(a), Use(b), low, high],
+        ));
+    }
+
     /// A new register that holds `bits`.
     pub fn constant(&mut self, ty: Type, bits: u128) -> Reg {
         let reg = self.new_reg(ty);

@@ -5,7 +5,7 @@ use super::{Class, FlagsId, Inst, Reg};
 use crate::cfg::{Block, Cfg};
 use crate::types::Type;
 use cranelift_codegen::entity::{PrimaryMap, entity_impl};
-use cranelift_codegen::ir::{ExternalName, ValueLabel};
+use cranelift_codegen::ir::{self, ExternalName, ValueLabel};
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU32;
 
@@ -33,6 +33,15 @@ pub struct BlockCode {
     pub insts: Vec<Inst>,
 }
 
+/// A CLIF value that a debugger asks for.
+#[derive(Clone, Copy)]
+pub struct Labelled {
+    pub label: ValueLabel,
+    pub source: ir::Value,
+    /// `None` if the value is not computed.
+    pub reg: Option<Reg>,
+}
+
 /// What selection has learnt about the function's frame.
 #[derive(Clone, Default)]
 pub struct FrameNeeds {
@@ -42,6 +51,8 @@ pub struct FrameNeeds {
     pub tail_call_bytes: u32,
     /// The most that a call needs at the bottom of the frame.
     pub outgoing_bytes: u32,
+    /// What the slots need, if that is more than a call gives.
+    pub alignment: Option<u32>,
     /// The body reads `rbp` or `rsp` as a value.
     pub observed: bool,
     /// Where results go that do not fit in registers.
@@ -58,8 +69,7 @@ pub struct Function {
     pub blocks: PrimaryMap<Block, BlockCode>,
     pub constants: PrimaryMap<ConstantId, u128>,
     pub symbols: PrimaryMap<SymbolId, Symbol>,
-    /// The registers that hold the values which a debugger asks for.
-    pub value_labels: Vec<(ValueLabel, Reg)>,
+    pub value_labels: Vec<Labelled>,
     /// The size of the spill area, which the allocator sets.
     pub spill_bytes: u32,
     pub frame: FrameNeeds,

@@ -71,6 +71,9 @@ pub enum Kind {
     /// A compare-and-swap loop. `LateUse`s of the address and the operand, `FixedDef`s of the
     /// old value in `rax` (and `rdx`), then temporaries for the new one.
     AtomicLoop(AtomicRmwOp, Type),
+    /// `EarlyDef`, two `Use`s, then two `EarlyDef` general temporaries: a `shuffle` with the
+    /// constant's bytes as indices, on plain SSE2.
+    GatherBytes(ConstantId),
     /// `rep movsb`, with its three registers as `FixedUse`s and `Clobbers`.
     CopyBytes,
     /// `FixedDef` of `rax`, `Clobbers`: the address of a thread-local symbol.
@@ -84,9 +87,9 @@ pub enum Kind {
     SetPinned,
     /// No bytes: the place of its source's debug tags.
     SequencePoint,
-    /// No bytes: from here to the end of the block the label is in a `Use` or a `Mem` of the
-    /// spill area, or nowhere if there is no operand. Only after allocation.
-    ValueLabel(ValueLabel),
+    /// No bytes: the label takes a new value of this size, which is in each `Use` and `Mem`, and
+    /// nowhere if there is no operand. Only after allocation.
+    ValueLabel(ValueLabel, u32),
 
     /// Terminator: `Use`s are the arguments of the only successor.
     Jump,
@@ -299,7 +302,7 @@ impl Inst {
             | Kind::HighByte
             | Kind::SetPinned
             | Kind::SequencePoint
-            | Kind::ValueLabel(_)
+            | Kind::ValueLabel(..)
             | Kind::TrapIf => false,
             _ => true,
         }

@@ -11,7 +11,7 @@ pub mod verify;
 
 pub use builder::Builder;
 pub use form::{Class, Form, Slot};
-pub use function::{BlockCode, ConstantId, Function, Symbol, SymbolId};
+pub use function::{BlockCode, ConstantId, Function, Labelled, Symbol, SymbolId};
 pub use inst::{
     Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, Table,
     cmpxchg, sized,

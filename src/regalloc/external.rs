@@ -1,23 +1,23 @@
 //! Allocation by regalloc2.
 
 use super::insts::{copy, is_idle_copy, reload, set_def, spill, spill_slot};
+use super::labels::{self, Assignment};
 use crate::abi;
 use crate::job::Job;
 use crate::machine::reg::RegSet;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
-use cranelift_codegen::ir::ValueLabel;
 use cranelift_codegen::settings::RegallocAlgorithm;
 use cranelift_codegen::{CodegenError, CodegenResult};
 use regalloc2 as ra;
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// regalloc2 counts the spill area in units of this many bytes.
 const SLOT_BYTES: u32 = 8;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
-    let view = View::new(function);
+    let assignments = labels::assignments(function, job);
+    let view = View::new(function, &assignments);
     let environment = environment(job);
     let options = ra::RegallocOptions {
         verbose_log: false,
@@ -34,7 +34,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
         checker.prepare(&output);
         checker.run().map_err(CodegenError::Regalloc)?;
     }
-    rewrite(function, &output);
+    rewrite(function, &output, &assignments);
     Ok(())
 }
 
@@ -103,7 +103,7 @@ struct InstView {
 }
 
 impl View {
-    fn new(function: &Function) -> View {
+    fn new(function: &Function, assignments: &[Assignment]) -> View {
         let vreg = |reg: Reg| ra::VReg::new(reg.index(), reg_class(function.class(reg)));
         let number = |block: &crate::cfg::Block| ra::Block(block.as_u32());
         let mut view = View {
@@ -137,11 +137,14 @@ impl View {
                 cold: info.cold,
             });
         }
-        let (start, end) = (ra::Inst::new(0), ra::Inst::new(view.insts.len()));
-        let labels = function.value_labels.iter();
-        view.labels = labels
-            .map(|&(label, reg)| (vreg(reg), start, end, label.as_u32()))
-            .collect();
+        for (index, assignment) in (0..).zip(assignments) {
+            let first = view.blocks[assignment.block.as_u32() as usize]
+                .insts
+                .first();
+            let inst = ra::Inst::new(first.index() + assignment.position);
+            let asked = |value| (vreg(value), inst, inst.next(), index);
+            view.labels.extend(assignment.value.map(asked));
+        }
         view.labels.sort_unstable();
         view
     }
@@ -248,12 +251,13 @@ impl ra::Function for View {
     }
 }
 
-fn rewrite(function: &mut Function, output: &ra::Output) {
+fn rewrite(function: &mut Function, output: &ra::Output, assignments: &[Assignment]) {
     function.spill_bytes = output.num_spillslots as u32 * SLOT_BYTES;
     let mut edits = output.edits.iter().peekable();
-    let mut labels = Labels::new(output);
+    let places = label_places(assignments.len(), output);
+    let mut marks = assignments.iter().zip(places).peekable();
     let mut number = ra::Inst::new(0);
-    for code in function.blocks.values_mut() {
+    for (block, code) in &mut function.blocks {
         code.params.clear();
         for (position, mut inst) in std::mem::take(&mut code.insts).into_iter().enumerate() {
             // No move follows a terminator, so those after an instruction wait for the next.
@@ -261,7 +265,11 @@ fn rewrite(function: &mut Function, output: &ra::Output) {
             while let Some((_, ra::Edit::Move { from, to })) = edits.next_if(|e| e.0 <= point) {
                 code.insts.extend(transfer(*to, *from));
             }
-            labels.announce(number, position == 0, &mut code.insts);
+            while let Some((assignment, place)) =
+                marks.next_if(|(next, _)| (next.block, next.position) == (block, position))
+            {
+                code.insts.push(assignment.mark(place));
+            }
             assign(&mut inst, output.inst_allocs(number));
             if !is_idle_copy(&inst) {
                 code.insts.push(inst);
@@ -271,59 +279,16 @@ fn rewrite(function: &mut Function, output: &ra::Output) {
     }
 }
 
-/// Follows the values that a debugger asks for.
-struct Labels {
-    /// The instruction from which a label is in a place, or no longer is; the latest first.
-    changes: Vec<(ra::Inst, bool, u32, ra::Allocation)>,
-    /// Where a label has several places, the last one holds its newest value.
-    places: BTreeMap<u32, Vec<ra::Allocation>>,
-}
-
-impl Labels {
-    fn new(output: &ra::Output) -> Labels {
-        let following = |point: ra::ProgPoint| point.next().inst();
-        let mut changes = Vec::new();
-        for &(label, from, to, place) in &output.debug_locations {
-            if following(from) < following(to) {
-                changes.push((following(from), true, label, place));
-                changes.push((following(to), false, label, place));
-            }
-        }
-        changes.sort_by_key(|&(inst, begins, ..)| std::cmp::Reverse((inst, begins)));
-        Labels {
-            changes,
-            places: BTreeMap::new(),
+/// For each assignment, where its value is.
+fn label_places(count: usize, output: &ra::Output) -> Vec<Option<Operand>> {
+    let mut places = vec![None; count];
+    for &(index, from, _, place) in &output.debug_locations {
+        if from.pos() == ra::InstPosition::Before {
+            let operand = real(place).map_or_else(|| spill_slot(offset(place)), Operand::Use);
+            places[index as usize] = Some(operand);
         }
     }
-
-    /// Says what changes just before `inst`, or at the start of a block all that holds.
-    fn announce(&mut self, inst: ra::Inst, starts_block: bool, out: &mut Vec<Inst>) {
-        let mut changed = BTreeSet::new();
-        while let Some((_, begins, label, place)) = self.changes.pop_if(|change| change.0 <= inst) {
-            let places = self.places.entry(label).or_default();
-            if begins {
-                places.push(place);
-            } else if let Some(at) = places.iter().position(|&other| other == place) {
-                places.remove(at);
-            }
-            if places.is_empty() {
-                self.places.remove(&label);
-            }
-            changed.insert(label);
-        }
-        if starts_block {
-            changed = self.places.keys().copied().collect();
-        }
-        for label in changed {
-            let place = self.places.get(&label).and_then(|places| places.last());
-            let operand =
-                place.map(|&place| real(place).map_or(spill_slot(offset(place)), Operand::Use));
-            out.push(Inst::new(
-                Kind::ValueLabel(ValueLabel::from_u32(label)),
-                operand,
-            ));
-        }
-    }
+    places
 }
 
 fn transfer(to: ra::Allocation, from: ra::Allocation) -> Option<Inst> {

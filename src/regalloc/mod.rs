@@ -2,17 +2,20 @@
 
 mod external;
 mod insts;
+mod labels;
 mod ssa;
 #[cfg(test)]
 mod tests;
 
+use crate::abi;
 use crate::job::Job;
 use crate::machine::Function;
 use cranelift_codegen::CodegenResult;
 
 pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
-    // Only regalloc2 follows values for a debugger.
-    if job.options.use_regalloc2 || !function.value_labels.is_empty() {
+    abi::alignment::prepare(function, job)?;
+    labels::keep_context_alive(function, job);
+    if job.options.use_regalloc2 {
         external::run(function, job)
     } else {
         ssa::run(function, job)

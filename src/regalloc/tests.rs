@@ -267,9 +267,9 @@ impl Generator {
 }
 
 /// Runs `test` with a job for baseline x86-64.
-pub fn with_job(options: &Options, algorithm: &str, test: impl FnOnce(Job)) {
+pub fn with_job(options: &Options, setting: (&str, &str), test: impl FnOnce(Job)) {
     let mut flags = settings::builder();
-    for (name, value) in [("opt_level", "speed"), ("regalloc_algorithm", algorithm)] {
+    for (name, value) in [("opt_level", "speed"), setting] {
         settings::Configurable::set(&mut flags, name, value).unwrap();
     }
     let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").unwrap();
@@ -289,7 +289,7 @@ fn allocate_random_functions(use_regalloc2: bool, algorithm: &str, count: u64) {
         use_regalloc2,
         ..Options::default()
     };
-    with_job(&options, algorithm, |job| {
+    with_job(&options, ("regalloc_algorithm", algorithm), |job| {
         for seed in 0..count {
             let mut function = random_function(seed);
             verify::scheduled(&function, job).unwrap();
@@ -317,4 +317,22 @@ fn own_allocator_meets_every_constraint_without_a_plan() {
 #[test]
 fn regalloc2_meets_every_constraint() {
     allocate_random_functions(true, "backtracking", 20);
+}
+
+#[test]
+fn regalloc_checker_turns_the_checker_on() {
+    let mut function = Function::default();
+    function.cfg.add_block(None, false, None);
+    function.cfg.analyze();
+    let undefined = function.new_reg(Type::I64);
+    function.blocks.push(BlockCode {
+        params: Vec::new(),
+        insts: vec![Inst::new(Kind::Return, [FixedUse(undefined, RAX)])],
+    });
+    for checks in [false, true] {
+        let setting = ("regalloc_checker", &*checks.to_string());
+        with_job(&Options::default(), setting, |job| {
+            assert_eq!(super::run(&mut function.clone(), job).is_err(), checks);
+        });
+    }
 }

@@ -58,7 +58,7 @@ pub fn drop_redundant(function: &mut Function, job: Job) {
         }
         function.blocks[block].insts = insts;
     }
-    for (_, reg) in &mut function.value_labels {
+    for reg in (function.value_labels.iter_mut()).filter_map(|it| it.reg.as_mut()) {
         *reg = replacement[reg.index()].unwrap_or(*reg);
     }
 }

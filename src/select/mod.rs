@@ -14,7 +14,7 @@ use crate::analysis::Facts;
 use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Node, Op, Value};
 use crate::job::Job;
-use crate::machine::{Builder, Class, FlagsId, Function, Inst, Reg};
+use crate::machine::{Builder, Class, FlagsId, Function, Inst, Labelled, Reg};
 use crate::pipeline::internal_error;
 use crate::types::Type;
 use cranelift_codegen::entity::SecondaryMap;
@@ -171,6 +171,12 @@ impl Selector<'_> {
             Op::DivQuotient | Op::DivRemainder | Op::IdivQuotient | Op::IdivRemainder => {
                 self.division(value, &node)
             }
+            Op::Shuffle => {
+                let operands = [self.reg(a)?, self.reg(node.args[1])?];
+                let result = self.define(value, node.ty);
+                self.out.gather_bytes(result, operands, node.imm);
+                Ok(())
+            }
             Op::WideQuotient | Op::WideRemainder => self.wide_division(value, &node),
             Op::Imul | Op::Umulhi | Op::Smulhi | Op::UmulFlags | Op::SmulFlags
                 if from.in_gpr() && self.wide_multiply(value, &node)? =>
@@ -236,11 +242,9 @@ impl Selector<'_> {
     }
 
     fn value_labels(&mut self) {
-        for &(label, value) in &self.graph.value_labels {
-            let value = self.graph.resolve(value);
-            if let Some(reg) = self.selected[value].reg {
-                self.out.function.value_labels.push((label, reg));
-            }
+        for &(label, source, value) in &self.graph.value_labels {
+            let reg = self.selected[self.graph.resolve(value)].reg;
+            (self.out.function.value_labels).push(Labelled { label, source, reg });
         }
     }
 

@@ -187,7 +187,23 @@ impl Case {
         for (index, buffer) in (1..).zip(buffers) {
             writeln!(text, "gv{index} = symbol %{buffer}").unwrap();
         }
+        // Stock gives a slot at most 16 bytes of alignment.
+        let aligns = name.starts_with("gantry") && self.number % 3 == 1;
+        let alignment = 32 << (self.number % 8);
+        if aligns {
+            writeln!(text, "ss0 = explicit_slot 24, align = {alignment}").unwrap();
+        }
         writeln!(text, "block0({params}):").unwrap();
+        if aligns {
+            text += &format!(
+                "v20 = stack_addr.i64 ss0
+                atomic_store v20, v20
+                v21 = atomic_load.i64 v20
+                v22 = iconst.i64 {alignment}
+                v23 = urem v21, v22
+                trapnz v23, user1\n"
+            );
+        }
         for index in 1..=buffers.len() {
             writeln!(text, "v{index} = symbol_value.i64 gv{index}").unwrap();
         }

@@ -17,6 +17,7 @@ tests![
     stack_switches,
     pinned_register,
     stack_probes,
+    aligned_frames_unwind,
     atomics_under_contention,
 ];
 
@@ -116,7 +117,14 @@ fn stack_probes() {
     let settings = ["enable_probestack=true", "probestack_strategy=inline"];
     assert_eq!(
         run_program("probes", &settings),
-        "3 pages in order\n40 pages in order\n"
+        "3 pages in order\n40 pages in order\nat least 2 pages in order\n"
+    );
+}
+
+fn aligned_frames_unwind() {
+    assert_eq!(
+        run_program("aligned", &[]),
+        "in the body: 0 bytes off, reaches main\nat the stack check: reaches main\n"
     );
 }
 

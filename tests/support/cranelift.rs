@@ -4,6 +4,8 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, default_libcall_names};
 
 pub const LINUX: &str = "x86_64-unknown-linux-gnu";
 
@@ -33,4 +35,17 @@ pub fn by_isa(text: &str, isa: &OwnedTargetIsa) -> CompiledCode {
     let mut context = context(text);
     let code = context.compile(&**isa, &mut ControlPlane::default());
     code.unwrap().clone()
+}
+
+/// Puts code that has no relocations in executable memory, for good.
+pub fn load(code: &CompiledCode) -> *const u8 {
+    assert!(code.buffer.relocs().is_empty());
+    let mut jit = JITModule::new(JITBuilder::new(default_libcall_names()).unwrap());
+    let id = jit
+        .declare_anonymous_function(&jit.make_signature())
+        .unwrap();
+    jit.define_function_bytes(id, 16, code.code_buffer(), &[])
+        .unwrap();
+    jit.finalize_definitions().unwrap();
+    jit.get_finalized_function(id)
 }

@@ -128,8 +128,8 @@ impl Builder<'_> {
             for _ in 0..labels.len() {
                 match assignments {
                     ValueLabelAssignments::Starts(starts) => {
-                        let value = self.value(value);
-                        let pairs = starts.iter().map(|start| (start.label, value));
+                        let built = self.value(value);
+                        let pairs = starts.iter().map(|start| (start.label, value, built));
                         self.graph.value_labels.extend(pairs);
                         break;
                     }

@@ -4,7 +4,7 @@
 //! is, and stores, reloads or moves one whenever an instruction or an edge requires it.
 
 use super::assigner::{Assigner, Seat};
-use super::edits::Edits;
+use super::edits::{Action, Edits};
 use super::liveness::Liveness;
 use super::program::{Program, WishId, bit, members};
 use super::registers::{Held, Registers};
@@ -12,7 +12,8 @@ use super::residency::Residency;
 use super::spans::Spans;
 use super::wishes::Wishes;
 use crate::cfg::Block;
-use crate::machine::Function;
+use crate::machine::{Function, Reg};
+use crate::regalloc::labels::Assignment;
 use cranelift_codegen::CodegenResult;
 
 /// Rewrites the operands in place, and returns what must go between the instructions.
@@ -22,6 +23,7 @@ pub fn run(
     liveness: &Liveness,
     residency: &Residency,
     wishes: &Wishes,
+    labels: &[Assignment],
 ) -> CodegenResult<Edits> {
     let mut assigner = Assigner {
         program,
@@ -43,10 +45,17 @@ pub fn run(
         reserved: 0,
         untouched: program.callee_saved,
     };
+    let mut labels = (0..).zip(labels).peekable();
     for block in program.cfg.blocks() {
         assigner.enter(block);
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        for (step, inst) in program.blocks[block].steps.clone().zip(&mut insts) {
+        let steps = program.blocks[block].steps.clone();
+        for (step, inst) in steps.clone().zip(&mut insts) {
+            while let Some((index, assignment)) = labels
+                .next_if(|(_, next)| next.block == block && steps.start + next.position == step)
+            {
+                assigner.mark_label(step, index, assignment.value);
+            }
             assigner.instruction(function, step, inst)?;
         }
         function.blocks[block].insts = insts;
@@ -95,7 +104,7 @@ impl Assigner<'_> {
                     wish: WishId::NONE,
                     ..held
                 });
-            } else if !held.stored && self.liveness.contains(block, held.value) {
+            } else if !held.stored && self.liveness.contains(self.program, block, held.value) {
                 self.save(start, held);
             }
         }
@@ -122,6 +131,35 @@ impl Assigner<'_> {
         program.blocks[block].calls > 0
             && program.callee_saved & bit(held.real) != 0
             && self.next_join().is_some_and(is_wanted)
+    }
+
+    fn mark_label(&mut self, step: usize, index: u32, value: Option<Reg>) {
+        let real = value.and_then(|value| self.registers.find(value));
+        let stored = match real {
+            Some(real) => self.registers.get(real).stored,
+            None => value.is_some_and(|value| self.is_surely_live(step, value)),
+        };
+        let action = Action::Label {
+            index,
+            real,
+            stored,
+        };
+        self.edits.push(step, action);
+    }
+
+    /// A dead value's slot may be another's.
+    fn is_surely_live(&self, step: usize, value: Reg) -> bool {
+        let (program, block) = (self.program, self.block);
+        let is_new = self.edits.births[value.index()].is_some_and(|it| it.step as usize == step);
+        let is_new_param = step == program.blocks[block].steps.start
+            && program.param_position(block, value).is_some()
+            && self.liveness.lists(block, value);
+        let outlives_block = (program.cfg[block].succs.last()).is_some_and(|&next| {
+            program.cfg.dominates(program.value(value).block, block)
+                && program.param_position(next, value).is_none()
+                && self.liveness.contains(program, next, value)
+        });
+        is_new || is_new_param || outlives_block
     }
 
     fn leave(&mut self) {

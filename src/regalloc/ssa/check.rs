@@ -203,6 +203,7 @@ impl Checker<'_> {
         use Operand::{Def, Imm, Mem, Modify, Use};
         let constant = |bits| Contents::from([(Symbol::Constant(bits), WHOLE)]);
         let (place, contents) = match (&inst.kind, &inst.operands[..]) {
+            (Kind::ValueLabel(..), _) => return Ok(()),
             (Kind::Copy, &[Def(to), Use(from)]) => (Place::Real(to), self.state.get(from)),
             (Kind::Real(Code::Mov_r32_rm32), &[Def(to), Use(from)]) => {
                 (Place::Real(to), self.cut(self.state.get(from), 4))

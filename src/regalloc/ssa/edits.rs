@@ -26,6 +26,12 @@ pub enum Action {
     Parallel { moves: Range<u32>, occupied: Mask },
     /// The instruction itself reads this value's slot.
     ReadSlot(Reg),
+    /// One of the assignments to value labels, and whether its value's home holds that.
+    Label {
+        index: u32,
+        real: Option<Reg>,
+        stored: bool,
+    },
 }
 
 #[derive(Clone)]

@@ -108,7 +108,7 @@ impl Assigner<'_> {
                 if !held.stored
                     && !self.seated(join).any(arrives_unstored)
                     && program.param_position(join, held.value).is_none()
-                    && self.liveness.contains(join, held.value)
+                    && self.liveness.contains(program, join, held.value)
                 {
                     self.save(program.blocks[pred].steps.end - 1, held);
                     self.exits[at].stored = true;

@@ -4,6 +4,7 @@
 //! of a read, discounted by the instructions before it. A read on a cold path or after a
 //! loop is therefore far away, however few instructions lie between.
 
+use super::live_sets::{Limits, LiveSets};
 use super::program::{NextUse, Program};
 use crate::cfg::Block;
 use crate::machine::{Function, Reg};
@@ -24,14 +25,16 @@ pub struct Liveness {
     /// By block, then by value.
     live_in: Vec<LiveIn>,
     starts: Vec<u32>,
+    /// As [`LiveSets::extents`].
+    extents: Vec<Option<Block>>,
     /// By value, those that are taken to be live everywhere without being listed.
     assumed: Vec<bool>,
 }
 
 impl Liveness {
     /// Also sets `next` in every touch.
-    pub fn compute(program: &mut Program) -> Liveness {
-        let mut liveness = Liveness::find(program);
+    pub fn compute(program: &mut Program, limits: Limits) -> Liveness {
+        let mut liveness = Liveness::find(program, limits);
         let mut heat = Heat {
             of_value: vec![0.0; program.values.len()],
             live_out: Vec::new(),
@@ -69,6 +72,7 @@ impl Liveness {
         Liveness {
             live_in,
             starts,
+            extents: Vec::new(),
             assumed: shared,
         }
     }
@@ -77,13 +81,32 @@ impl Liveness {
         &self.live_in[self.range(block)]
     }
 
-    /// For a value that is not one of the block's parameters.
-    pub fn contains(&self, block: Block, value: Reg) -> bool {
+    /// Whether a value that is not one of the block's parameters must be kept for it.
+    #[inline]
+    pub fn contains(&self, program: &Program, block: Block, value: Reg) -> bool {
         if let Some(&assumed) = self.assumed.get(value.index()) {
             return assumed;
         }
+        if let Some(last) = self.extent(value) {
+            let home = program.value(value).block;
+            return block <= last && block != home && program.cfg.dominates(home, block);
+        }
+        self.lists(block, value)
+    }
+
+    pub fn lists(&self, block: Block, value: Reg) -> bool {
         let listed = self.of(block);
         (listed.binary_search_by_key(&value, |live| live.value)).is_ok()
+    }
+
+    fn extent(&self, value: Reg) -> Option<Block> {
+        *self.extents.get(value.index())?
+    }
+
+    /// The values that are not listed wherever they are live, each with the last block of those.
+    pub fn extents(&self) -> impl Iterator<Item = (Reg, Block)> {
+        let extents = self.extents.iter().enumerate();
+        extents.filter_map(|(index, &last)| Some((Reg::from_index(index), last?)))
     }
 
     fn range(&self, block: Block) -> std::ops::Range<usize> {
@@ -91,69 +114,17 @@ impl Liveness {
         self.starts[index] as usize..self.starts[index + 1] as usize
     }
 
-    /// Walks from the reads of each value up to its definition.
-    fn find(program: &Program) -> Liveness {
-        // For each value a linked list of the blocks that read it, which ends at index 0.
-        let mut reads = Vec::with_capacity(program.steps.len());
-        reads.push((None, 0));
-        let mut last_read = vec![0u32; program.values.len()];
-        for block in program.cfg.blocks() {
-            // A result is not live on entry, so it does no harm to look at it.
-            let values = program.touches_of(block).iter().map(|touch| touch.value);
-            let all = values.chain(program.arguments(block).iter().copied());
-            all.filter(|&value| is_live_on_entry(program, block, value))
-                .for_each(|value| {
-                    let latest = &mut last_read[value.index()];
-                    if reads[*latest as usize].0 != Some(block) {
-                        reads.push((Some(block), *latest));
-                        *latest = reads.len() as u32 - 1;
-                    }
-                });
-        }
-        let mut latest = vec![None; program.blocks.len()];
-        let mut found = Vec::with_capacity(reads.len() * 4);
-        let mut starts = vec![0; program.blocks.len() + 2];
-        let mut pending = Vec::new();
-        for (index, &last) in last_read.iter().enumerate().filter(|&(_, &last)| last != 0) {
-            let value = Reg::from_index(index);
-            let home = program.value(value).block;
-            let is_param = program.param_position(home, value).is_some();
-            let mut read = last;
-            while let (Some(block), earlier) = reads[read as usize] {
-                pending.push(block);
-                read = earlier;
-            }
-            while let Some(block) = pending.pop() {
-                let index = block.as_u32() as usize;
-                if latest[index] == Some(value) || block == home && !is_param {
-                    continue;
-                }
-                latest[index] = Some(value);
-                found.push((index as u32, value));
-                starts[index + 2] += 1;
-                if block != home {
-                    let preds = program.cfg[block].preds.iter();
-                    preds.for_each(|&pred| pending.push(pred));
-                }
-            }
-        }
-        for index in 1..starts.len() {
-            starts[index] += starts[index - 1];
-        }
-        let unset = LiveIn {
-            value: Reg::from_index(0),
+    fn find(program: &Program, limits: Limits) -> Liveness {
+        let sets = LiveSets::find(program, limits);
+        let unread = |value| LiveIn {
+            value,
             heat: 0.0,
             next: NextUse::NEVER,
         };
-        let mut live_in = vec![unset; found.len()];
-        for (block, value) in found {
-            let cursor = &mut starts[block as usize + 1];
-            live_in[*cursor as usize].value = value;
-            *cursor += 1;
-        }
         Liveness {
-            live_in,
-            starts,
+            live_in: sets.values.into_iter().map(unread).collect(),
+            starts: sets.starts,
+            extents: sets.extents,
             assumed: Vec::new(),
         }
     }
@@ -194,6 +165,14 @@ impl Liveness {
         heat: &Heat,
         next: &mut [NextUse],
     ) {
+        if !self.extents.is_empty() {
+            let goes_back = program.cfg[block].succs.iter().any(|&succ| succ <= block);
+            for touch in program.touches_of(block) {
+                if (self.extent(touch.value)).is_some_and(|last| block < last || goes_back) {
+                    next[touch.value.index()] = NextUse::from_heat(0.0);
+                }
+            }
+        }
         for &value in &heat.live_out {
             next[value.index()] = NextUse::from_heat(heat.of_value[value.index()]);
         }
@@ -214,11 +193,6 @@ impl Liveness {
             next[value.index()] = NextUse::NEVER;
         }
     }
-}
-
-/// Whether a value that `block` or a later block reads must already exist on entry.
-fn is_live_on_entry(program: &Program, block: Block, value: Reg) -> bool {
-    program.value(value).block != block || program.param_position(block, value).is_some()
 }
 
 /// Keeps heats positive, and clear of the subnormal range where arithmetic is slow.

@@ -2,7 +2,7 @@
 //!
 //! It first decides which values are in registers where ([`residency`]), then which
 //! registers they would like ([`wishes`]), and then assigns them in one walk ([`assign`]).
-//! Each part is linear in the instructions and the blocks' live sets.
+//! Each part is linear in the instructions and the blocks' live sets, which are bounded.
 
 mod assign;
 mod assigner;
@@ -15,6 +15,7 @@ mod frequency;
 mod home;
 mod invariants;
 mod joins;
+mod live_sets;
 mod liveness;
 mod offsets;
 mod parallel_moves;
@@ -29,12 +30,14 @@ mod slots;
 mod spans;
 mod wishes;
 
+use super::labels;
 use crate::job::Job;
 use crate::machine::Function;
 use crate::options::Lever;
 use crate::pipeline::internal_error;
 use cranelift_codegen::CodegenResult;
 use frequency::Frequencies;
+use live_sets::Limits;
 use liveness::Liveness;
 use program::Program;
 use slots::Slots;
@@ -53,7 +56,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
         offsets::recompute(function);
     }
     let before = job.checks_allocation().then(|| function.clone());
-    let provenance = allocate(function, frequencies, job)?;
+    let provenance = allocate(function, frequencies, Limits::USUAL, job)?;
     before.map_or(Ok(()), |before| {
         check::run(&before, function, &provenance)
             .map_err(|fault| internal_error(format_args!("after allocate, {fault}")))
@@ -63,22 +66,24 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
 fn allocate(
     function: &mut Function,
     frequencies: Frequencies,
+    limits: Limits,
     job: Job,
 ) -> CodegenResult<rewrite::Provenance> {
+    let labels = labels::assignments(function, job);
     let mut program = Program::new(function, frequencies, job);
     let (liveness, residency, wishes);
     if job.hurries() {
         (liveness, residency) = quick::plan(function, &mut program);
         wishes = Wishes::none();
     } else {
-        liveness = Liveness::compute(&mut program);
+        liveness = Liveness::compute(&mut program, limits);
         let mut plan = planner::plan(function, &mut program, &liveness);
         wishes = Wishes::gather(function, &mut program, &mut plan);
         residency = plan;
     }
-    let mut edits = assign::run(function, &program, &liveness, &residency, &wishes)?;
+    let mut edits = assign::run(function, &program, &liveness, &residency, &wishes, &labels)?;
     let slots = Slots::assign(&program, (!job.hurries()).then_some(&liveness), &mut edits);
-    let provenance = rewrite::run(function, &program, edits, &slots);
+    let provenance = rewrite::run(function, &program, edits, &slots, &labels);
     function.cfg = program.cfg;
     Ok(provenance)
 }
@@ -91,37 +96,70 @@ mod tests {
     use crate::machine::{Base, Operand};
     use crate::regalloc::tests::{random_function, with_job};
 
+    #[test]
+    fn values_that_no_list_has_room_for_are_kept() {
+        with_job(
+            &Options::default(),
+            ("regalloc_algorithm", "backtracking"),
+            |job| {
+                for seed in 0..100 {
+                    let before = random_function(seed);
+                    let mut after = before.clone();
+                    let limits = Limits {
+                        per_step: 0,
+                        per_block: [0, 2, 6, 20][seed as usize % 4],
+                    };
+                    let provenance =
+                        allocate(&mut after, Frequencies::estimate(&before), limits, job);
+                    if let Err(fault) = check::run(&before, &after, &provenance.unwrap()) {
+                        panic!("seed {seed}: {fault}");
+                    }
+                }
+            },
+        );
+    }
+
     /// Nothing is ever put in `rbp`, so any instruction that reads it instead is wrong.
     #[test]
     fn checker_notices_a_wrong_source() {
-        with_job(&Options::default(), "backtracking", |job| {
-            let mut noticed = 0;
-            for before in (0..40).map(random_function).filter(|f| f.reg_count() < 200) {
-                let mut after = before.clone();
-                let provenance = allocate(&mut after, Frequencies::estimate(&before), job).unwrap();
-                check::run(&before, &after, &provenance).unwrap();
-                let places = after
-                    .blocks
-                    .iter()
-                    .flat_map(|(block, code)| (0..code.insts.len()).map(move |at| (block, at)));
-                for (block, at) in places {
-                    let mut broken = after.clone();
-                    let inst = &mut broken.blocks[block].insts[at];
-                    let is_spill = matches!(inst.operands.first(), Some(Operand::Mem(address)) if address.base == Base::Spills);
-                    // A value may be stored on a path that never reads it back.
-                    if let Some(Operand::Use(source)) =
-                        inst.operands.get_mut(1).filter(|_| !is_spill)
-                    {
-                        *source = RBP;
-                        assert!(
-                            check::run(&before, &broken, &provenance).is_err(),
-                            "{block}, {at}:\n{broken}"
-                        );
-                        noticed += 1;
+        with_job(
+            &Options::default(),
+            ("regalloc_algorithm", "backtracking"),
+            |job| {
+                let mut noticed = 0;
+                for before in (0..40).map(random_function).filter(|f| f.reg_count() < 200) {
+                    let mut after = before.clone();
+                    let provenance = allocate(
+                        &mut after,
+                        Frequencies::estimate(&before),
+                        Limits::USUAL,
+                        job,
+                    )
+                    .unwrap();
+                    check::run(&before, &after, &provenance).unwrap();
+                    let places = after
+                        .blocks
+                        .iter()
+                        .flat_map(|(block, code)| (0..code.insts.len()).map(move |at| (block, at)));
+                    for (block, at) in places {
+                        let mut broken = after.clone();
+                        let inst = &mut broken.blocks[block].insts[at];
+                        let is_spill = matches!(inst.operands.first(), Some(Operand::Mem(address)) if address.base == Base::Spills);
+                        // A value may be stored on a path that never reads it back.
+                        if let Some(Operand::Use(source)) =
+                            inst.operands.get_mut(1).filter(|_| !is_spill)
+                        {
+                            *source = RBP;
+                            assert!(
+                                check::run(&before, &broken, &provenance).is_err(),
+                                "{block}, {at}:\n{broken}"
+                            );
+                            noticed += 1;
+                        }
                     }
                 }
-            }
-            assert!(noticed > 50);
-        });
+                assert!(noticed > 50);
+            },
+        );
     }
 }

@@ -4,8 +4,9 @@ use super::edits::{Action, Edits};
 use super::parallel_moves::Sequencer;
 use super::program::{Program, is_deferred};
 use super::slots::Slots;
-use crate::machine::{Function, Inst, Kind, Operand};
+use crate::machine::{Base, Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::insts::{is_idle_copy, spill, spill_slot};
+use crate::regalloc::labels::Assignment;
 
 /// For each instruction of the result, in order, its position in its block before
 /// allocation, if it had one.
@@ -16,6 +17,7 @@ pub fn run(
     program: &Program,
     mut edits: Edits,
     slots: &Slots,
+    labels: &[Assignment],
 ) -> Provenance {
     edits.list.sort_by_key(|edit| edit.step);
     let mut pending = edits.list.iter().peekable();
@@ -45,6 +47,19 @@ pub fn run(
                         let moves = &edits.moves[moves.start as usize..moves.end as usize];
                         sequencer.emit(function, moves, occupied, &mut out);
                     }
+                    Action::Label {
+                        index,
+                        real,
+                        stored,
+                    } => {
+                        let assignment = &labels[index as usize];
+                        let home = assignment.value.and_then(|value| {
+                            let stored =
+                                stored || real.is_some() && slots.is_stored_at_birth(value);
+                            labelled_home(program, slots, value, stored)
+                        });
+                        out.push(assignment.mark(real.map(Operand::Use).into_iter().chain(home)));
+                    }
                     Action::ReadSlot(value) => {
                         let operands = inst.operands.iter_mut();
                         let memory = operands.filter(|operand| matches!(operand, Operand::Mem(_)));
@@ -68,6 +83,19 @@ pub fn run(
     }
     function.spill_bytes = sequencer.bytes;
     provenance
+}
+
+/// The memory in which a debugger finds a value: its slot if it is `stored`, or its stack argument.
+fn labelled_home(program: &Program, slots: &Slots, value: Reg, stored: bool) -> Option<Operand> {
+    let Some(recipe) = program.recipe(value) else {
+        return slots.place(value).filter(|_| stored).map(spill_slot);
+    };
+    match (&recipe.kind, recipe.operands[1]) {
+        (Kind::Load(_), memory @ Operand::Mem(address)) if address.base == Base::IncomingArgs => {
+            Some(memory)
+        }
+        _ => None,
+    }
 }
 
 fn is_dropped(inst: &Inst) -> bool {

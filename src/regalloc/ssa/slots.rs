@@ -82,7 +82,7 @@ impl Slots {
         self.place(value).unwrap_or(0)
     }
 
-    fn place(&self, value: Reg) -> Option<u32> {
+    pub fn place(&self, value: Reg) -> Option<u32> {
         self.homes.get(value.index())?.place
     }
 
@@ -145,6 +145,13 @@ impl Slots {
                         last.1 = written;
                     }
                 }
+            }
+        }
+        for (value, last) in liveness.extents() {
+            if let Some(web) = self.place(value) {
+                let start = program.blocks[program.value(value).block].steps.start;
+                let end = program.blocks[last].steps.end;
+                webs[web as usize].ranges = vec![(2 * start as u32, 2 * end as u32)];
             }
         }
     }

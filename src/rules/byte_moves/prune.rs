@@ -9,7 +9,8 @@ use crate::shuffle::positions::ALL_BYTES;
 /// vectors of which none is read. Unlike a rule it sees all users, and through block
 /// parameters. Values change in the other bytes, so it must run before any fact is known.
 pub fn prune_lanes(graph: &mut Graph) {
-    if !graph.values().any(|value| graph.ty(value).is_vector()) {
+    // A debugger reads every lane.
+    if !graph.value_labels.is_empty() || !graph.values().any(|value| graph.ty(value).is_vector()) {
         return;
     }
     let demanded = demanded_bytes(graph);

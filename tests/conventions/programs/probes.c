@@ -6,7 +6,7 @@
 #include <ucontext.h>
 
 enum { PAGE = 4096, PAGES = 64 };
-void few_pages(), many_pages();
+void few_pages(), many_pages(), aligned_page();
 
 static char *lowest;
 static volatile int grown, skipped;
@@ -28,7 +28,9 @@ static void run(void (*function)()) {
     makecontext(&inner, function, 0);
     grown = skipped = 0;
     swapcontext(&outer, &inner);
-    printf("%d pages %s\n", grown, skipped ? "out of order" : "in order");
+    if (function == aligned_page && grown >= 2) printf("at least 2");
+    else printf("%d", grown);
+    printf(" pages %s\n", skipped ? "out of order" : "in order");
 }
 
 int main(void) {
@@ -37,4 +39,5 @@ int main(void) {
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = grow, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
     run(few_pages);
     run(many_pages);
+    run(aligned_page);
 }

@@ -1,0 +1,244 @@
+//! Lists the values that are live into each block, in space that is linear in the function.
+//!
+//! Exact lists can take values times blocks. Past a budget, each block lists only the values
+//! that are read most densely. The others stay in memory between blocks, and count as live
+//! over a range of blocks that covers the true ones.
+
+use super::program::Program;
+use crate::cfg::Block;
+use crate::machine::Reg;
+use std::cmp::Reverse;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The budget of exact lists, in entries for each instruction.
+    pub per_step: usize,
+    /// What a block lists beyond that budget, besides its parameters.
+    pub per_block: u32,
+}
+
+impl Limits {
+    /// A block still lists more values than there are registers.
+    pub const USUAL: Limits = Limits {
+        per_step: 48,
+        per_block: 40,
+    };
+}
+
+pub struct LiveSets {
+    /// By block, then ascending.
+    pub values: Vec<Reg>,
+    /// Where each block's values start, and the last one's end.
+    pub starts: Vec<u32>,
+    /// By value: for one that some list lacks, the last block in which it may be live. Empty
+    /// if the lists are exact.
+    pub extents: Vec<Option<Block>>,
+}
+
+impl LiveSets {
+    pub fn find(program: &Program, limits: Limits) -> LiveSets {
+        let reads = Reads::new(program);
+        let budget = limits.per_step * program.steps.len();
+        let mut walk = Walk::new(program, &reads, u32::MAX);
+        if (reads.values()).all(|value| walk.list(value) && walk.found.len() <= budget) {
+            return walk.finish(Vec::new());
+        }
+        drop(walk);
+        LiveSets::bounded(program, &reads, limits.per_block)
+    }
+
+    fn bounded(program: &Program, reads: &Reads, most_per_block: u32) -> LiveSets {
+        let mut extents = extents(program, reads);
+        let density = |value: Reg| {
+            let home = program.value(value).block;
+            let length = extents[value.index()].unwrap_or(home).as_u32() - home.as_u32() + 1;
+            let weight: f32 = reads.of(value).map(|block| program.weight(block)).sum();
+            (weight / length as f32, value)
+        };
+        let mut order: Vec<_> = reads.values().map(density).collect();
+        order.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut walk = Walk::new(program, reads, most_per_block);
+        for (_, value) in order {
+            if walk.list(value) {
+                extents[value.index()] = None;
+            }
+        }
+        let mut sets = walk.finish(extents);
+        for bounds in sets.starts.windows(2) {
+            sets.values[bounds[0] as usize..bounds[1] as usize].sort_unstable();
+        }
+        sets
+    }
+}
+
+/// For each value, the blocks that read it and do not define it first, in descending order.
+struct Reads {
+    /// By value, the start of a linked list in `links`. Index 0 ends each.
+    heads: Vec<u32>,
+    links: Vec<(Option<Block>, u32)>,
+}
+
+impl Reads {
+    fn new(program: &Program) -> Reads {
+        let mut heads = vec![0u32; program.values.len()];
+        let mut links = Vec::with_capacity(program.steps.len());
+        links.push((None, 0));
+        for block in program.cfg.blocks() {
+            // A result is not live on entry, so it does no harm to look at it.
+            let values = program.touches_of(block).iter().map(|touch| touch.value);
+            let all = values.chain(program.arguments(block).iter().copied());
+            all.filter(|&value| is_live_on_entry(program, block, value))
+                .for_each(|value| {
+                    let head = &mut heads[value.index()];
+                    if links[*head as usize].0 != Some(block) {
+                        links.push((Some(block), *head));
+                        *head = links.len() as u32 - 1;
+                    }
+                });
+        }
+        Reads { heads, links }
+    }
+
+    fn values(&self) -> impl Iterator<Item = Reg> {
+        let heads = self.heads.iter().enumerate();
+        heads.filter_map(|(index, &head)| (head != 0).then_some(Reg::from_index(index)))
+    }
+
+    fn of(&self, value: Reg) -> impl Iterator<Item = Block> {
+        let mut link = self.heads[value.index()];
+        std::iter::from_fn(move || {
+            let block;
+            (block, link) = self.links[link as usize];
+            block
+        })
+    }
+}
+
+/// Whether a value that `block` or a later block reads must already exist on entry.
+fn is_live_on_entry(program: &Program, block: Block, value: Reg) -> bool {
+    program.value(value).block != block || program.param_position(block, value).is_some()
+}
+
+/// What the walk needs of a block, in few bytes.
+#[derive(Clone, Copy)]
+struct Visit {
+    /// The value that was last listed here.
+    latest: Option<Reg>,
+    count: u32,
+    only_pred: Option<Block>,
+}
+
+/// Goes from the reads of each value up to its definition.
+struct Walk<'a> {
+    program: &'a Program,
+    reads: &'a Reads,
+    most_per_block: u32,
+    visits: Vec<Visit>,
+    found: Vec<(Block, Reg)>,
+    pending: Vec<Block>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(program: &'a Program, reads: &'a Reads, most_per_block: u32) -> Walk<'a> {
+        let visit = |block| Visit {
+            latest: None,
+            count: 0,
+            only_pred: match program.cfg[block].preds[..] {
+                [pred] => Some(pred),
+                _ => None,
+            },
+        };
+        Walk {
+            program,
+            reads,
+            most_per_block,
+            visits: program.cfg.blocks().map(visit).collect(),
+            found: Vec::with_capacity(reads.links.len() * 4),
+            pending: Vec::new(),
+        }
+    }
+
+    /// Returns whether each block in which the value is live had room for it.
+    fn list(&mut self, value: Reg) -> bool {
+        let home = self.program.value(value).block;
+        // Marking its home ends the walk there.
+        let visit = &mut self.visits[home.as_u32() as usize];
+        visit.latest = Some(value);
+        if self.program.param_position(home, value).is_some() {
+            visit.count += 1;
+            self.found.push((home, value));
+        }
+        let mut is_complete = true;
+        self.pending.extend(self.reads.of(value));
+        while let Some(mut block) = self.pending.pop() {
+            loop {
+                let visit = &mut self.visits[block.as_u32() as usize];
+                if visit.latest.replace(value) == Some(value) {
+                    break;
+                }
+                if visit.count >= self.most_per_block {
+                    is_complete = false;
+                    break;
+                }
+                visit.count += 1;
+                self.found.push((block, value));
+                let Some(pred) = visit.only_pred else {
+                    self.pending.extend(&self.program.cfg[block].preds);
+                    break;
+                };
+                block = pred;
+            }
+        }
+        is_complete
+    }
+
+    /// Each block's values are in the order in which they were listed.
+    fn finish(self, extents: Vec<Option<Block>>) -> LiveSets {
+        // Each block's cursor is one entry on, and so ends as the start of the next.
+        let mut starts = vec![0; self.visits.len() + 2];
+        for (index, visit) in self.visits.iter().enumerate() {
+            starts[index + 2] = starts[index + 1] + visit.count;
+        }
+        starts.pop();
+        let mut values = vec![Reg::from_index(0); self.found.len()];
+        for (block, value) in self.found {
+            let cursor = &mut starts[block.as_u32() as usize + 1];
+            values[*cursor as usize] = value;
+            *cursor += 1;
+        }
+        LiveSets {
+            values,
+            starts,
+            extents,
+        }
+    }
+}
+
+/// By value, a block after which it is dead: the last that reads it, or else the last from which
+/// edges lead back to a read without passing the definition.
+fn extents(program: &Program, reads: &Reads) -> Vec<Option<Block>> {
+    let mut values: Vec<Reg> = reads.values().collect();
+    values.sort_by_key(|&value| Reverse(program.value(value).block));
+    let mut extents = vec![None; program.values.len()];
+    let mut headers = program.cfg.blocks().rev().peekable();
+    // What the back edges below the current definition span, merged and in descending order.
+    let mut cycles: Vec<(Block, Block)> = Vec::new();
+    for value in values {
+        let home = program.value(value).block;
+        while let Some(header) = headers.next_if(|&header| header > home) {
+            let latches = program.cfg[header].preds.iter().copied();
+            let Some(mut end) = latches.max().filter(|&latch| latch >= header) else {
+                continue;
+            };
+            while let Some((_, inner_end)) = cycles.pop_if(|&mut (start, _)| start <= end) {
+                end = end.max(inner_end);
+            }
+            cycles.push((header, end));
+        }
+        extents[value.index()] = reads.of(value).next().map(|last| {
+            let around = cycles.get(cycles.partition_point(|&(start, _)| start > last));
+            around.map_or(last, |&(_, end)| end.max(last))
+        });
+    }
+    extents
+}
