@@ -11,7 +11,9 @@ use fastrand::Rng;
 use libtest_mimic::Trial;
 
 const DEFAULT_MASKS: usize = 1_500;
-const MASKS_PER_FUNCTION: usize = 50;
+/// Most functions are short enough for the whole search. Some use up its budget.
+const MASKS_PER_FUNCTION: usize = 5;
+const MASKS_PER_LONG_FUNCTION: usize = 400;
 
 pub fn tests() -> Vec<Trial> {
     let levels: [(&[&str], bool); 3] = [
@@ -152,8 +154,10 @@ fn check(features: &[&str], opt_level: &str) {
 
     let mut rng = Rng::with_seed(0x5eed);
     let mut functions = Vec::new();
-    for _ in 0..masks.div_ceil(MASKS_PER_FUNCTION) {
-        let cases: Vec<_> = (0..MASKS_PER_FUNCTION).map(|_| case(&mut rng)).collect();
+    let short = std::iter::repeat_n(MASKS_PER_FUNCTION, masks.div_ceil(MASKS_PER_FUNCTION));
+    let long = std::iter::repeat_n(MASKS_PER_LONG_FUNCTION, masks.div_ceil(DEFAULT_MASKS));
+    for length in short.chain(long) {
+        let cases: Vec<_> = (0..length).map(|_| case(&mut rng)).collect();
         let mut context = module.make_context();
         context.func.signature.params = vec![AbiParam::new(types::I64); 2];
         let id = module

@@ -1,12 +1,13 @@
 //! How compile time and memory grow with the size of a function: `cargo bench --bench scaling`.
 //!
 //! Each compilation has a process of its own, so that its peak memory can be read, and a
-//! 2 MiB stack. Both backends' figures include Cranelift's mid-end.
+//! 2 MiB stack. Both backends' figures include Cranelift's mid-end. After `--`, a word picks the
+//! shapes whose names contain it.
 
 mod shapes;
 
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{Context, isa};
+use cranelift_codegen::Context;
+use shapes::SHAPES;
 use std::error::Error;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
@@ -14,13 +15,15 @@ use std::{env, fs, thread};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const SIZES: [usize; 2] = [10_000, 100_000];
 const ROUNDS: usize = 5;
 /// Ten times the size may cost this many times as much, or as many as it costs stock.
 const ALLOWED_GROWTH: f64 = 15.0;
+/// And the larger function this many times what it costs stock.
+const ALLOWED_RATIO: f64 = 3.0;
 
 fn main() -> Result<ExitCode> {
-    if let [_, backend, shape, size] = &env::args().collect::<Vec<_>>()[..] {
+    let args: Vec<_> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    if let [backend, shape, size] = &args[..] {
         let (stock, shape, size) = (backend == "stock", shape.parse()?, size.parse()?);
         let compiler = thread::Builder::new().stack_size(2 << 20);
         let [time, memory] = (compiler.spawn(move || compile(stock, shape, size))?.join())
@@ -29,23 +32,32 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let mut within_bounds = true;
-    println!(
-        "shape   backend  {:>8} ms and MiB  {:>8} ms and MiB  growth",
-        SIZES[0], SIZES[1]
-    );
-    for (shape, (name, _)) in shapes::SHAPES.iter().enumerate() {
-        let growth = |backend: &str| -> Result<[f64; 2]> {
-            let small = measure(backend, shape, SIZES[0])?;
-            let large = measure(backend, shape, SIZES[1])?;
+    println!("shape         backend instructions  a tenth: ms and MiB    all: ms and MiB   growth");
+    for (index, shape) in SHAPES.iter().enumerate() {
+        if args.first().is_some_and(|word| !shape.name.contains(word)) {
+            continue;
+        }
+        let costs = |backend: &str| -> Result<[[f64; 2]; 2]> {
+            let small = measure(backend, index, shape.size / 10)?;
+            let large = measure(backend, index, shape.size)?;
             let growth = [large[0] / small[0], large[1] / small[1]];
             println!(
-                "{name:7} {backend:7} {:10.1} {:9.1} {:10.1} {:9.1} {:6.1}x {:5.1}x",
-                small[0], small[1], large[0], large[1], growth[0], growth[1]
+                "{:13} {backend:7} {:12} {:12.1} {:7.1} {:10.1} {:7.1} {:6.1}x {:5.1}x",
+                shape.name,
+                shape.size,
+                small[0],
+                small[1],
+                large[0],
+                large[1],
+                growth[0],
+                growth[1]
             );
-            Ok(growth)
+            Ok([large, growth])
         };
-        let (gantry, stock) = (growth("gantry")?, growth("stock")?);
-        within_bounds &= (0..2).all(|i| gantry[i] <= stock[i].max(ALLOWED_GROWTH));
+        let ([large, growth], [stock, stock_growth]) = (costs("gantry")?, costs("stock")?);
+        within_bounds &= (0..2).all(|i| {
+            growth[i] <= stock_growth[i].max(ALLOWED_GROWTH) && large[i] <= ALLOWED_RATIO * stock[i]
+        });
     }
     Ok(ExitCode::from(u8::from(!within_bounds)))
 }
@@ -71,12 +83,9 @@ fn measure(backend: &str, shape: usize, size: usize) -> Result<[f64; 2]> {
 
 /// Milliseconds, and the MiB by which the peak of resident memory rose.
 fn compile(stock: bool, shape: usize, size: usize) -> Result<[f64; 2]> {
-    let mut flags = settings::builder();
-    flags.set("opt_level", "speed")?;
-    flags.set("enable_verifier", "false")?;
-    let isa = isa::lookup_by_name("x86_64")?.finish(settings::Flags::new(flags))?;
+    let isa = SHAPES[shape].isa();
     let run = |size: usize| -> Result<[f64; 2]> {
-        let mut context = Context::for_function(shapes::function(shapes::SHAPES[shape].1, size));
+        let mut context = Context::for_function(SHAPES[shape].function(size));
         let (before, start) = (peak_mib()?, Instant::now());
         match stock {
             true => context.compile(&*isa, &mut Default::default()),
@@ -86,7 +95,7 @@ fn compile(stock: bool, shape: usize, size: usize) -> Result<[f64; 2]> {
         Ok([start.elapsed().as_secs_f64() * 1e3, peak_mib()? - before])
     };
     // A first, small function pays for what is set up once.
-    run(500)?;
+    run(100)?;
     run(size)
 }
 

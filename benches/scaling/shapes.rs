@@ -1,36 +1,88 @@
 //! Functions of any size, in the shapes that expose a pass that is worse than linear.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::types::{I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, JumpTableData, MemFlagsData, Value,
+    AbiParam, Block, BlockArg, ExceptionTableData, ExceptionTableItem, Function, InstBuilder,
+    JumpTableData, MemFlagsData, Signature, Value,
 };
+use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
 
 /// Writes about this many instructions that use a pointer and a number, and gives a result.
-type Shape = fn(&mut FuncCursor, usize, Value, Value) -> Value;
+type Writer = fn(&mut FuncCursor, usize, Value, Value) -> Value;
 
-pub const SHAPES: [(&str, Shape); 5] = [
-    ("chain", chain),
-    ("wide", wide),
-    ("blocks", blocks),
-    ("loops", loops),
-    ("table", table),
+pub struct Shape {
+    pub name: &'static str,
+    write: Writer,
+    /// The most instructions to measure. It is less where Cranelift itself is slow.
+    pub size: usize,
+    opt_level: &'static str,
+    cpu: &'static str,
+}
+
+const fn shape(name: &'static str, write: Writer, size: usize) -> Shape {
+    Shape {
+        name,
+        write,
+        size,
+        opt_level: "speed",
+        cpu: "x86-64",
+    }
+}
+
+pub const SHAPES: [Shape; 13] = [
+    shape("chain", chain, 100_000),
+    shape("wide", wide, 100_000),
+    shape("blocks", blocks, 100_000),
+    shape("loops", loops, 100_000),
+    shape("table", table, 100_000),
+    shape("live", live, 18_000),
+    shape("nest", nest, 2_000),
+    Shape {
+        opt_level: "none",
+        ..shape("nest-none", nest, 12_000)
+    },
+    shape("handlers", handlers, 4_000),
+    shape("shuffles", shuffles, 20_000),
+    Shape {
+        cpu: "x86-64-v2",
+        ..shape("shuffles-v2", shuffles, 20_000)
+    },
+    shape("lanes", lanes, 20_000),
+    Shape {
+        opt_level: "none",
+        cpu: "x86-64-v2",
+        ..shape("lanes-none-v2", lanes, 20_000)
+    },
 ];
 
 /// How deep each nest of loops goes. A larger function has more nests.
 const NESTING: usize = 100;
 
-pub fn function(shape: Shape, instructions: usize) -> Function {
-    let mut func = Function::new();
-    func.signature.params.extend([AbiParam::new(I64); 2]);
-    func.signature.returns.push(AbiParam::new(I64));
-    let mut at = FuncCursor::new(&mut func);
-    let (entry, pointer) = block_with_param(&mut at);
-    let number = at.func.dfg.append_block_param(entry, I64);
-    at.insert_block(entry);
-    let result = shape(&mut at, instructions, pointer, number);
-    at.ins().return_(&[result]);
-    func
+impl Shape {
+    pub fn function(&self, instructions: usize) -> Function {
+        let mut func = Function::new();
+        func.signature.params.extend([AbiParam::new(I64); 2]);
+        func.signature.returns.push(AbiParam::new(I64));
+        let mut at = FuncCursor::new(&mut func);
+        let (entry, pointer) = block_with_param(&mut at);
+        let number = at.func.dfg.append_block_param(entry, I64);
+        at.insert_block(entry);
+        let result = (self.write)(&mut at, instructions, pointer, number);
+        at.ins().return_(&[result]);
+        func
+    }
+
+    /// Without Cranelift's verifier.
+    pub fn isa(&self) -> OwnedTargetIsa {
+        let mut flags = settings::builder();
+        flags.set("opt_level", self.opt_level).unwrap();
+        flags.set("enable_verifier", "false").unwrap();
+        let mut isa = isa::lookup_by_name("x86_64").unwrap();
+        isa.enable(self.cpu).unwrap();
+        isa.finish(settings::Flags::new(flags)).unwrap()
+    }
 }
 
 fn block_with_param(at: &mut FuncCursor) -> (Block, Value) {
@@ -120,4 +172,101 @@ fn table(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Val
     }
     at.insert_block(join);
     joined
+}
+
+fn store_all(at: &mut FuncCursor, pointer: Value, values: &[Value]) {
+    for (index, &value) in (0..).zip(values) {
+        at.ins()
+            .store(MemFlagsData::new(), value, pointer, 8 * index);
+    }
+}
+
+/// As many values as branches, and each is live across them all.
+fn live(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let flags = MemFlagsData::new();
+    let loaded = (0..size as i32 / 6).map(|index| at.ins().load(I64, flags, pointer, 8 * index));
+    let values: Vec<_> = loaded.collect();
+    for index in 0..values.len() as i32 {
+        let [step, join] = [(); 2].map(|()| at.func.dfg.make_block());
+        let condition = at.ins().load(I8, flags, number, index);
+        at.ins().brif(condition, step, &[], join, &[]);
+        at.insert_block(step);
+        at.ins().store(flags, pointer, number, index);
+        at.ins().jump(join, &[]);
+        at.insert_block(join);
+    }
+    store_all(at, number, &values);
+    number
+}
+
+/// One nest of loops, each with a counter that is live in all those inside it.
+fn nest(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let mut headers = Vec::new();
+    for _ in 0..size / 4 {
+        let (header, counter) = block_with_param(at);
+        at.ins().jump(header, &[number.into()]);
+        at.insert_block(header);
+        store_all(at, pointer, &[counter]);
+        headers.push((header, counter));
+    }
+    for (header, counter) in headers.into_iter().rev() {
+        let exit = at.func.dfg.make_block();
+        let next = at.ins().isub(counter, pointer);
+        at.ins().brif(next, header, &[next.into()], exit, &[]);
+        at.insert_block(exit);
+    }
+    number
+}
+
+/// Calls that may throw to one handler, whose results are all read after the last.
+fn handlers(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let signature = at.func.import_signature(Signature {
+        params: vec![AbiParam::new(I64)],
+        returns: vec![AbiParam::new(I64)],
+        call_conv: CallConv::Tail,
+    });
+    let (handler, payload) = block_with_param(at);
+    let mut results = vec![number];
+    for index in 0..size / 2 {
+        let (next, result) = block_with_param(at);
+        let dfg = &mut at.func.dfg;
+        let normal = dfg.block_call(next, &[BlockArg::TryCallRet(0)]);
+        let caught = dfg.block_call(handler, &[BlockArg::TryCallExn(0)]);
+        let table =
+            ExceptionTableData::new(signature, normal, [ExceptionTableItem::Default(caught)]);
+        let table = dfg.exception_tables.push(table);
+        at.ins()
+            .try_call_indirect(pointer, &[results[index]], table);
+        at.insert_block(next);
+        results.push(result);
+    }
+    store_all(at, pointer, &results);
+    at.ins().return_(&[number]);
+    at.insert_block(handler);
+    payload
+}
+
+/// Shuffles of bytes that have nothing in common.
+fn shuffles(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let (mut random, flags) = (fastrand::Rng::with_seed(1), MemFlagsData::new());
+    let [a, b] = [0, 16].map(|offset| at.ins().load(I8X16, flags, number, offset));
+    for index in 0..size as i32 / 2 {
+        let mask = [(); 16].map(|()| random.u8(..32));
+        let mask = at.func.dfg.immediates.push(mask[..].into());
+        let shuffled = at.ins().shuffle(a, b, mask);
+        at.ins().store(flags, shuffled, pointer, 16 * index);
+    }
+    number
+}
+
+/// One chain of insertions, in any lanes.
+fn lanes(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let (mut random, flags) = (fastrand::Rng::with_seed(1), MemFlagsData::new());
+    let mut vector = at.ins().load(I8X16, flags, number, 0);
+    for index in 0..size as i32 / 2 {
+        let byte = at.ins().load(I8, flags, pointer, index);
+        vector = at.ins().insertlane(vector, byte, random.u8(..16));
+    }
+    store_all(at, number, &[vector]);
+    number
 }

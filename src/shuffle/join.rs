@@ -189,17 +189,22 @@ impl Search<'_> {
         let want = goal.want;
         let own = want.taken_from(source);
         let others = want.taken() & !own;
-        if self.has(SSE4_1) {
-            let by_lanes = [(self.dwords(), 4), (I16X8, 2)]
-                .into_iter()
-                .find(|&(_, width)| lanes_of(own, width) & lanes_of(others, width) == 0);
-            let blend = match by_lanes {
-                Some((ty, width)) => Instruction::new(Op::Blend, ty, lanes_of(own, width).into()),
-                None => Instruction::new(Op::Pblendv, I8X16, ones_at(own)),
-            };
-            if let Some(needs) = blend.picks().and_then(|picks| picks.pull_back(&want)) {
-                self.finish_with(goal, blend, needs, Self::solve);
+        let blend_by = |search: &mut Self, goal: &mut Goal, blend: Instruction| {
+            if search.has(SSE4_1)
+                && let Some(needs) = blend.picks().and_then(|picks| picks.pull_back(&want))
+            {
+                search.finish_with(goal, blend, needs, Self::solve);
             }
+        };
+        let by_lanes = [(self.dwords(), 4), (I16X8, 2)]
+            .into_iter()
+            .find(|&(_, width)| lanes_of(own, width) & lanes_of(others, width) == 0);
+        if let Some((ty, width)) = by_lanes {
+            blend_by(
+                self,
+                goal,
+                Instruction::new(Op::Blend, ty, lanes_of(own, width).into()),
+            );
         }
         let ones = self.ones(&want);
         let needs = [
@@ -207,5 +212,13 @@ impl Search<'_> {
             want.with(others, Pick::ZERO),
         ];
         self.finish_with(goal, self.or(), needs, Self::solve);
+        // A blend of bytes is dear. After the `por`, the bound soon rules it out.
+        if by_lanes.is_none() {
+            blend_by(
+                self,
+                goal,
+                Instruction::new(Op::Pblendv, I8X16, ones_at(own)),
+            );
+        }
     }
 }

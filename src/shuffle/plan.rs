@@ -18,12 +18,14 @@ pub struct Plan {
 
 impl Request {
     /// The cheapest plan, if it costs less than `limit`. Without a limit there always
-    /// is one, unless copies of signs are wanted.
-    pub fn plan(&self, target: &Target, limit: Option<i32>) -> Option<Plan> {
+    /// is one, unless copies of signs are wanted. It adds to `effort` what the search took.
+    pub fn plan(&self, target: &Target, limit: Option<i32>, effort: &mut usize) -> Option<Plan> {
         let loads = self.sources.iter().filter(|source| source.load.is_some());
         let paid = cost::LOAD * loads.count() as i32;
         let mut search = Search::new(self, target);
-        let result = search.solve(self.want, limit.map_or(i32::MAX, |limit| limit + paid))?;
+        let result = search.solve(self.want, limit.map_or(i32::MAX, |limit| limit + paid));
+        *effort += search.effort;
+        let result = result?;
         let mut plan = Plan {
             actions: SmallVec::new(),
             holds: search.holds(result),

@@ -39,6 +39,8 @@ pub struct Search<'a> {
     pub request: &'a Request,
     target: &'a Target,
     steps: SmallVec<[Step; 16]>,
+    /// How many instructions have been simulated, and lists of them looked through.
+    pub effort: usize,
 }
 
 impl<'a> Search<'a> {
@@ -53,6 +55,7 @@ impl<'a> Search<'a> {
             request,
             target,
             steps: steps.collect(),
+            effort: 1,
         }
     }
 
@@ -182,6 +185,7 @@ impl<'a> Search<'a> {
     }
 
     fn push(&mut self, step: Step) -> Id {
+        self.effort += 1;
         self.steps.push(step);
         self.steps.len() - 1
     }
@@ -279,6 +283,7 @@ impl<'a> Search<'a> {
         if goal.limit <= cost::SHUFFLE {
             return;
         }
+        self.effort += 1;
         let (a, b, want) = (self.holds(operands[0]), self.holds(operands[1]), goal.want);
         // Where the first byte that moves must come from rules out nearly every instruction.
         let (first, holders) = match members(want.taken()).next() {

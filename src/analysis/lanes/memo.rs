@@ -22,6 +22,8 @@ pub struct Memo {
     pub inner_nodes: EntitySet<Value>,
     /// The merges that found nothing.
     pub fruitless: FxHashSet<Merge>,
+    /// What the search, and the walks along chains that feed it, have taken.
+    pub effort: usize,
     /// The plan, or else a cost that none is below.
     answers: FxHashMap<Request, Result<Plan, i32>>,
 }
@@ -35,7 +37,7 @@ impl Memo {
             Some(&Err(floor)) if bound <= floor => return None,
             _ => {}
         }
-        let plan = request.plan(target, limit);
+        let plan = request.plan(target, limit, &mut self.effort);
         self.answers
             .insert(request.clone(), plan.clone().ok_or(bound));
         plan

@@ -83,6 +83,7 @@ impl Rewriter<'_, '_> {
     }
 
     fn look_through(&mut self, chain: &mut Chain, dying: bool) -> Option<Value> {
+        self.look()?;
         let sources = chain.origins.sources();
         // Nothing beats inserting more scalars than this one by one.
         if sources.len() > MAX_SCALARS

@@ -14,7 +14,7 @@ impl Rewriter<'_, '_> {
     /// The same node, around an operand that is cheaper in the bytes that it does not read.
     pub fn reading_fewer_lanes(&mut self, value: Value) -> Option<Value> {
         let node = self.graph.node(value);
-        if !node.op.is_pure() || self.is_inner(value) {
+        if !node.op.is_pure() || self.is_inner(value) || !self.has_effort_left() {
             return None;
         }
         (self.with_cheaper_operand(node, ALL_BYTES, MAX_DEPTH))
@@ -53,6 +53,7 @@ impl Rewriter<'_, '_> {
         if !node.op.is_pure() || depth == 0 || is_needed {
             return None;
         }
+        self.look()?;
         (self.merged_bytes(value, bytes))
             .or_else(|| matchers::constructor_weakened_for_bytes(self, value, bytes.into()))
             .or_else(|| {

@@ -31,6 +31,7 @@ impl Rewriter<'_, '_> {
     pub fn paired_anew(&mut self, root: Value) -> Option<Value> {
         let is_paired = |operand| is_horizontal(self.graph.op(operand));
         self.graph.operands(root).any(is_paired).then_some(())?;
+        self.look()?;
         let chain = self.chain_of(root, ALL_BYTES)?;
         let sources = chain.origins.sources();
         let Node { op, ty, .. } = self.graph.node(*sources.first()?);
@@ -109,6 +110,7 @@ impl Rewriter<'_, '_> {
         if !self.is_moved(node.args[0]) && !self.is_moved(node.args[1]) {
             return None;
         }
+        self.look()?;
         let [a, b] = [0, 1].map(|slot| self.stages(root, node.args[slot]));
         let width = node.ty.lane().bytes() as usize;
         let mut best: Option<Paired> = None;

@@ -22,15 +22,22 @@ struct Best {
 impl Rewriter<'_, '_> {
     /// The instructions for a node that only moves bytes.
     pub fn planned(&mut self, value: Value) -> Option<Value> {
+        if matches!(self.graph.op(value), Op::Shuffle | Op::Swizzle) && !self.has_effort_left() {
+            return self.plain_shuffle(value);
+        }
         let (problem, plan) = self.plan_alone(value)?;
         Some(self.build_plan(&problem, &plan))
     }
 
     pub(super) fn plan_alone(&mut self, value: Value) -> Option<(Problem, Plan)> {
-        let chain = self.chain_of(value, ALL_BYTES)?;
-        let problem = self.problem(&chain.origins, |this, v| chain.is_spent(this.graph, v))?;
+        let problem = self.problem_alone(value)?;
         let plan = self.search(&problem, None)?;
         Some((problem, plan))
+    }
+
+    pub(super) fn problem_alone(&mut self, value: Value) -> Option<Problem> {
+        let chain = self.chain_of(value, ALL_BYTES)?;
+        self.problem(&chain.origins, |this, v| chain.is_spent(this.graph, v))
     }
 
     /// Whether the search made the node on the way to another, and so has looked at it.
@@ -48,6 +55,7 @@ impl Rewriter<'_, '_> {
         if (bytes == ALL_BYTES && self.is_inner(value)) || self.extends_inserts(&node, bytes) {
             return None;
         }
+        self.look()?;
         let moves = Moves::of(self.graph, self.facts, value).filter(|moves| moves.cover(bytes))?;
         let merge = Merge {
             node,

@@ -1,5 +1,6 @@
 //! Terms for the rules about nodes that only move bytes. They ask `src/shuffle/` for instructions.
 
+mod budget;
 mod build;
 mod chain;
 mod demand;

@@ -18,6 +18,7 @@ type Priced = (Value, i32);
 impl Rewriter<'_, '_> {
     /// The operation that a shuffle reads, done on shuffled operands, if that is cheaper.
     pub fn shuffled_first(&mut self, root: Value) -> Option<Value> {
+        self.look()?;
         let chain = self.chain_of(root, ALL_BYTES)?;
         let (value, extra) = self.sunk(chain, 0, MAX_DEPTH)?;
         (extra < 0).then_some(value)

@@ -28,7 +28,7 @@ impl Rewriter<'_, '_> {
             sources: SmallVec::new(),
             constant: [0; 16],
             float: false,
-            quick: !self.job.optimizes(),
+            quick: !self.job.optimizes() || !self.has_effort_left(),
         };
         let mut values = SmallVec::<[Value; 4]>::new();
         // Among equal plans the search overwrites the first source, which is then the oldest.
