@@ -9,8 +9,8 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Options {
-    /// Checks the function after every pass. This is slow, and independent of
-    /// Cranelift's `enable_verifier`.
+    /// Checks the function after each pass up to register allocation. The frame, the layout and
+    /// the bytes are not checked. This is slow, and independent of Cranelift's `enable_verifier`.
     pub verify: bool,
     /// Lets a float multiply and an add become one fused operation, which rounds once.
     pub contract_fma: bool,

@@ -3,7 +3,7 @@
 use super::compiler::BackendArgs;
 use super::input::{self, Input};
 use super::listing::Listing;
-use super::panic::catch_panic;
+use super::panic::in_cranelift;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
 use super::symbols::{Symbols, symbol};
@@ -116,9 +116,9 @@ fn object(inputs: &[Input], contexts: &[Context], symbols: &Symbols) -> Result<V
     let mut module = crate::wrap(ObjectModule::new(builder));
     symbols.declare(&mut module)?;
     for ((id, context), input) in (0..).map(FuncId::from_u32).zip(contexts).zip(inputs) {
-        catch_panic(|| Ok(module.define_compiled(id, context)?))
+        in_cranelift("object writer", || Ok(module.define_compiled(id, context)?))
             .flatten()
             .with_context(|| input.definition.to_string())?;
     }
-    Ok(catch_panic(|| module.finish().emit())??)
+    Ok(in_cranelift("object writer", || module.finish().emit())??)
 }

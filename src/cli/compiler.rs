@@ -1,6 +1,8 @@
 //! Compiles a function with the backend that the user chose.
 
-use super::panic::catch_panic;
+use super::panic::{catch_panic, in_cranelift};
+use super::retired;
+use crate::abi;
 use crate::dag::Graph;
 use crate::pipeline::{Observer, Stage};
 use crate::rules::{Firing, RULES, RuleId};
@@ -8,7 +10,9 @@ use crate::{Backend, Options};
 use anyhow::{Result, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verifier::VerifierError;
 use cranelift_codegen::{CodegenError, CodegenResult, Context};
 use std::time::Duration;
 use target_lexicon::Architecture;
@@ -33,7 +37,7 @@ pub struct GantryArgs {
     /// Allocate registers with regalloc2, as stock does
     #[arg(long)]
     regalloc2: bool,
-    /// Check the function after every pass (`test` always does)
+    /// Check the function after each pass up to register allocation (`test` always does)
     #[arg(long)]
     verify: bool,
     #[command(flatten)]
@@ -45,15 +49,21 @@ pub struct GantryArgs {
 pub struct RuleLimits {
     /// Switch off an optional rule, named as `gantry explain` names it
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = optional_rule)]
-    disable_rule: Vec<RuleId>,
+    disable_rule: Vec<OptionalRule>,
     /// Stop the optional rules after N of their rewrites in each function
     #[arg(long, value_name = "N")]
     max_rewrites: Option<usize>,
 }
 
-fn optional_rule(name: &str) -> Result<RuleId, String> {
+/// `None` for a name that is retired.
+type OptionalRule = Option<RuleId>;
+
+fn optional_rule(name: &str) -> Result<OptionalRule, String> {
+    if retired::RULES.contains(&name) {
+        return Ok(None);
+    }
     match RULES.iter().position(|rule| rule.name == name) {
-        Some(id) if RULES[id].optional => Ok(id),
+        Some(id) if RULES[id].optional => Ok(Some(id)),
         Some(id) => Err(format!("this rule, in {}, is not optional", RULES[id].file)),
         None => Err("no rule has this name; `gantry explain` lists those that fire".to_owned()),
     }
@@ -124,33 +134,43 @@ impl Compiler {
             func.layout.entry_block().is_some(),
             "the function has no blocks"
         );
+        check_pointers(&func, isa)?;
         let mut context = Context::for_function(func);
         let control = &mut ControlPlane::default();
-        catch_panic(|| -> CodegenResult<()> {
-            match self {
-                Compiler::Gantry(backend, limits)
-                    if isa.triple().architecture == Architecture::X86_64 =>
-                {
-                    context.verify_if(isa)?;
-                    context.optimize(isa, control)?;
-                    optimized(&mut context.func);
-                    let mut limited = Limited {
-                        limits,
-                        rewrites: 0,
-                        observer,
-                    };
-                    backend
-                        .compile_optimized(&mut context, isa, Some(&mut limited))
-                        .map(drop)
-                }
-                _ => context
-                    .compile(isa, control)
-                    .map(drop)
-                    .map_err(|error| error.inner),
+        match self {
+            Compiler::Gantry(backend, limits)
+                if isa.triple().architecture == Architecture::X86_64 =>
+            {
+                in_cranelift("verifier", || context.verify_if(isa))??;
+                in_cranelift("optimiser", || context.optimize(isa, control))??;
+                optimized(&mut context.func);
+                let mut limited = Limited {
+                    limits,
+                    rewrites: 0,
+                    observer,
+                };
+                catch_panic(|| backend.compile_optimized(&mut context, isa, Some(&mut limited)))??;
             }
-        })??;
+            _ => {
+                let compile = || context.compile(isa, control).map(drop).map_err(|e| e.inner);
+                in_cranelift("own compiler", compile)??;
+            }
+        }
         Ok(context)
     }
+}
+
+/// Cranelift's verifier leaves this out. Stated as one of its errors, it gets its line.
+fn check_pointers(func: &Function, isa: &dyn TargetIsa) -> CodegenResult<()> {
+    let imported = func.dfg.signatures.iter().map(|(id, it)| (id.into(), it));
+    let signatures = std::iter::once((AnyEntity::Function, &func.signature)).chain(imported);
+    for (place, signature) in signatures {
+        if let Err(reason) = abi::check_pointers(signature, isa.pointer_type()) {
+            let error = VerifierError::from((place, format!("`{signature}`: {reason}")));
+            return Err(CodegenError::Verifier(vec![error].into()));
+        }
+    }
+    Ok(())
 }
 
 struct Unobserved;
@@ -180,7 +200,7 @@ impl Observer for Limited<'_> {
             max_rewrites,
         } = self.limits;
         max_rewrites.is_none_or(|max| self.rewrites < max)
-            && !disable_rule.contains(&rule)
+            && !disable_rule.contains(&Some(rule))
             && self.observer.allows(rule)
     }
 }

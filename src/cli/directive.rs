@@ -1,7 +1,9 @@
 //! The `; run:`, `; trap:` and `; print:` lines after a function.
 
 use super::jit::Outcome;
-use super::source::{Definition, code_of};
+use super::panic::in_cranelift;
+use super::parser::code_of;
+use super::source::Definition;
 use super::values::{bits_of, data_value};
 use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::data_value::DataValue;
@@ -110,7 +112,10 @@ fn show(value: &DataValue, ty: Type, with_hex: bool) -> String {
 
 fn parse(text: &str, signature: &Signature) -> Result<Option<(Vec<DataValue>, Expected)>> {
     let command = |text: &str| {
-        cranelift_reader::parse_run_command(text, signature).map_err(|e| anyhow!(e.message))
+        in_cranelift("parser", || {
+            cranelift_reader::parse_run_command(text, signature)
+        })?
+        .map_err(|e| anyhow!(e.message))
     };
     let rest = text.trim_start_matches(char::is_alphabetic);
     let (keyword, rest) = (&text[..text.len() - rest.len()], rest.trim_start());

@@ -11,6 +11,8 @@ pub(crate) mod jit;
 mod listing;
 pub(crate) mod panic;
 pub(crate) mod parallel;
+mod parser;
+pub(crate) mod retired;
 mod run;
 pub(crate) mod setup;
 pub(crate) mod source;
@@ -55,7 +57,7 @@ impl std::error::Error for Usage {}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = panic::catch_panic(|| match Command::parse() {
         Command::Compile(args) => compile::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Test(args) => harness::run(&args),
@@ -63,8 +65,8 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&args),
         Command::Fuzz(args) => crate::fuzz::run(&args),
         Command::Prove(args) => crate::prove::run(&args),
-    };
-    outcome.unwrap_or_else(|error| {
+    });
+    outcome.flatten().unwrap_or_else(|error| {
         let io_error = error.downcast_ref::<std::io::Error>();
         if io_error.is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
             eprintln!("error: {error:#}");

@@ -16,6 +16,9 @@ const IMPLIED: [(&str, &str); 2] = [("has_avx2", "has_avx"), ("has_avx512vl", "h
 /// A page. The JIT cannot align to more, and an object's padding could exhaust memory.
 const MAX_LOG2_ALIGNMENT: u8 = 12;
 
+/// Stock allocates the padding at once, and aborts if it cannot. This much is 1 GiB.
+const MAX_LOG2_PADDING: u8 = 31;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
@@ -182,6 +185,9 @@ impl Setup {
         let flags = settings::Flags::new(shared);
         if flags.log2_min_function_alignment() > MAX_LOG2_ALIGNMENT {
             bail!("log2_min_function_alignment can be at most {MAX_LOG2_ALIGNMENT}");
+        }
+        if flags.bb_padding_log2_minus_one() > MAX_LOG2_PADDING {
+            bail!("bb_padding_log2_minus_one can be at most {MAX_LOG2_PADDING}");
         }
         Ok(target.finish(flags)?)
     }

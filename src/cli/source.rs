@@ -1,13 +1,13 @@
 //! Finds, reads and parses CLIF files.
 
-use super::panic::catch_panic;
+use super::parser::{self, code_of};
 use super::symbols::names_mut;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{ExternalName, Function, Inst};
 use cranelift_codegen::isa::CallConv;
-use cranelift_reader::{ParseOptions, SourceMap};
+use cranelift_reader::SourceMap;
 use std::fmt::{self, Display};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -118,20 +118,8 @@ impl Source {
 
     /// Parses the file. A signature that names no convention gets `call_conv`.
     pub fn parse(&self, call_conv: CallConv) -> Result<File<'_>> {
-        let options = ParseOptions {
-            default_calling_convention: call_conv,
-            ..ParseOptions::default()
-        };
-        let parsed = catch_panic(|| cranelift_reader::parse_test(&self.text, options))
-            .with_context(|| format!("{}: Cranelift's parser gave up", self.name))?
-            .map_err(|e| {
-                anyhow!(
-                    "{}:{}: {}",
-                    self.name,
-                    e.location.line_number.max(1),
-                    e.message
-                )
-            })?;
+        let parsed = parser::parse(&self.text, call_conv)
+            .map_err(|(line, error)| error.context(format!("{}:{line}", self.name)))?;
 
         let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
         let comments = |comments| self.locate(comments, &line_ends);
@@ -193,11 +181,6 @@ pub fn insts(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout
         .blocks()
         .flat_map(|block| func.layout.block_insts(block))
-}
-
-/// A line without its comment.
-pub fn code_of(line: &str) -> &str {
-    line.split_once(';').map_or(line, |(code, _)| code)
 }
 
 impl Definition<'_> {

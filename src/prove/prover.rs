@@ -47,6 +47,7 @@ impl<'a> Prover<'a> {
         if let Some(text) = args
             .rule
             .iter()
+            .filter(|text| !cli::retired::RULES.iter().any(|name| name.contains(*text)))
             .find(|text| matching(text).next().is_none())
         {
             bail!(cli::Usage(format!(

@@ -16,6 +16,11 @@ tests![
     nothing_to_run,
     missing_import,
     alignment_beyond_a_page,
+    numbers_that_would_exhaust_memory,
+    text_that_the_parser_panics_on,
+    a_panic_in_cranelift_is_one_plain_error,
+    a_struct_that_is_no_pointer,
+    struct_arguments_run_on_either_backend,
 ];
 
 /// Compiles `text` over an existing object, which must survive.
@@ -179,4 +184,95 @@ fn alignment_beyond_a_page() {
         "in.clif: log2_min_function_alignment can be at most 12",
     );
     assert_refused(text(40), &["at most 12"]);
+}
+
+fn numbers_that_would_exhaust_memory() {
+    let lines = [
+        ("block3000000000:", "block3000000000"),
+        ("block0: jump block3000000000", "block3000000000"),
+        ("block0: v3000000000 = iconst.i8 0", "v3000000000"),
+        (
+            "block0(v30000000000000000000: i8):",
+            "v30000000000000000000",
+        ),
+        ("ss3000000000 = explicit_slot 1", "ss3000000000"),
+        ("gv3000000000 = vmctx", "gv3000000000"),
+        ("sig3000000000 = ()", "sig3000000000"),
+        ("fn3000000000 = %g()", "fn3000000000"),
+    ];
+    for (line, word) in lines {
+        let message = format!("in.clif:2: the number of `{word}` is too large");
+        assert_refused(format!("function %f() {{\n{line}\n}}"), &[&message]);
+    }
+    let harmless = ADD.replace("%add", "%v3000000000") + "; block3000000000";
+    gantry_on(harmless, &["compile", "--asm"]).succeeds();
+    let padded = format!("set bb_padding_log2_minus_one=50\n{ADD}");
+    assert_refused(padded, &["bb_padding_log2_minus_one can be at most 31"]);
+}
+
+fn text_that_the_parser_panics_on() {
+    let constant = ADD.replace("    return", "    v3 = vconst.i8x2 0x010203\n    return");
+    let text = format!("test run\n{ADD}{constant}");
+    for command in READERS {
+        let parts = ["in.clif:10: `v3 = vconst.i8x2 0x010203`", "beyond 2 bytes"];
+        assert_fails(&mut gantry_on(&text, command), 1, &parts);
+    }
+    let call = ADD.replace("i32", "i8x2") + "; run: %add(0x010203, 0x01) == 0x01";
+    assert_does_not_run(&call, "in.clif:6: %add: Cranelift's parser gave up");
+}
+
+/// Stock cannot return an i128 without a setting, and says so by a panic.
+fn a_panic_in_cranelift_is_one_plain_error() {
+    let mut command = gantry_on(
+        ADD.replace("i32", "i128"),
+        &["compile", "--asm", "--backend=stock"],
+    );
+    let ran = command.env("RUST_BACKTRACE", "1").run();
+    assert_eq!(
+        (ran.status, ran.stderr.lines().count()),
+        (Some(1), 1),
+        "{ran:?}"
+    );
+    let (_, message) = ran.stderr.split_once("in.clif:1: %add: ").unwrap();
+    assert!(
+        message.starts_with("Cranelift's own compiler gave up: i128"),
+        "{message}"
+    );
+    assert!(!message.contains(".rs"), "{message}");
+}
+
+fn a_struct_that_is_no_pointer() {
+    for ty in ["f32", "i32", "i8x16"] {
+        for purpose in ["sarg(8)", "sret"] {
+            let own = format!("function %f({ty} {purpose}) {{\nblock0(v0: {ty}):\nreturn\n}}");
+            assert_refused(own, &["in.clif:1: %f: ", "must be a pointer"]);
+            let callee = format!("function %f() {{\nfn0 = %g({ty} {purpose})\nblock0:\nreturn\n}}");
+            assert_refused(callee, &["in.clif:2: %f: ", "must be a pointer"]);
+        }
+    }
+}
+
+fn struct_arguments_run_on_either_backend() {
+    let text = "
+        function %second(i64 sarg(16)) -> i64 {
+        block0(v0: i64):
+            v1 = load.i64 v0+8
+            return v1
+        }
+        function %passes(i64) -> i64 {
+            ss0 = explicit_slot 16
+            fn0 = %second(i64 sarg(16)) -> i64
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            store v0, v1+8
+            v2 = call fn0(v1)
+            return v2
+        }
+        ; run: %passes(7) == 7";
+    for backend in ["--backend=gantry", "--backend=stock"] {
+        assert_eq!(
+            gantry_on(text, &["run", backend]).succeeds(),
+            "1 passed, 0 failed\n"
+        );
+    }
 }

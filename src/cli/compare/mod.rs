@@ -6,6 +6,7 @@ mod text;
 use super::compiler::{Compiler, GantryArgs};
 use super::input::{self, Input};
 use super::listing;
+use super::panic::in_cranelift;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
 use super::symbols::symbol;
@@ -65,7 +66,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let pairs = args.jobs.map(inputs.iter().collect(), |input| {
         let Input { definition, isa } = input;
         listing::check_target(&**isa)?;
-        cranelift_codegen::verify_function(&definition.func, &**isa)
+        let verify = || cranelift_codegen::verify_function(&definition.func, &**isa);
+        in_cranelift("verifier", verify)
+            .map_err(|error| definition.locate(error))?
             .map_err(|errors| definition.locate(CodegenError::Verifier(errors).into()))?;
         let [stock, gantry] = [&Compiler::Stock, &gantry].map(|compiler| {
             measure(compiler, input).unwrap_or_else(|error| Side::Failed {

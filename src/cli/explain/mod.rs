@@ -9,6 +9,7 @@ use super::Usage;
 use super::compiler::GantryArgs;
 use super::input;
 use super::parallel::Jobs;
+use super::retired;
 use super::setup::TargetArgs;
 use anyhow::{Context as _, Result, bail};
 use record::Record;
@@ -63,7 +64,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     } else {
         for record in &records {
             if args.dot {
-                write_dot(&mut text, record, args.after.as_deref())?;
+                write_dot(
+                    &mut text,
+                    record,
+                    args.after.as_deref().map(retired::current_pass),
+                )?;
             } else {
                 text::write(&mut text, record, args.passes)?;
             }

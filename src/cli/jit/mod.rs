@@ -12,6 +12,7 @@ mod linux;
 mod trampoline;
 
 use super::compiler::Compiler;
+use super::panic::in_cranelift;
 use super::setup::{self, Setup};
 use super::symbols::{self, Symbols};
 use crate::cranelift::release;
@@ -26,8 +27,9 @@ use cranelift_module::{FuncId, Module, ModuleReloc, ModuleRelocTarget, default_l
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::rc::Rc;
 use target_lexicon::Triple;
-use trampoline::Slot;
+use trampoline::{Slot, Trampoline};
 
 /// Stands in for a function that did not compile, so that the others can still run.
 const UD2: &[u8] = &[0x0f, 0x0b];
@@ -157,7 +159,7 @@ impl Jit {
                 let trampoline = trampoline::compile(compiler, &**isa, &signature)
                     .with_context(|| format!("{}: cannot compile a caller", place(index)))?;
                 let code = context.compiled_code().context("not compiled")?;
-                size += code.code_buffer().len() + trampoline.len();
+                size += code.code_buffer().len() + trampoline.bytes.len();
                 parts = Some((context, trampoline));
             }
             compiled.push(parts);
@@ -181,14 +183,14 @@ impl Jit {
             functions: loaded,
             host,
         };
-        jit.load(&symbols, &compiled)?;
+        in_cranelift("JIT", || jit.load(&symbols, &compiled))??;
         Ok(jit)
     }
 
     fn load(
         &mut self,
         symbols: &Symbols,
-        compiled: &[Option<(Context, trampoline::Bytes)>],
+        compiled: &[Option<(Context, Rc<Trampoline>)>],
     ) -> Result<()> {
         let module = self
             .module
@@ -202,10 +204,10 @@ impl Jit {
                 continue;
             };
             crate::wrap(&mut *module).define_compiled(id, context)?;
-            if !trampolines.contains_key(trampoline) {
+            if !trampolines.contains_key(&Rc::as_ptr(trampoline)) {
                 let id = module.declare_anonymous_function(&trampoline::signature())?;
-                module.define_function_bytes(id, 16, trampoline, &[])?;
-                trampolines.insert(trampoline, id);
+                module.define_function_bytes(id, 16, &trampoline.bytes, &trampoline.relocations)?;
+                trampolines.insert(Rc::as_ptr(trampoline), id);
             }
         }
         module.finalize_definitions()?;
@@ -220,7 +222,7 @@ impl Jit {
                 let code = context.compiled_code()?;
                 Some(Code {
                     addresses: address(id)..address(id) + code.code_buffer().len(),
-                    trampoline: address(trampolines[trampoline]),
+                    trampoline: address(trampolines[&Rc::as_ptr(trampoline)]),
                     traps: code
                         .buffer
                         .traps()

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{
     AbiParam, Function, InstBuilder, MemFlagsData, Signature, UserFuncName, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_module::{FuncId, ModuleReloc};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -24,8 +25,11 @@ const ABI_SETTINGS: [&str; 3] = [
 #[repr(C, align(16))]
 pub struct Slot(pub [u8; 16]);
 
-/// Machine code that needs no relocation.
-pub type Bytes = Rc<[u8]>;
+pub struct Trampoline {
+    pub bytes: Vec<u8>,
+    /// Stock copies a struct argument by a call of `memcpy`.
+    pub relocations: Vec<ModuleReloc>,
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
@@ -36,7 +40,7 @@ struct Key {
 
 thread_local! {
     /// A file is run under many settings, and one trampoline serves them all.
-    static CACHE: RefCell<HashMap<Key, Bytes>> = RefCell::default();
+    static CACHE: RefCell<HashMap<Key, Rc<Trampoline>>> = RefCell::default();
 }
 
 /// `fn(callee, slots)`.
@@ -47,7 +51,11 @@ pub fn signature() -> Signature {
     }
 }
 
-pub fn compile(compiler: &Compiler, isa: &dyn TargetIsa, callee: &Signature) -> Result<Bytes> {
+pub fn compile(
+    compiler: &Compiler,
+    isa: &dyn TargetIsa,
+    callee: &Signature,
+) -> Result<Rc<Trampoline>> {
     let settings = isa
         .flags()
         .iter()
@@ -57,8 +65,8 @@ pub fn compile(compiler: &Compiler, isa: &dyn TargetIsa, callee: &Signature) -> 
         settings: settings.map(|setting| setting.to_string()).collect(),
         callee: callee.clone(),
     };
-    if let Some(bytes) = CACHE.with_borrow(|cache| cache.get(&key).cloned()) {
-        return Ok(bytes);
+    if let Some(trampoline) = CACHE.with_borrow(|cache| cache.get(&key).cloned()) {
+        return Ok(trampoline);
     }
     for param in callee.params.iter().chain(&callee.returns) {
         let ty = param.value_type;
@@ -70,13 +78,13 @@ pub fn compile(compiler: &Compiler, isa: &dyn TargetIsa, callee: &Signature) -> 
     let isa = Setup::default().with(&key.settings).isa()?;
     let context = compiler.compile(build(callee), &*isa)?;
     let code = context.compiled_code().context("not compiled")?;
-    ensure!(
-        code.buffer.relocs().is_empty(),
-        "struct arguments cannot be passed in"
-    );
-    let bytes = Bytes::from(code.code_buffer());
-    CACHE.with_borrow_mut(|cache| cache.insert(key, bytes.clone()));
-    Ok(bytes)
+    let relocate = |reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0));
+    let trampoline = Rc::new(Trampoline {
+        bytes: code.code_buffer().to_vec(),
+        relocations: code.buffer.relocs().iter().map(relocate).collect(),
+    });
+    CACHE.with_borrow_mut(|cache| cache.insert(key, trampoline.clone()));
+    Ok(trampoline)
 }
 
 fn build(callee: &Signature) -> Function {
