@@ -18,9 +18,12 @@ mod manual;
 mod metadata;
 mod opcodes;
 mod prove;
+mod released;
+mod settings;
 mod shuffles;
 #[cfg(cranelift_137)]
 mod target_isa;
+mod value_labels;
 
 fn main() -> std::process::ExitCode {
     let modules = [
@@ -36,9 +39,12 @@ fn main() -> std::process::ExitCode {
         metadata::tests,
         opcodes::tests,
         prove::tests,
+        released::tests,
+        settings::tests,
         shuffles::tests,
         #[cfg(cranelift_137)]
         target_isa::tests,
+        value_labels::tests,
     ];
     let tests = modules.into_iter().flat_map(|tests| tests()).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit_code()
