@@ -115,8 +115,11 @@ fn place(operand: &Operand) -> Option<Place> {
     }
 }
 
-/// The target, the source and the size of whatever the instruction only moves.
-fn moves(inst: &Inst) -> SmallVec<[(Option<Place>, Option<Place>, u32); 2]> {
+/// A target, a source and a size.
+type Move = (Option<Place>, Option<Place>, u32);
+
+/// Whatever the instruction only moves.
+fn moves(inst: &Inst) -> SmallVec<[Move; 2]> {
     let [first, second] = &inst.operands[..] else {
         return SmallVec::new();
     };

@@ -24,7 +24,7 @@ use cranelift_codegen::ir::{ExternalName, Function, Signature, TrapCode, UserExt
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleReloc, ModuleRelocTarget, default_libcall_names};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::{self, Display};
 use std::ops::Range;
 use std::rc::Rc;
@@ -204,10 +204,10 @@ impl Jit {
                 continue;
             };
             crate::wrap(&mut *module).define_compiled(id, context)?;
-            if !trampolines.contains_key(&Rc::as_ptr(trampoline)) {
+            if let Entry::Vacant(entry) = trampolines.entry(Rc::as_ptr(trampoline)) {
                 let id = module.declare_anonymous_function(&trampoline::signature())?;
                 module.define_function_bytes(id, 16, &trampoline.bytes, &trampoline.relocations)?;
-                trampolines.insert(Rc::as_ptr(trampoline), id);
+                entry.insert(id);
             }
         }
         module.finalize_definitions()?;
