@@ -367,6 +367,7 @@ fn windows_unwinding_names_every_save() {
 /// Cranelift's tables always name `rbp`, and Windows dispatches no exception unless that points
 /// into the stack.
 fn a_trap_has_a_frame_on_windows() {
+    const PUSH_RBP: u8 = 0x55;
     let has_frame = |triple, flags| {
         let clif = format!(
             "function %f(i64) -> i64 windows_fastcall {{
@@ -376,7 +377,7 @@ fn a_trap_has_a_frame_on_windows() {
             }}"
         );
         let code = by_gantry(&clif, &stock(triple, &[]));
-        !code.buffer.unwind_info.is_empty()
+        code.code_buffer()[0] == PUSH_RBP
     };
     assert!(has_frame(WINDOWS, "heap_oob"));
     assert!(!has_frame(WINDOWS, "notrap"));

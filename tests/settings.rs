@@ -104,7 +104,7 @@ const CASES: &[Case] = &[
     case("stack_switch_model=basic", "", one!("i64", "stack_switch v0, v1, v2"), "jmp rax"),
     case("enable_llvm_abi_extensions", "", one!("i128", "iadd v0, v1"), "adc"),
     case("enable_multi_ret_implicit_sret", "", "(i64) -> i64, i64, i64 { block0(v0: i64): return v0, v0, v0", "mov [rdi]"),
-    case("unwind_info=false", "", CALL, "!PushFrameRegs"),
+    case("unwind_info=false", "", CALL, "!CfaOffset"),
     case("preserve_frame_pointers", "", NOTHING, "push rbp; mov rbp, rsp"),
     case("machine_code_cfg_info", "", NOTHING, "blocks [0]"),
     case("enable_probestack", "", LARGE_FRAME, "%Probestack"),
@@ -152,7 +152,8 @@ fn isa(words: &str) -> OwnedTargetIsa {
 fn report(function: &str, settings: &str) -> String {
     let mut context = context(&format!("function %f{function} }}"));
     context.set_disasm(true);
-    let code = match gantry_x64::compile(&mut context, &*isa(settings)) {
+    let isa = isa(settings);
+    let code = match gantry_x64::compile(&mut context, &*isa) {
         Ok(code) => code,
         Err(error) => return format!("{:?}", error.inner),
     };
@@ -162,7 +163,7 @@ fn report(function: &str, settings: &str) -> String {
     let alignment = code.buffer.min_alignment;
     #[cfg(not(cranelift_137))]
     let alignment = code.buffer.alignment;
-    let (blocks, unwind) = (&code.bb_starts, &code.buffer.unwind_info);
+    let (blocks, unwind) = (&code.bb_starts, code.create_unwind_info(&*isa));
     format!(
         "{}\nalignment {alignment}, blocks {blocks:?}, {unwind:?}",
         lines.join("; ")

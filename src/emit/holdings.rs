@@ -3,11 +3,10 @@
 use crate::cfg::Block;
 use crate::finish::Layout;
 use crate::machine::Operand::{Mem, Modify, Use};
-use crate::machine::{Base, Inst, Kind, Operand, Reg};
+use crate::machine::{Base, Inst, Kind, Operand, Reg, Worklist};
 use cranelift_codegen::entity::SecondaryMap;
 use iced_x86::Code::{Mov_r32_rm32, Xchg_rm64_r64};
 use smallvec::{SmallVec, smallvec};
-use std::collections::BTreeSet;
 
 /// Each block keeps a list, so a limit keeps the cost linear. Later arrivals go unseen.
 const MOST_HOLDINGS: usize = 512;
@@ -39,8 +38,8 @@ pub struct Holdings(pub Vec<Holding>);
 pub fn at_entries(layout: &Layout) -> SecondaryMap<Block, Option<Holdings>> {
     let mut entries = SecondaryMap::new();
     entries[Block::ENTRY] = Some(Holdings::default());
-    let mut pending = BTreeSet::from([Block::ENTRY]);
-    while let Some(block) = pending.pop_first() {
+    let mut pending = Worklist::from_entry();
+    while let Some(block) = pending.pop() {
         let mut holdings = entries[block].clone().unwrap_or_default();
         for inst in layout.insts(block) {
             holdings.step(inst);
@@ -50,7 +49,9 @@ pub fn at_entries(layout: &Layout) -> SecondaryMap<Block, Option<Holdings>> {
                 Some(entry) => entry.retain(|holding| holdings.0.binary_search(holding).is_ok()),
                 entry => entry.replace(holdings.clone()).is_none(),
             };
-            pending.extend(changed.then_some(next));
+            if changed {
+                pending.insert(next);
+            }
         }
     }
     entries

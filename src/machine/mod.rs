@@ -8,6 +8,7 @@ mod print;
 pub mod reg;
 pub mod switch;
 pub mod verify;
+mod worklist;
 
 pub use builder::Builder;
 pub use form::{Class, Form, Slot};
@@ -17,3 +18,4 @@ pub use inst::{
     cmpxchg, sized,
 };
 pub use reg::Reg;
+pub use worklist::Worklist;

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     DebugTag, ExceptionTag, ExternalName, Function, LibCall, RelSourceLoc, SourceLoc,
     StackSlotData, StackSlotKey, StackSlotKind, TrapCode, ValueLabel, types,
 };
-use cranelift_codegen::isa::unwind::UnwindInst;
+use cranelift_codegen::isa::unwind::{UnwindInfo, UnwindInfoKind, UnwindInst};
 use cranelift_codegen::isa::x64;
 use cranelift_codegen::{
     CompiledCode, ExceptionContextLoc, LabelValueLoc, MachDebugTagPos, MachInst, ValueLocRange,
@@ -178,11 +178,25 @@ pub fn arrived(compiled: &CompiledCode) -> bool {
         value_labels: compiled.value_labels_ranges.clone().into_iter().collect(),
         block_starts: compiled.bb_starts.clone(),
         block_edges: compiled.bb_edges.clone(),
-        unwind: buffer.unwind_info.to_vec(),
+        // Only what is made of these steps can be read.
+        unwind: code().unwind,
         listing: compiled.vcode.clone(),
     };
     let keys = frame.stackslots.values().map(|slot| slot.key);
+    // One code, with rbp as the frame register: it is pushed by the instruction that ends at 1.
+    let unwind = [1, 5, 1, 0x50];
     read == code()
+        && windows_unwind_info(compiled).get(2..6) == Some(&unwind)
         && keys.eq([None, Some(StackSlotKey::new(SLOT_KEY))])
         && buffer.nop_units == x64::Inst::gen_nop_units()
+}
+
+fn windows_unwind_info(compiled: &CompiledCode) -> Vec<u8> {
+    let info = x64::emit_unwind_info(&compiled.buffer, UnwindInfoKind::Windows);
+    let Ok(Some(UnwindInfo::WindowsX64(info))) = info else {
+        return Vec::new();
+    };
+    let mut bytes = vec![0; info.emit_size()];
+    info.emit(&mut bytes);
+    bytes
 }

@@ -8,7 +8,7 @@
 use super::program::{is_deferred, lazy_constant, repeatable};
 use super::rewrite::Provenance;
 use crate::cfg::Block;
-use crate::machine::{Address, Base, ConstantId, Function, Inst, Kind, Operand, Reg};
+use crate::machine::{Address, Base, ConstantId, Function, Inst, Kind, Operand, Reg, Worklist};
 use crate::schedule::commute;
 use crate::types::Type;
 use iced_x86::Code;
@@ -74,8 +74,8 @@ pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Resu
     }));
     // States only shrink, so a fault on the way to the fixed point is a fault at it too.
     let mut entries = BTreeMap::from([(Block::ENTRY, State::default())]);
-    let mut pending = BTreeSet::from([Block::ENTRY]);
-    while let Some(block) = pending.pop_first() {
+    let mut pending = Worklist::from_entry();
+    while let Some(block) = pending.pop() {
         checker.state = entries[&block].clone();
         let provenance = &provenance[starts[block.as_u32() as usize]..];
         checker
@@ -91,7 +91,9 @@ pub fn run(before: &Function, after: &Function, provenance: &Provenance) -> Resu
                     entries.insert(succ, checker.state.clone()).as_ref() != Some(&checker.state)
                 }
             };
-            pending.extend(changed.then_some(succ));
+            if changed {
+                pending.insert(succ);
+            }
         }
     }
     Ok(())
