@@ -1,18 +1,19 @@
-# Builds each program twice: NAME.wasm, and NAME.llvm, which is that module compiled to native
-# code by wasm2c and clang. The libraries are the C sources inside pinned crates.io packages.
+# Builds each program as NAME.wasm, as NAME.llvm, which runs it under Wasmer's LLVM backend, and as
+# NAME.native. The libraries are the C sources inside pinned crates.io packages.
 
 CLANG ?= clang-22
-# The prefix under which wabt and simde are installed.
-WABT ?= $(patsubst %/bin/wasm2c,%,$(shell command -v wasm2c))
+WASMER ?= wasmer
 OUT ?= ../target/bench
 REGISTRY := $(or $(CARGO_HOME),$(HOME)/.cargo)/registry/src
 
 PROGRAMS := $(basename $(notdir $(wildcard programs/*.c)))
 
-# For each program: its crate, and within that the files to compile, and the flags.
+# For each program: its crate, and within that the files to compile, and the flags. The native
+# build gets more flags, to leave out the library's own assembly and x86 intrinsics.
 blake3.crate := blake3@1.8.9
 blake3.files := c/blake3.c c/blake3_dispatch.c c/blake3_portable.c
 blake3.flags := -Ic
+blake3.native := -DBLAKE3_NO_{SSE2,SSE41,AVX2,AVX512}
 
 bzip2.crate := bzip2-sys@0.1.13
 bzip2.files := bzip2-1.0.8/{blocksort,bzlib,compress,crctable,decompress,huffman,randtable}.c
@@ -21,6 +22,7 @@ bzip2.flags := -Ibzip2-1.0.8 -DBZ_NO_STDIO
 deflate.crate := libdeflate-sys@1.27.1
 deflate.files := libdeflate/lib/*.c
 deflate.flags := -Ilibdeflate
+deflate.native := -DLIB_X86_{CPU_FEATURES,CRC32_IMPL,ADLER32_IMPL,DECOMPRESS_IMPL,MATCHFINDER_IMPL,FIND_MIN_COST_PATH}_H
 
 lua.crate := lua-src@551.1.1
 lua.files := lua-5.4.9/l{api,auxlib,code,ctype,debug,do,dump,func,gc,lex,mathlib,mem,object}.c \
@@ -61,10 +63,12 @@ sqlite.flags := -Isqlite3 -DSQLITE_OS_OTHER -DSQLITE_THREADSAFE=0 -DSQLITE_TEMP_
 webp.crate := libwebp-sys@0.14.5
 webp.files := vendor/{sharpyuv,src/{dec,dsp,enc,utils}}/*.c
 webp.flags := -Ivendor
+webp.native := -DHAVE_CONFIG_H -I$(CURDIR)/include
 
 zstd.crate := zstd-sys@2.2.1
 zstd.files := zstd/lib/{common,compress,decompress}/*.c
 zstd.flags := -Izstd/lib
+zstd.native := -DZSTD_DISABLE_ASM -DZSTD_NO_INTRINSICS
 
 SHELL := bash
 .SHELLFLAGS := -O globstar -O extglob -euc
@@ -72,7 +76,7 @@ SHELL := bash
 .SECONDARY:
 .PHONY: all wasm
 
-all: wasm $(PROGRAMS:%=$(OUT)/%.llvm)
+all: wasm $(PROGRAMS:%=$(OUT)/%.llvm) $(PROGRAMS:%=$(OUT)/%.native)
 wasm: $(PROGRAMS:%=$(OUT)/%.wasm)
 
 # `cargo info` downloads and unpacks a crate.
@@ -83,13 +87,22 @@ $(OUT)/%.source:
 	cd $@.new && $(or $($*.prepare),true)
 	mv $@.new $@
 
-$(OUT)/%.wasm: programs/%.c bench.h | $(OUT)/%.source
-	cd $(OUT)/$*.source && $(CLANG) --target=wasm32-wasi --sysroot=/usr -O2 -msimd128 -DNDEBUG -w \
-	    -Wl,-z,stack-size=1048576,--strip-debug,--keep-section=name -I$(CURDIR) $($*.flags) \
-	    $(CURDIR)/$< $($*.files) -o ../$*.wasm
+COMPILE = cd $(OUT)/$*.source && $(CLANG) -O2 -DNDEBUG -w -I$(CURDIR) $($*.flags) $(CURDIR)/$< $($*.files)
+TO_WASM := --target=wasm32-wasi --sysroot=/usr -msimd128 \
+    -Wl,-z,stack-size=1048576,--strip-debug,--keep-section=name
 
-$(OUT)/%.llvm: $(OUT)/%.wasm wasm2c_host.c
-	mkdir -p $@.source
-	$(WABT)/bin/wasm2c $< --module-name=program -o $@.source/program.c
-	$(CLANG) -O2 -march=native -ffp-contract=off -w -I$@.source -I$(WABT)/include \
-	    $@.source/program.c wasm2c_host.c $(WABT)/share/wabt/wasm2c/wasm-rt-{,mem-}impl.c -lm -o $@
+$(OUT)/%.wasm: programs/%.c bench.h | $(OUT)/%.source
+	$(COMPILE) $(TO_WASM) -o ../$*.wasm
+
+# Wasmer's command supplies no imports but WASI's, so its module has the timer inside.
+$(OUT)/%.timed: programs/%.c bench.h timer.c | $(OUT)/%.source
+	$(COMPILE) $(CURDIR)/timer.c $(TO_WASM) -o ../$*.timed
+
+$(OUT)/%.llvm: $(OUT)/%.timed
+	$(WASMER) compile --quiet --llvm $< -o $(OUT)/$*.wasmu
+	printf '#!/bin/sh\nexec "%s" run --quiet --llvm "%s"\n' "$$(command -v $(WASMER))" $(abspath $(OUT))/$*.wasmu >$@
+	chmod +x $@
+
+$(OUT)/%.native: programs/%.c bench.h timer.c | $(OUT)/%.source
+	$(COMPILE) $(CURDIR)/timer.c -march=native -ffp-contract=off $($*.native) \
+	    -ffunction-sections -Wl,--gc-sections -lm -o ../$*.native

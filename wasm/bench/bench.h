@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// `gantry-wasm` supplies these. Elsewhere timer.c is linked in.
 __attribute__((import_module("bench"), import_name("start"))) void bench_start(void);
 __attribute__((import_module("bench"), import_name("end"))) void bench_end(void);
 
@@ -51,4 +52,13 @@ static int check(uint64_t expected) {
         return 0;
     fprintf(stderr, "the checksum is 0x%016llx, not 0x%016llx\n", checksum, expected);
     return 1;
+}
+
+// For output that follows the last bits of `sinf`, in which C libraries differ.
+static int check_under_wasi(uint64_t expected) {
+#ifdef __wasi__
+    return check(expected);
+#else
+    return 0;
+#endif
 }

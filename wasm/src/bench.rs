@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The programs. A native NAME.llvm beside NAME.wasm gives the LLVM column
+    /// The programs. The executables NAME.llvm and NAME.native beside NAME.wasm give those columns
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// How often to compile and run each
@@ -63,6 +63,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
             "Run time",
             "Control",
             "LLVM",
+            "Native",
             "Compile time",
             "Control",
             "Compile memory",
@@ -103,8 +104,7 @@ fn table(args: &Args, headings: &[&str], measure: Measure) -> Result<()> {
 type Row = Vec<Vec<f64>>;
 
 fn time(args: &Args, file: &Path) -> Result<Row> {
-    let native = std::path::absolute(file.with_extension("llvm"))?;
-    let mut row = vec![Vec::new(); 7];
+    let mut row = vec![Vec::new(); 8];
     for round in 0..args.rounds as usize {
         let mut stats = [(); 3].map(|()| Stats::default());
         // Each takes each place in the order in turn.
@@ -116,14 +116,17 @@ fn time(args: &Args, file: &Path) -> Result<Row> {
         let [stock, gantry, control] = stats;
         row[0].push(gantry.run_cpu_s / stock.run_cpu_s);
         row[1].push(control.run_cpu_s / stock.run_cpu_s);
-        if native.exists() {
-            let llvm: Stats = last_line(&execute(&mut Command::new(&native))?.stderr)?;
-            row[2].push(llvm.run_cpu_s / stock.run_cpu_s);
+        for (column, extension) in [(2, "llvm"), (3, "native")] {
+            let program = std::path::absolute(file.with_extension(extension))?;
+            if program.exists() {
+                let other: Stats = last_line(&execute(&mut Command::new(program))?.stderr)?;
+                row[column].push(other.run_cpu_s / stock.run_cpu_s);
+            }
         }
-        row[3].push(gantry.compile_cpu_s / stock.compile_cpu_s);
-        row[4].push(control.compile_cpu_s / stock.compile_cpu_s);
-        row[5] = vec![gantry.compile_peak_kib as f64 / stock.compile_peak_kib as f64];
-        row[6] = vec![gantry.text_bytes as f64 / stock.text_bytes as f64];
+        row[4].push(gantry.compile_cpu_s / stock.compile_cpu_s);
+        row[5].push(control.compile_cpu_s / stock.compile_cpu_s);
+        row[6] = vec![gantry.compile_peak_kib as f64 / stock.compile_peak_kib as f64];
+        row[7] = vec![gantry.text_bytes as f64 / stock.text_bytes as f64];
     }
     Ok(row)
 }

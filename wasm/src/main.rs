@@ -5,6 +5,7 @@ mod cases;
 mod compile;
 mod engine;
 mod fuzz;
+mod header;
 mod run;
 mod wast;
 
@@ -23,7 +24,7 @@ enum Command {
     Wast(wast::Args),
     /// Run random modules on both backends, and compare results, memory and traps
     Fuzz(fuzz::Args),
-    /// Measure programs against Cranelift's own backend and LLVM
+    /// Measure programs against Cranelift's own backend, LLVM and native code
     Bench(bench::Args),
 }
 

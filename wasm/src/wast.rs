@@ -1,7 +1,8 @@
 //! `gantry-wasm wast`.
 
 use crate::cases::{self, Outcome};
-use crate::engine::{ALL_FEATURES, Backend, Settings, lift_limits};
+use crate::engine::{Backend, Settings, lift_limits};
+use crate::header::Needs;
 use crate::run::without_bom;
 use anyhow::{Context, Result, ensure};
 use std::fs;
@@ -34,7 +35,7 @@ struct Script {
     name: String,
     text: Vec<u8>,
     /// Older scripts expect errors for what later became valid.
-    features: WasmFeatures,
+    needs: Result<Needs>,
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
@@ -57,8 +58,15 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 }
 
 fn judge(args: &Args, script: &Script) -> Outcome {
+    let needs = match &script.needs {
+        Ok(needs) => needs,
+        Err(error) => return Outcome::Failed(format!("{error:#}")),
+    };
+    if let Some(name) = &needs.lacking {
+        return Outcome::Skipped(format!("this build of Wasmtime has no `{name}`"));
+    }
     let failure = |backend| {
-        let error = execute(&args.settings, backend, script).err();
+        let error = execute(&args.settings, backend, script, needs).err();
         error.map(|error| format!("{error:#}"))
     };
     match failure(args.backend) {
@@ -72,18 +80,25 @@ fn judge(args: &Args, script: &Script) -> Outcome {
     }
 }
 
-fn execute(settings: &Settings, backend: Backend, script: &Script) -> Result<()> {
+fn execute(settings: &Settings, backend: Backend, script: &Script, needs: &Needs) -> Result<()> {
     let engine = settings.engine(backend, |config| {
         config.wasm_features(WasmFeatures::all(), false);
-        config.wasm_features(script.features, true);
+        config.wasm_features(needs.features, true);
+        if needs.branch_hints {
+            config.wasm_branch_hinting(true);
+        }
+        if needs.canonical_nans {
+            config.cranelift_nan_canonicalization(true);
+        }
     })?;
     let mut context = WastContext::new(&engine, Async::No, lift_limits);
     // Only the wording of errors from the parser and the validator goes unchecked, not traps.
     context.ignore_error_messages(true).generate_dwarf(false);
     context.register_spectest(&SpectestConfig {
-        use_shared_memory: script.features.threads(),
+        use_shared_memory: needs.features.threads(),
         suppress_prints: true,
     })?;
+    context.register_wasmtime()?;
     Ok(context.run_wast(&script.name, &script.text)?)
 }
 
@@ -98,10 +113,11 @@ fn read(paths: &[PathBuf]) -> Result<Vec<Script>> {
         let is_script = entry.depth() == 0 || path.extension().is_some_and(|end| end == "wast");
         if is_script && !path.is_dir() {
             let name = path.display().to_string();
+            let text = without_bom(&fs::read(path).context(name.clone())?).to_vec();
             scripts.push(Script {
-                text: without_bom(&fs::read(path).context(name.clone())?).to_vec(),
+                needs: Needs::of_script(&String::from_utf8_lossy(&text)),
                 name,
-                features: ALL_FEATURES,
+                text,
             });
         }
     }
@@ -113,7 +129,7 @@ fn test_suite() -> Vec<Script> {
         move |file: TestFile| Script {
             name: format!("{}/{}", file.parent, file.name),
             text: file.contents.into(),
-            features,
+            needs: Ok(Needs::of_features(features)),
         }
     };
     let versions = SpecVersion::all().iter();

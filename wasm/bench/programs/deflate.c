@@ -13,7 +13,7 @@ int main(void) {
         size_t size = libdeflate_gzip_compress(compressor, text, SIZE, packed, SIZE);
         for (int round = 0; round < EXPANSIONS; round++)
             REQUIRE(libdeflate_gzip_decompress(expander, packed, size, copy, SIZE, NULL) == 0);
-        absorb(&size, sizeof size);
+        absorb(&(uint32_t){size}, 4);
     }
     bench_end();
     REQUIRE(memcmp(text, copy, SIZE) == 0);

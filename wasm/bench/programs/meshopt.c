@@ -43,5 +43,5 @@ int main(void) {
     REQUIRE(memcmp(positions, decoded, sizeof decoded) == 0);
     absorb(indices, kept * sizeof *indices);
     absorb(unpacked_normals, sizeof unpacked_normals);
-    return check(0x8bad170baf54125e);
+    return check_under_wasi(0x8bad170baf54125e);
 }

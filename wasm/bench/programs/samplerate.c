@@ -15,5 +15,5 @@ int main(void) {
     REQUIRE(src_simple(&data, SRC_SINC_MEDIUM_QUALITY, CHANNELS) == 0);
     bench_end();
     absorb(output, data.output_frames_gen * CHANNELS * sizeof(float));
-    return check(0x126eb4a47d7a9fb5);
+    return check_under_wasi(0x126eb4a47d7a9fb5);
 }

@@ -11,7 +11,7 @@ int main(void) {
         size_t size = ZSTD_compress(packed, SIZE, text, SIZE, levels[i]);
         for (int round = 0; round < EXPANSIONS; round++)
             REQUIRE(ZSTD_decompress(copy, SIZE, packed, size) == SIZE);
-        absorb(&size, sizeof size);
+        absorb(&(uint32_t){size}, 4);
     }
     bench_end();
     REQUIRE(memcmp(text, copy, SIZE) == 0);
