@@ -6,6 +6,7 @@ tests![
     a_seeded_run_finds_no_mismatch,
     a_seed_always_gives_the_same_program,
     a_generated_program_is_a_filetest,
+    a_plain_program_runs_as_a_filetest,
     a_mismatch_is_shrunk_to_a_failing_filetest,
 ];
 
@@ -39,6 +40,15 @@ fn a_generated_program_is_a_filetest() {
     );
 }
 
+fn a_plain_program_runs_as_a_filetest() {
+    for seed in ["1", "3", "5"] {
+        let on = |backend| gantry_on(print(seed), &["run", "--backend", backend]).succeeds();
+        let printed = on("gantry");
+        assert!(printed.contains("%caller()"), "{printed}");
+        assert_eq!(printed, on("stock"));
+    }
+}
+
 /// Regrouping changes results on purpose, which makes it a fault that can be switched on.
 fn a_mismatch_is_shrunk_to_a_failing_filetest() {
     let scratch = Scratch::new();
@@ -58,6 +68,8 @@ fn a_mismatch_is_shrunk_to_a_failing_filetest() {
         "fuzz",
         "--count",
         "4",
+        "--style",
+        "operations",
         "--cpu",
         "x86-64",
         "--reassociate-floats",

@@ -1,12 +1,13 @@
 //! Makes the program and the inputs of a seed, and reports on those that fail.
 
 use super::generate::{self, Corpus, Menu};
+use super::interpreter::{depends_on_addresses, interpret};
 use super::judge::{Configuration, Mismatch, Verdict};
 use super::operations::{self, INTEGERS, Operation, TYPES};
 use super::oracles::Support;
 use super::program::{Input, Program};
 use super::values::{one_in, pick};
-use super::{Args, shrink, watchdog};
+use super::{Args, Style, pages, plain, shrink, watchdog};
 use crate::cli::source::{self, Source};
 use crate::cli::{Usage, setup};
 use anyhow::{Context as _, Result, ensure};
@@ -24,22 +25,27 @@ pub struct Fuzzer {
     configurations: Vec<(Configuration, FxHashMap<Operation, OnceLock<Support>>)>,
     operations: Vec<Operation>,
     corpus: Corpus,
+    style: Option<Style>,
 }
 
 pub struct Case<'a> {
     seed: u64,
+    style: Style,
     configuration: &'a Configuration,
     program: Program,
     inputs: Vec<Input>,
 }
 
-/// The settings that take turns. Full effort runs the most code, so it has two.
+/// The settings that take turns.
 const EFFORTS: [&str; 4] = [
     "opt_level=none",
     "opt_level=speed",
     "regalloc_algorithm=single_pass",
-    "opt_level=speed",
+    "opt_level=speed_and_size",
 ];
+
+/// Indexes into `EFFORTS`. Plain programs are there to test the optimiser.
+const PLAIN_EFFORTS: [usize; 16] = [0, 2, 3, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1];
 
 impl Fuzzer {
     pub fn new(args: &Args) -> Result<Fuzzer> {
@@ -54,6 +60,7 @@ impl Fuzzer {
             );
         }
         ensure!(!cpus.is_empty(), "fuzzing needs x86-64 Linux");
+        pages::check().context("cannot reserve the addresses around a program's memory")?;
         let operations = operations::all();
         let mut configurations = Vec::new();
         for cpu in &cpus {
@@ -77,10 +84,34 @@ impl Fuzzer {
             configurations,
             operations,
             corpus,
+            style: args.style,
         })
     }
 
     pub fn case(&self, seed: u64) -> Case<'_> {
+        let in_turn = [Style::Operations, Style::Plain][seed as usize % 2];
+        match self.style.unwrap_or(in_turn) {
+            Style::Operations => self.operations_case(seed),
+            Style::Plain => self.plain_case(seed),
+        }
+    }
+
+    fn plain_case(&self, seed: u64) -> Case<'_> {
+        let mut rng = Rng::with_seed(seed);
+        let cpu = rng.usize(..self.configurations.len() / EFFORTS.len());
+        let choice = cpu * EFFORTS.len() + pick(&mut rng, &PLAIN_EFFORTS);
+        let configuration = &self.configurations[choice].0;
+        let (program, inputs) = plain::program(&mut rng, configuration.isa.frontend_config(), true);
+        Case {
+            seed,
+            style: Style::Plain,
+            configuration,
+            program,
+            inputs,
+        }
+    }
+
+    fn operations_case(&self, seed: u64) -> Case<'_> {
         let mut rng = Rng::with_seed(seed);
         let choice = rng.usize(..self.configurations.len());
         // What the oracles support is found without optimisation, in the first of each pair.
@@ -127,6 +158,7 @@ impl Fuzzer {
         let program = generate::program(&mut rng, &menu);
         Case {
             seed,
+            style: Style::Operations,
             configuration: &self.configurations[choice].0,
             inputs: (0..INPUTS_PER_PROGRAM)
                 .map(|_| program.random_input(&mut rng))
@@ -153,10 +185,18 @@ impl Case<'_> {
         let configuration = self.configuration;
         let inputs = [mismatch.input.clone()];
         let program = shrink::shrink(self.program, |smaller| {
+            // Any change can make a plain program stray, run for ever or reveal an address.
+            let run = (self.style == Style::Plain).then(|| interpret(smaller, &inputs[0]));
+            let Ok(run) = run.transpose() else {
+                return false;
+            };
             let verdict = watchdog::watch(self.seed, || configuration.judge(smaller, &inputs));
             let Verdict::Mismatch(still) = verdict else {
                 return false;
             };
+            if run.is_some_and(|run| depends_on_addresses(smaller, &inputs[0], &run)) {
+                return false;
+            }
             mismatch = *still;
             true
         });

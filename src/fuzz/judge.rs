@@ -1,7 +1,8 @@
 //! Decides whether Gantry got a program right.
 
+use super::interpreter::{Stuck, interpret};
 use super::nan::{Lenient, MADE_NAN, trap_on_nan};
-use super::oracles::{interpret, run_natively};
+use super::oracles::run_natively;
 use super::program::{Input, Observation, Program};
 use crate::Options;
 use crate::cli::compiler::{Compiler, GantryArgs};
@@ -12,7 +13,7 @@ use crate::prove::Evaluator;
 use anyhow::{Result, bail};
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 
 /// What every program needs, whatever else is set.
 const SETTINGS: [&str; 3] = [
@@ -31,6 +32,8 @@ pub struct Configuration {
     pub cpu: String,
     pub settings: Vec<String>,
     pub isa: OwnedTargetIsa,
+    /// The same at `opt_level=none`, where stock is quickest and shares least with Gantry.
+    unoptimized: OwnedTargetIsa,
     gantry: Compiler,
 }
 
@@ -50,8 +53,11 @@ pub struct Mismatch {
 impl Configuration {
     pub fn new(cpu: &str, extra: &[String], gantry: &GantryArgs) -> Result<Configuration> {
         let settings = [&SETTINGS.map(String::from), extra].concat();
+        let setup = Setup::default().on_cpu(cpu).with(&settings);
+        let unoptimized = ["opt_level=none", "regalloc_algorithm=backtracking"];
         Ok(Configuration {
-            isa: jit::isa(&Setup::default().on_cpu(cpu).with(&settings))?,
+            isa: jit::isa(&setup)?,
+            unoptimized: jit::isa(&setup.with(&unoptimized))?,
             cpu: cpu.to_owned(),
             settings,
             gantry: gantry.compiler(Options {
@@ -84,20 +90,32 @@ impl Configuration {
                 return Verdict::Mismatch(Box::new(Mismatch {
                     description: format!("{error:#}"),
                     input: inputs[0].clone(),
-                    expected: interpret(program, &inputs[0]),
+                    expected: interpret(program, &inputs[0]).ok(),
                 }));
             }
         };
-        let stock = self.load(&Compiler::Stock, program).ok();
+        let quick = Jit::new(
+            &Compiler::Stock,
+            &self.unoptimized,
+            program.functions.clone(),
+        );
+        let stock = LazyCell::new(|| self.load(&Compiler::Stock, program).ok());
         let mut judged = false;
         for input in inputs {
             let got = run_natively(&ours, program, input);
+            // The slow oracles are asked only when the quick one does not agree.
+            let agrees = |jit| got.difference(&run_natively(jit, program, input)).is_none();
+            if quick.as_ref().is_ok_and(agrees) {
+                judged = true;
+                continue;
+            }
+            let interpreted = interpret(program, input);
+            if matches!(interpreted, Err(Stuck::Undefined)) {
+                continue;
+            }
             let native = stock.as_ref().map(|jit| run_natively(jit, program, input));
             let native = native.filter(|run| !matches!(run.outcome, Outcome::Crashed(_)));
-            let mut oracles: Vec<_> = native
-                .into_iter()
-                .chain(interpret(program, input))
-                .collect();
+            let mut oracles: Vec<_> = native.into_iter().chain(interpreted.ok()).collect();
             let mut differences: Vec<_> =
                 oracles.iter().filter_map(|o| got.difference(o)).collect();
             judged |= !oracles.is_empty() && differences.is_empty();
@@ -174,7 +192,7 @@ impl Configuration {
     fn makes_nan(&self, program: &Program, input: &Input) -> bool {
         let mut watched = program.clone();
         watched.functions.iter_mut().for_each(trap_on_nan);
-        let run = interpret(&watched, input).or_else(|| {
+        let run = interpret(&watched, input).ok().or_else(|| {
             let jit = self.load(&Compiler::Stock, &watched).ok()?;
             Some(run_natively(&jit, &watched, input))
         });

@@ -3,12 +3,16 @@
 mod case;
 mod filetest;
 mod generate;
+mod interpreter;
 mod judge;
 mod nan;
 pub mod operations;
 mod oracles;
+mod pages;
+mod plain;
 mod program;
 mod shrink;
+mod storage;
 mod values;
 mod watchdog;
 
@@ -24,9 +28,17 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// How many programs are handed to the threads at a time.
-const BATCH: u64 = 256;
+const BATCH: u64 = 1024;
 /// One fault tends to show many times, and each showing takes long to shrink.
 const MAX_MISMATCHES: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Style {
+    /// Every operation and type, and pieces of the filetests
+    Operations,
+    /// What a plain front end emits: slots, branches, counted loops and calls
+    Plain,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,10 +53,13 @@ pub struct Args {
     /// Run for this long instead
     #[arg(long)]
     seconds: Option<u32>,
+    /// Generate only one style of program [default: the two take turns]
+    #[arg(long, value_enum)]
+    style: Option<Style>,
     /// The CPUs to take turns with [default: each x86-64 level that the host can run]
     #[arg(long, value_delimiter = ',')]
     cpu: Vec<String>,
-    /// A Cranelift setting [default: opt_level none and speed, and single_pass, take turns]
+    /// A Cranelift setting [default: each opt_level, and single_pass, take turns]
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
     /// Where the filetest for a mismatch is written

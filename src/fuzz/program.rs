@@ -7,29 +7,43 @@ use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Type, types};
 use fastrand::Rng;
 
+/// The size of the memory in [`Program::random_input`].
 pub const MEMORY_BYTES: usize = 256;
 
-/// The last function is the entry. The first parameter of each is the address of a [`Memory`].
+/// The last function is the entry. The first parameter of each is the address of the memory.
 #[derive(Clone)]
 pub struct Program {
     pub functions: Vec<Function>,
 }
 
-#[derive(Clone, PartialEq, Eq)]
-#[repr(align(16))]
-pub struct Memory(pub [u8; MEMORY_BYTES]);
+#[derive(Clone)]
+pub enum Argument {
+    Value(DataValue),
+    /// The address of the memory, plus this.
+    Address(i64),
+}
 
 #[derive(Clone)]
 pub struct Input {
-    /// The arguments after the address.
-    pub args: Vec<DataValue>,
-    pub memory: Memory,
+    pub args: Vec<Argument>,
+    pub memory: Vec<u8>,
+}
+
+impl Input {
+    /// The arguments for a run whose memory lies at `address`.
+    pub fn arguments(&self, address: u64) -> Vec<DataValue> {
+        let resolve = |argument: &Argument| match argument {
+            Argument::Value(value) => value.clone(),
+            Argument::Address(offset) => DataValue::I64(offset.wrapping_add_unsigned(address)),
+        };
+        self.args.iter().map(resolve).collect()
+    }
 }
 
 /// How a run ended, and the memory at that moment.
 pub struct Observation {
     pub outcome: Outcome,
-    pub memory: Memory,
+    pub memory: Vec<u8>,
 }
 
 impl Program {
@@ -37,7 +51,7 @@ impl Program {
         &self.functions[self.functions.len() - 1]
     }
 
-    pub fn param_types(&self) -> impl Iterator<Item = Type> {
+    fn param_types(&self) -> impl Iterator<Item = Type> {
         (self.main().signature.params[1..].iter()).map(|param| param.value_type)
     }
 
@@ -54,14 +68,16 @@ impl Program {
                     .unwrap_or_else(|| data_value(ty, values::bits(rng, ty))),
             );
         }
-        let mut memory = Memory([0; MEMORY_BYTES]);
-        for chunk in memory.0.chunks_mut(16) {
+        let mut memory = vec![0; MEMORY_BYTES];
+        for chunk in memory.chunks_mut(16) {
             let ty = pick(
                 rng,
                 &[types::I8X16, types::I32X4, types::I64X2, types::F32X4],
             );
             chunk.copy_from_slice(&values::bits(rng, ty).to_le_bytes());
         }
+        let values = args.into_iter().map(Argument::Value);
+        let args = [Argument::Address(0)].into_iter().chain(values).collect();
         Input { args, memory }
     }
 }
@@ -82,10 +98,13 @@ impl Observation {
                 self.outcome, expected.outcome
             ));
         }
-        let at = (0..MEMORY_BYTES).find(|&at| self.memory.0[at] != expected.memory.0[at])?;
+        if self.memory == expected.memory {
+            return None;
+        }
+        let at = (0..self.memory.len()).find(|&at| self.memory[at] != expected.memory[at])?;
         Some(format!(
             "after {}, byte {at} of memory is {:#04x}, expected {:#04x}",
-            self.outcome, self.memory.0[at], expected.memory.0[at]
+            self.outcome, self.memory[at], expected.memory[at]
         ))
     }
 }

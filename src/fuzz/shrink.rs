@@ -103,17 +103,61 @@ fn remove_dead_code(func: &mut Function) {
             func.layout.remove_block(block);
         }
     }
-    // Definitions come before their uses in the layout, so one pass backwards will do.
-    let mut used = FxHashSet::default();
-    for inst in Vec::from_iter(insts(func)).into_iter().rev() {
-        let opcode = func.dfg.insts[inst].opcode();
+    let live = live_values(func);
+    for inst in Vec::from_iter(insts(func)) {
         let results = func.dfg.inst_results(inst);
-        let matters =
-            results.is_empty() || opcode.can_trap() || opcode.can_load() || opcode.is_call();
-        if matters || results.iter().any(|result| used.contains(result)) {
-            used.extend(func.dfg.inst_values(inst));
-        } else {
+        if !has_effect(func, inst) && !results.iter().any(|result| live.contains(result)) {
             func.layout.remove_inst(inst);
         }
     }
+    let cfg = ControlFlowGraph::with_function(func);
+    for block in func.layout.blocks().skip(1).collect::<Vec<_>>() {
+        let params = func.dfg.block_params(block).to_vec();
+        for (index, &param) in params.iter().enumerate().rev() {
+            if live.contains(&param) {
+                continue;
+            }
+            let dfg = &mut func.dfg;
+            dfg.remove_block_param(param);
+            for predecessor in cfg.pred_iter(block) {
+                let data = &mut dfg.insts[predecessor.inst];
+                for call in
+                    data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)
+                {
+                    if call.block(&dfg.value_lists) == block {
+                        call.remove(index, &mut dfg.value_lists);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn has_effect(func: &Function, inst: Inst) -> bool {
+    let opcode = func.dfg.insts[inst].opcode();
+    !func.dfg.has_results(inst) || opcode.can_trap() || opcode.can_load() || opcode.is_call()
+}
+
+/// The values that an effect needs.
+fn live_values(func: &Function) -> FxHashSet<Value> {
+    let dfg = &func.dfg;
+    let (mut live, mut known) = (FxHashSet::default(), usize::MAX);
+    let backwards = Vec::from_iter(insts(func)).into_iter().rev();
+    while std::mem::replace(&mut known, live.len()) != live.len() {
+        for inst in backwards.clone() {
+            if has_effect(func, inst) || dfg.inst_results(inst).iter().any(|v| live.contains(v)) {
+                live.extend(dfg.inst_args(inst));
+            }
+            for call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+            {
+                let params = dfg.block_params(call.block(&dfg.value_lists));
+                for (param, arg) in params.iter().zip(call.args(&dfg.value_lists)) {
+                    if live.contains(param) {
+                        live.extend(arg.as_value());
+                    }
+                }
+            }
+        }
+    }
+    live
 }

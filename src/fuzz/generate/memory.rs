@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     TrapCode, Value,
 };
 
-/// An address that no process maps, and that lies beyond the interpreter's stack.
+/// An address that no process maps.
 const UNMAPPED: i64 = 0x8000;
 const SLOT_BYTES: u32 = 48;
 
