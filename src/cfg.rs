@@ -1,12 +1,16 @@
 //! The control-flow graph that every pass shares, with dominance and loops.
+//!
+//! An edit leaves the numbers and analyses as they were. Those stay true while edges are only
+//! removed, and know nothing of new blocks.
 
-use cranelift_codegen::entity::{PrimaryMap, entity_impl};
+use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
 use cranelift_codegen::ir;
 use smallvec::SmallVec;
-use std::ops::Index;
+use std::cmp::Reverse;
+use std::ops::{Index, IndexMut};
 
 /// Blocks are numbered in reverse postorder, so the entry is 0 and a dominator comes first.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct Block(u32);
 entity_impl!(Block, "block");
 
@@ -16,11 +20,16 @@ impl Block {
 
 #[derive(Clone, Default)]
 pub struct BlockInfo {
-    pub preds: SmallVec<[Block; 2]>,
+    pub preds: SmallVec<[Block; 4]>,
     /// Without repeats. Only a plain jump leads to a block with several predecessors.
-    pub succs: SmallVec<[Block; 2]>,
-    /// The CLIF block, or `None` for a block that was put on an edge.
+    pub succs: SmallVec<[Block; 4]>,
+    /// Where the block stands among the predecessors of its successors.
+    pub edge: u32,
+    /// The CLIF block whose terminator ends this one.
     pub source: Option<ir::Block>,
+    /// Its place in the producer's own order, which often holds what that knows of likelihood.
+    /// A block on an edge stands where the edge leads.
+    pub rank: u32,
     /// Marked cold in CLIF, or on an edge from or to such a block.
     pub cold: bool,
     pub idom: Option<Block>,
@@ -29,13 +38,19 @@ pub struct BlockInfo {
     /// For a loop header, the header of the loop around its own.
     pub outer_header: Option<Block>,
     pub loop_depth: u32,
+    /// For a loop header, how many blocks its loop has.
+    loop_size: u32,
     /// The preorder numbers of the block's subtree of the dominator tree.
     dominated: std::ops::Range<u32>,
+    /// Its depth in that tree, and an ancestor from which any other is a few such leaps away.
+    depth: u32,
+    leap: Block,
 }
 
 #[derive(Clone, Default)]
 pub struct Cfg {
     blocks: PrimaryMap<Block, BlockInfo>,
+    has_cycles: bool,
 }
 
 impl Index<Block> for Cfg {
@@ -46,36 +61,51 @@ impl Index<Block> for Cfg {
     }
 }
 
+impl IndexMut<Block> for Cfg {
+    fn index_mut(&mut self, block: Block) -> &mut BlockInfo {
+        &mut self.blocks[block]
+    }
+}
+
 impl Cfg {
     pub fn with_capacity(blocks: usize) -> Cfg {
         Cfg {
             blocks: PrimaryMap::with_capacity(blocks),
+            has_cycles: false,
         }
     }
 
-    /// Adds a block. Call it in reverse postorder, then [`Cfg::connect`], then [`Cfg::analyze`].
-    pub fn add_block(
-        &mut self,
-        source: Option<ir::Block>,
-        cold: bool,
-        idom: Option<Block>,
-    ) -> Block {
+    pub fn add_block(&mut self, rank: u32, cold: bool) -> Block {
         self.blocks.push(BlockInfo {
-            source,
+            rank,
             cold,
-            idom,
             ..BlockInfo::default()
         })
     }
 
     pub fn connect(&mut self, from: Block, to: Block) {
         self.blocks[from].succs.push(to);
+        self.enter(from, to);
+    }
+
+    /// Has the successor of `from` with this index be `to`. The old one is not told.
+    pub fn retarget(&mut self, from: Block, index: usize, to: Block) {
+        self.blocks[from].succs[index] = to;
+        self.enter(from, to);
+    }
+
+    fn enter(&mut self, from: Block, to: Block) {
+        self.blocks[from].edge = self[to].preds.len() as u32;
         self.blocks[to].preds.push(from);
     }
 
-    pub fn analyze(&mut self) {
-        self.number_dominator_tree();
-        self.find_loops();
+    /// Takes `from` out of the predecessors of `to`, and puts the last of them in its place.
+    pub fn leave(&mut self, from: Block, to: Block) {
+        let edge = self[from].edge;
+        self.blocks[to].preds.swap_remove(edge as usize);
+        if let Some(&moved) = self[to].preds.get(edge as usize) {
+            self.blocks[moved].edge = edge;
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -86,26 +116,230 @@ impl Cfg {
         self.blocks.keys()
     }
 
+    /// Whether any edge leads back, in a natural loop or not.
+    pub fn has_cycles(&self) -> bool {
+        self.has_cycles
+    }
+
     /// Every block dominates itself.
+    #[inline]
     pub fn dominates(&self, above: Block, below: Block) -> bool {
-        self[above].dominated.contains(&self[below].dominated.start)
+        above == below || self[above].dominated.contains(&self[below].dominated.start)
+    }
+
+    /// A block's number in a walk of the dominator tree from the top.
+    pub fn preorder(&self, block: Block) -> u32 {
+        self[block].dominated.start
+    }
+
+    /// The nearest block that dominates both.
+    pub fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
+        while a != b {
+            if self[a].depth < self[b].depth {
+                std::mem::swap(&mut a, &mut b);
+            }
+            let (deeper, other) = (&self[a], &self[b]);
+            if deeper.depth > other.depth {
+                let fits = self[deeper.leap].depth >= other.depth;
+                a = if fits { deeper.leap } else { self.parent(a) };
+            } else if deeper.leap != other.leap {
+                (a, b) = (deeper.leap, other.leap);
+            } else {
+                (a, b) = (self.parent(a), self.parent(b));
+            }
+        }
+        a
+    }
+
+    fn parent(&self, block: Block) -> Block {
+        self[block].idom.unwrap_or(Block::ENTRY)
+    }
+
+    pub fn is_header(&self, block: Block) -> bool {
+        self[block].loop_header == Some(block)
+    }
+
+    /// The blocks of a loop, which [`Cfg::renumber`] keeps together.
+    pub fn loop_blocks(&self, header: Block) -> impl DoubleEndedIterator<Item = Block> + use<> {
+        (header.0..header.0 + self[header].loop_size).map(Block)
+    }
+
+    pub fn loop_size(&self, header: Block) -> usize {
+        self[header].loop_size as usize
+    }
+
+    #[inline]
+    pub fn loop_contains(&self, header: Block, block: Block) -> bool {
+        block.0.wrapping_sub(header.0) < self[header].loop_size
+    }
+
+    /// The blocks that can be reached, in reverse postorder and otherwise by rank.
+    pub fn reachable(&self) -> Vec<Block> {
+        let mut order = Vec::with_capacity(self.len());
+        let mut seen = vec![false; self.len()];
+        let mut stack = vec![(Block::ENTRY, false)];
+        while let Some((block, expanded)) = stack.pop() {
+            if expanded {
+                order.push(block);
+            } else if !std::mem::replace(&mut seen[block.index()], true) {
+                stack.push((block, true));
+                let first = stack.len();
+                let unseen = self[block].succs.iter().filter(|succ| !seen[succ.index()]);
+                stack.extend(unseen.map(|&succ| (succ, false)));
+                stack[first..].sort_by_key(|&(succ, _)| self[succ].rank);
+            }
+        }
+        order.reverse();
+        order
+    }
+
+    /// Keeps only the blocks of `order`, which is what [`Cfg::reachable`] gave, numbers them, and
+    /// analyses the result. No other block may lead to them. Returns the old number of each.
+    pub fn renumber(&mut self, mut order: Vec<Block>) -> Vec<Block> {
+        self.permute(&order);
+        self.analyze();
+        if let Some(grouped) = self.with_loops_together() {
+            self.permute(&grouped);
+            self.analyze();
+            order = grouped.iter().map(|block| order[block.index()]).collect();
+        }
+        order
+    }
+
+    fn permute(&mut self, order: &[Block]) {
+        let mut numbers = vec![Block::ENTRY; self.len()];
+        for (number, old) in order.iter().enumerate() {
+            numbers[old.index()] = Block::new(number);
+        }
+        let moved = order.iter().map(|&old| {
+            let mut info = std::mem::take(&mut self.blocks[old]);
+            for neighbour in info.preds.iter_mut().chain(&mut info.succs) {
+                *neighbour = numbers[neighbour.index()];
+            }
+            info
+        });
+        self.blocks = moved.collect();
+    }
+
+    /// An order in which nothing stands between the blocks of a loop, unless this is one.
+    fn with_loops_together(&self) -> Option<Vec<Block>> {
+        let is_within = |block: Block| match self.enclosing_loop(block) {
+            Some(header) => self.loop_contains(header, block),
+            None => true,
+        };
+        if !self.has_cycles || self.blocks().all(is_within) {
+            return None;
+        }
+        let mut order = vec![Block::ENTRY; self.len()];
+        let (mut next_within, mut next_outside) = (vec![0; self.len()], 0);
+        for block in self.blocks() {
+            let next = match self.enclosing_loop(block) {
+                Some(header) => &mut next_within[header.index()],
+                None => &mut next_outside,
+            };
+            let number = *next;
+            *next += self.loop_size(block).max(1);
+            order[number] = block;
+            next_within[block.index()] = number + 1;
+        }
+        Some(order)
+    }
+
+    /// The innermost loop that holds the block and does not begin with it.
+    pub fn enclosing_loop(&self, block: Block) -> Option<Block> {
+        match self.is_header(block) {
+            true => self[block].outer_header,
+            false => self[block].loop_header,
+        }
+    }
+
+    /// Puts the predecessors of each block in order.
+    pub fn sort_predecessors(&mut self) {
+        for block in self.blocks() {
+            self.blocks[block].preds.sort_unstable();
+            for edge in 0..self[block].preds.len() {
+                let pred = self[block].preds[edge];
+                self.blocks[pred].edge = edge as u32;
+            }
+        }
+    }
+
+    /// Finds dominators and loops. The blocks must be in reverse postorder.
+    pub fn analyze(&mut self) {
+        self.has_cycles = false;
+        for block in self.blocks() {
+            let earlier = self[block].preds.iter().filter(|&&pred| pred < block);
+            let count = earlier.clone().count();
+            let idom = (earlier.copied()).reduce(|a, b| self.common_dominator(a, b));
+            self.has_cycles |= count < self[block].preds.len();
+            self.attach(block, idom);
+        }
+        self.number_dominator_tree();
+        if self.has_cycles {
+            self.settle_irreducible();
+            self.find_loops();
+        }
+    }
+
+    fn attach(&mut self, block: Block, idom: Option<Block>) {
+        let (mut depth, mut leap) = (0, Block::ENTRY);
+        if let Some(parent) = idom {
+            let (first, second) = (self[parent].leap, self[self[parent].leap].leap);
+            let [near, middle, far] = [parent, first, second].map(|block| self[block].depth);
+            depth = near + 1;
+            leap = if near - middle == middle - far {
+                second
+            } else {
+                parent
+            };
+        }
+        let info = &mut self.blocks[block];
+        (info.idom, info.depth, info.leap) = (idom, depth, leap);
+        (info.loop_header, info.outer_header) = (None, None);
+        (info.loop_depth, info.loop_size) = (0, 0);
+    }
+
+    /// Edges that lead back were left out. That changes nothing unless a loop has several entries.
+    fn settle_irreducible(&mut self) {
+        loop {
+            let mut raised = Vec::new();
+            for block in self.blocks().skip(1) {
+                let preds = self[block].preds.iter();
+                let above = self.parent(block);
+                let outside = preds.filter(|&&pred| !self.dominates(above, pred));
+                let idom = outside.fold(above, |idom, &pred| self.common_dominator(idom, pred));
+                raised.extend((idom != above).then_some((block, idom)));
+            }
+            if raised.is_empty() {
+                return;
+            }
+            raised.sort_by_key(|&(block, _)| Reverse(block));
+            for block in self.blocks().skip(1) {
+                let bound = raised.pop_if(|(own, _)| *own == block);
+                let bound = bound.map_or(self.parent(block), |(_, idom)| idom);
+                let earlier = self[block].preds.iter().filter(|&&pred| pred < block);
+                let idom = earlier.fold(bound, |idom, &pred| self.common_dominator(idom, pred));
+                self.attach(block, Some(idom));
+            }
+            self.number_dominator_tree();
+        }
     }
 
     fn number_dominator_tree(&mut self) {
         let mut size = vec![1; self.len()];
         for block in self.blocks().rev() {
             if let Some(idom) = self[block].idom {
-                size[idom.0 as usize] += size[block.0 as usize];
+                size[idom.index()] += size[block.index()];
             }
         }
-        let mut next_free = vec![0; self.len()];
+        // From here on, a block's entry is the next free number below it.
         for block in self.blocks() {
-            let own_size = size[block.0 as usize];
+            let own_size = size[block.index()];
             let start = self[block].idom.map_or(0, |idom| {
-                next_free[idom.0 as usize] += own_size;
-                next_free[idom.0 as usize] - own_size
+                size[idom.index()] += own_size;
+                size[idom.index()] - own_size
             });
-            next_free[block.0 as usize] = start + 1;
+            size[block.index()] = start + 1;
             self.blocks[block].dominated = start..start + own_size;
         }
     }
@@ -117,26 +351,30 @@ impl Cfg {
         for header in self.blocks().rev() {
             let preds = self[header].preds.iter().copied();
             pending.extend(preds.filter(|&pred| self.dominates(header, pred)));
-            if !pending.is_empty() {
-                self.blocks[header].loop_header = Some(header);
+            if pending.is_empty() {
+                continue;
             }
+            let mut size = 1;
             while let Some(mut block) = pending.pop() {
-                while merged_into[block.0 as usize] != block {
-                    let next = merged_into[block.0 as usize];
-                    merged_into[block.0 as usize] = header;
+                while merged_into[block.index()] != block {
+                    let next = merged_into[block.index()];
+                    merged_into[block.index()] = header;
                     block = next;
                 }
                 if block == header {
                     continue;
                 }
-                merged_into[block.0 as usize] = header;
+                merged_into[block.index()] = header;
                 let info = &mut self.blocks[block];
                 match info.loop_header {
                     Some(_) => info.outer_header = Some(header),
                     None => info.loop_header = Some(header),
                 }
+                size += info.loop_size.max(1);
                 pending.extend_from_slice(&info.preds);
             }
+            let info = &mut self.blocks[header];
+            (info.loop_header, info.loop_size) = (Some(header), size);
         }
         for block in self.blocks() {
             self.blocks[block].loop_depth = match self[block].loop_header {
@@ -144,6 +382,54 @@ impl Cfg {
                 Some(header) if header != block => self[header].loop_depth,
                 Some(_) => 1 + self[block].outer_header.map_or(0, |h| self[h].loop_depth),
             };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_cfg(seed: u64) -> Cfg {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut cfg = Cfg::default();
+        let count = rng.usize(2..24);
+        (0..count).for_each(|_| _ = cfg.add_block(rng.u32(..8), false));
+        for to in 1..count {
+            cfg.connect(Block::new(rng.usize(to.saturating_sub(3)..to)), Block::new(to));
+        }
+        for _ in 0..rng.usize(..count) {
+            let (from, to) = (Block::new(rng.usize(..count)), Block::new(rng.usize(1..count)));
+            if !cfg[from].succs.contains(&to) {
+                cfg.connect(from, to);
+            }
+        }
+        cfg.renumber(cfg.reachable());
+        cfg
+    }
+
+    fn reaches(cfg: &Cfg, from: Block, to: Block, avoiding: Block) -> bool {
+        let (mut seen, mut pending) = (vec![avoiding], vec![from]);
+        while let Some(block) = pending.pop() {
+            if !seen.contains(&block) {
+                seen.push(block);
+                pending.extend(&cfg[block].succs);
+            }
+        }
+        seen[1..].contains(&to)
+    }
+
+    #[test]
+    fn dominators_and_loops_meet_their_definitions() {
+        for cfg in (0..1000).map(random_cfg) {
+            for (a, b) in cfg.blocks().flat_map(|a| cfg.blocks().map(move |b| (a, b))) {
+                assert_eq!(cfg.dominates(a, b), !reaches(&cfg, Block::ENTRY, b, a));
+                let shared = |&c: &Block| cfg.dominates(c, a) && cfg.dominates(c, b);
+                assert_eq!(Some(cfg.common_dominator(a, b)), cfg.blocks().rfind(shared));
+                let mut latches = cfg[a].preds.iter().filter(|&&pred| cfg.dominates(a, pred));
+                let inside = latches.any(|&latch| a == b || reaches(&cfg, b, latch, a));
+                assert_eq!(cfg.loop_contains(a, b), inside);
+            }
         }
     }
 }

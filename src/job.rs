@@ -7,7 +7,6 @@ use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    /// The function as Cranelift's mid-end left it.
     pub func: &'a ir::Function,
     pub target: &'a Target,
     pub options: &'a Options,
@@ -22,6 +21,16 @@ impl Job<'_> {
     /// Whether work may move out of a loop. An embedder that meters execution forbids it.
     pub fn hoists(&self) -> bool {
         self.optimizes() && self.target.flags.enable_licm()
+    }
+
+    /// Whether a debugger asks for values, of which it reads every bit.
+    pub fn has_labels(&self) -> bool {
+        (self.func.dfg.values_labels.as_ref()).is_some_and(|labels| !labels.is_empty())
+    }
+
+    /// Whether code may grow for the sake of speed.
+    pub fn may_grow(&self) -> bool {
+        self.optimizes() && self.target.flags.opt_level() == OptLevel::Speed
     }
 
     /// Whether to run the allocated function on symbols.

@@ -1,7 +1,7 @@
 //! Gantry, a drop-in x86-64 backend for Cranelift.
 //!
-//! Gantry takes the CLIF that Cranelift's mid-end has optimised and does the rest itself, under
-//! the same settings and calling conventions, and with the same metadata. Change one line:
+//! Gantry optimises and compiles the CLIF that a front end emits, under the same
+//! settings and calling conventions, and with the same metadata. Change one line:
 //!
 //! | Instead of | Write | Cranelift |
 //! | --- | --- | --- |
@@ -52,22 +52,29 @@
 
 mod abi;
 mod analysis;
+mod build;
 mod cfg;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod compose;
 mod cond;
 mod cranelift;
 mod dag;
 mod emit;
+mod fault;
 mod finish;
 #[cfg(feature = "cli")]
 mod fuzz;
 mod job;
+mod loops;
+mod lower;
 mod machine;
 mod meaning;
 mod options;
 mod pipeline;
+mod place;
+mod promote;
 #[cfg(feature = "cli")]
 mod prove;
 mod regalloc;
@@ -75,8 +82,11 @@ mod rules;
 mod schedule;
 mod select;
 mod shuffle;
+mod simplify;
+mod symbol;
 mod target;
 mod types;
+mod watch;
 
 pub use cranelift::{Backend, Wrapped, compile, wrap};
 #[cfg(cranelift_137)]

@@ -3,28 +3,20 @@
 use crate::analysis::Facts;
 use crate::dag::{self, Graph};
 use crate::emit::code::Code;
+use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::{self, verify};
-use crate::rules::{self, Firing, History, Phase, Rewriter, RuleId};
-use crate::{emit, finish};
-use crate::{regalloc, schedule, select};
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::{CodegenError, CodegenResult};
-use std::fmt::Display;
+use crate::rules::Rewriter;
+use crate::watch::Watcher;
+use crate::{build, emit, finish, loops, lower, place, promote};
+use crate::{regalloc, schedule, select, simplify};
+use cranelift_codegen::CodegenResult;
 use std::time::{Duration, Instant};
 
-/// Watches a compilation, and may switch optional rules off.
-pub trait Observer {
+/// Watches a whole compilation.
+pub trait Observer: Watcher {
     /// Called after each pass.
     fn pass(&mut self, _name: &'static str, _time: Duration, _result: Stage) {}
-
-    /// Called for each rewrite, just before it takes place.
-    fn rewrite(&mut self, _graph: &Graph, _firing: &Firing) {}
-
-    /// Asked before an optional rule fires, and sometimes when it then does not.
-    fn allows(&self, _rule: RuleId) -> bool {
-        true
-    }
 }
 
 /// The function as a pass left it.
@@ -36,31 +28,23 @@ pub enum Stage<'a> {
     Code(&'a Code),
 }
 
-pub fn compile(
-    job: Job,
-    domtree: &DominatorTree,
-    observer: Option<&mut dyn Observer>,
-) -> CodegenResult<Code> {
-    let mut driver = Driver {
-        job,
-        clock: observer.is_some().then(Instant::now),
-        observer,
-    };
-    let mut graph = dag::build(job, domtree)?;
-    driver.after_graph("build", &graph)?;
-    let mut facts = Facts::default();
-    let mut history = History::default();
-    for (name, phase, pass) in GRAPH_PASSES {
-        let observer = driver.observer.as_deref_mut();
-        let mut rewriter = Rewriter::new(&mut graph, &mut facts, job, phase, observer);
-        rewriter.history = history;
-        pass(&mut rewriter)?;
-        history = rewriter.history;
-        driver.after_graph(name, &graph)?;
-    }
+type GraphPass = fn(&mut Rewriter) -> CodegenResult<()>;
 
+const GRAPH_PASSES: [(&str, GraphPass); 6] = [
+    ("promote", promote::run),
+    ("combine", simplify::run),
+    ("loops", loops::run),
+    ("place", place::run),
+    ("lower", lower::run),
+    ("choose", lower::choose),
+];
+
+pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<Code> {
+    let mut driver = Driver::new(job, observer);
+    let mut facts = Facts::default();
+    let graph = driver.optimize(&mut facts)?;
     let mut function = select::run(&graph, &mut facts, job)?;
-    drop((graph, facts, history));
+    drop((graph, facts));
     driver.after_machine("select", &function, verify::selected)?;
     schedule::run(&mut function, job);
     driver.after_machine("schedule", &function, verify::scheduled)?;
@@ -74,41 +58,33 @@ pub fn compile(
     Ok(code)
 }
 
-type GraphPass = fn(&mut Rewriter) -> CodegenResult<()>;
-
-const GRAPH_PASSES: [(&str, Phase, GraphPass); 3] = [
-    ("combine", Phase::Combine, combine),
-    ("lower", Phase::Lower, lower),
-    ("choose", Phase::Choose, choose),
-];
-
-fn combine(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    if rewriter.job.hurries() {
-        return Ok(());
-    }
-    if rewriter.job.optimizes() {
-        rules::prune_lanes(rewriter.graph);
-    }
-    rewriter.settle()
-}
-
-fn lower(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    rewriter.trim_block_arguments();
-    rewriter.settle()
-}
-
-fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    rewriter.graph.prune_unused_params();
-    rewriter.sweep_down()
-}
-
-struct Driver<'a, 'o> {
+pub struct Driver<'a, 'o> {
     job: Job<'a>,
     observer: Option<&'o mut dyn Observer>,
     clock: Option<Instant>,
 }
 
-impl Driver<'_, '_> {
+impl<'a, 'o> Driver<'a, 'o> {
+    pub fn new(job: Job<'a>, observer: Option<&'o mut dyn Observer>) -> Self {
+        Driver {
+            job,
+            clock: observer.is_some().then(Instant::now),
+            observer,
+        }
+    }
+
+    /// The graph as selection gets it.
+    pub fn optimize(&mut self, facts: &mut Facts) -> CodegenResult<Graph> {
+        let mut graph = build::run(self.job)?;
+        self.after_graph("build", &graph)?;
+        for (name, pass) in GRAPH_PASSES {
+            let watcher = self.observer.as_deref_mut().map(|o| o as &mut dyn Watcher);
+            pass(&mut Rewriter::new(&mut graph, facts, self.job, watcher))?;
+            self.after_graph(name, &graph)?;
+        }
+        Ok(graph)
+    }
+
     fn after_graph(&mut self, name: &'static str, graph: &Graph) -> CodegenResult<()> {
         self.after(name, Stage::Graph(graph), || dag::verify(graph))
     }
@@ -138,10 +114,4 @@ impl Driver<'_, '_> {
         self.clock = self.clock.map(|_| Instant::now());
         Ok(())
     }
-}
-
-/// A fault in Gantry itself, reported instead of wrong code. Of Cranelift's errors, only
-/// this one shows its text to every embedder.
-pub fn internal_error(fault: impl Display) -> CodegenError {
-    CodegenError::Unsupported(format!("internal error in Gantry: {fault}"))
 }

@@ -88,6 +88,13 @@ impl Target {
         self.flags.unwind_info() && self.triple.operating_system == OperatingSystem::Windows
     }
 
+    /// Whether a 64-bit division may take several times as long as a 32-bit one of the same
+    /// numbers. It does on Intel's CPUs before Ice Lake, which have none of these features.
+    pub fn divides_slowly(&self) -> bool {
+        let newer = [CpuidFeature::AVX_VNNI, CpuidFeature::AVX512_VBMI, CpuidFeature::AVX512_BITALG];
+        !newer.into_iter().any(|feature| self.has(feature))
+    }
+
     /// Whether the CPU can run this instruction form.
     #[inline]
     pub fn supports(&self, code: iced_x86::Code) -> bool {

@@ -8,8 +8,7 @@ use cranelift_codegen::entity::SecondaryMap;
 pub fn everywhere(graph: &Graph) -> SecondaryMap<Value, u64> {
     let mut demanded = SecondaryMap::<Value, u64>::new();
     demanded.resize(graph.len());
-    let effects = graph.unordered_effects();
-    let mut pending: Vec<_> = effects.filter(|&root| graph.op(root) != Op::Jump).collect();
+    let mut pending: Vec<_> = graph.effects().collect();
     pending.iter().for_each(|&root| demanded[root] = u64::MAX);
     while let Some(value) = pending.pop() {
         let (node, bits) = (graph.node(value), u128::from(demanded[value]));
@@ -27,9 +26,7 @@ pub fn everywhere(graph: &Graph) -> SecondaryMap<Value, u64> {
         };
         let bits = node.ty.in_gpr().then(|| bits & node.ty.mask());
         if node.op == Op::Param {
-            graph
-                .incoming(value)
-                .for_each(|argument| demand(argument, bits));
+            (graph.inputs(value).iter()).for_each(|&argument| demand(argument, bits));
         }
         for (index, operand) in graph.operands(value).enumerate() {
             demand(

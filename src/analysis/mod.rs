@@ -2,13 +2,24 @@
 
 mod arithmetic;
 mod bits;
+mod conditions;
+pub mod constants;
 pub mod demanded;
+pub mod interval;
 pub mod lanes;
+pub mod memory;
+mod orders;
 mod params;
+mod ranges;
+pub mod sums;
 mod transfer;
 mod vector;
+mod weights;
 
 pub use bits::KnownBits;
+pub use orders::joint_condition;
+pub use ranges::{Range, View};
+pub use weights::{Shares, weight};
 
 use crate::dag::{Graph, Op, Value};
 use cranelift_codegen::entity::SecondaryMap;
@@ -23,6 +34,10 @@ pub struct Facts {
     pending: Vec<Value>,
     /// What the shuffle search has answered and built.
     pub shuffles: lanes::Memo,
+    /// What branches and traps have tested. Unlike the rest, that holds only below them.
+    conditions: conditions::Conditions,
+    /// How many more steps the query for a range or an order may take.
+    fuel: u32,
 }
 
 impl Facts {
@@ -41,6 +56,25 @@ impl Facts {
     pub fn cached(&self, value: Value) -> Option<KnownBits> {
         let slot = self.slots[value].checked_sub(1)?;
         Some(self.found[slot as usize])
+    }
+
+    /// Has what is known of a value found out afresh, now that its operands may tell more.
+    #[inline]
+    pub fn forget(&mut self, value: Value) {
+        if self.slots[value] != 0 {
+            self.slots[value] = 0;
+        }
+    }
+
+    /// Forgets all that follows from a value.
+    pub fn forget_users(&mut self, graph: &Graph, value: Value) {
+        self.pending.extend(graph.users(value));
+        while let Some(user) = self.pending.pop() {
+            if self.cached(user).is_some() {
+                self.forget(user);
+                self.pending.extend(graph.users(user));
+            }
+        }
     }
 
     /// Works through whatever `root` depends on, operands first.

@@ -18,14 +18,14 @@ type Values = SmallVec<[Value; 8]>;
 impl Facts {
     pub(super) fn derive_param(&mut self, graph: &Graph, param: Value) -> Option<KnownBits> {
         let unknown = KnownBits::unknown(graph.ty(param).bits());
-        let block = graph.place(param).block;
+        let block = graph.block(param);
         if graph.cfg[block].preds.len() > MAX_SOURCES {
             return Some(unknown);
         }
         // What earlier blocks compute cannot be waiting for this parameter.
         let (mut entering, mut loops) = (None, false);
-        for source in graph.incoming(param) {
-            if graph.place(source).block >= block {
+        for &source in graph.inputs(param) {
+            if graph.block(source) >= block {
                 loops = true;
                 continue;
             }
@@ -71,8 +71,8 @@ impl<'a> Web<'a> {
         while let Some(&param) = params.get(next) {
             next += 1;
             // The function's own parameters can be anything.
-            graph.incoming(param).next()?;
-            for source in graph.incoming(param) {
+            graph.inputs(param).first()?;
+            for &source in graph.inputs(param) {
                 edges += 1;
                 if edges > MAX_SOURCES {
                     return None;

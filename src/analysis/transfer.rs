@@ -28,6 +28,7 @@ pub fn apply(node: &Node, operands: &[KnownBits; 3]) -> KnownBits {
     match node.op {
         _ if width == 0 => KnownBits::default(),
         Const => KnownBits::constant(width, node.imm),
+        StackAddr => KnownBits::unknown(width).nonzero_if(true),
         Load | Result | Fadd | Fsub | Fmul | Fdiv | Fma => KnownBits::unknown(width),
 
         Iadd => binary(KnownBits::plus),
@@ -41,10 +42,10 @@ pub fn apply(node: &Node, operands: &[KnownBits; 3]) -> KnownBits {
         Smax => binary(|a, b| a.signed_extreme(b, i128::max)),
         Umin => binary(KnownBits::unsigned_min),
         Umax => binary(KnownBits::unsigned_max),
-        Udiv | DivQuotient => a.quotient(b),
-        Urem | DivRemainder => a.remainder(b),
-        Sdiv | IdivQuotient => a.signed_quotient(b),
-        Srem | IdivRemainder => a.signed_remainder(b),
+        Udiv | Quotient | DivQuotient => a.quotient(b),
+        Urem | Remainder | DivRemainder => a.remainder(b),
+        Sdiv | SignedQuotient | IdivQuotient => a.signed_quotient(b),
+        Srem | SignedRemainder | IdivRemainder => a.signed_remainder(b),
         Adc => a.plus_carry(b, None),
         Sbb if node.args[0] == node.args[1] => KnownBits::mask(width),
         Sbb => a.plus_carry(!b, None),

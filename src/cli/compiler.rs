@@ -3,9 +3,10 @@
 use super::panic::{catch_panic, in_cranelift};
 use super::retired;
 use crate::abi;
-use crate::dag::Graph;
+use crate::dag::{Graph, Value};
 use crate::pipeline::{Observer, Stage};
-use crate::rules::{Firing, RULES, RuleId};
+use crate::rules::RULES;
+use crate::watch::{Firing, RuleId, Step, Watcher};
 use crate::{Backend, Options};
 use anyhow::{Result, ensure};
 use cranelift_codegen::control::ControlPlane;
@@ -47,23 +48,31 @@ pub struct GantryArgs {
 /// What keeps optional rules from firing.
 #[derive(Clone, Default, clap::Args)]
 pub struct RuleLimits {
-    /// Switch off an optional rule, named as `gantry explain` names it
+    /// Switch off an optional rule or a step, named as `gantry explain` names it
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = optional_rule)]
-    disable_rule: Vec<OptionalRule>,
-    /// Stop the optional rules after N of their rewrites in each function
+    disable_rule: Vec<Switch>,
+    /// Stop the optional rules and the steps after N of them in each function
     #[arg(long, value_name = "N")]
     max_rewrites: Option<usize>,
 }
 
-/// `None` for a name that is retired.
-type OptionalRule = Option<RuleId>;
+/// What `--disable-rule` can name.
+#[derive(Clone, Copy, PartialEq)]
+enum Switch {
+    Rule(RuleId),
+    Step(Step),
+    Retired,
+}
 
-fn optional_rule(name: &str) -> Result<OptionalRule, String> {
+fn optional_rule(name: &str) -> Result<Switch, String> {
     if retired::RULES.contains(&name) {
-        return Ok(None);
+        return Ok(Switch::Retired);
+    }
+    if let Some(&step) = Step::ALL.iter().find(|step| step.name() == name) {
+        return Ok(Switch::Step(step));
     }
     match RULES.iter().position(|rule| rule.name == name) {
-        Some(id) if RULES[id].optional => Ok(Some(id)),
+        Some(id) if RULES[id].optional => Ok(Switch::Rule(id)),
         Some(id) => Err(format!("this rule, in {}, is not optional", RULES[id].file)),
         None => Err("no rule has this name; `gantry explain` lists those that fire".to_owned()),
     }
@@ -122,13 +131,13 @@ impl Compiler {
     }
 
     /// As [`Compiler::compile`]. If Gantry generates the code, `observer` watches its passes,
-    /// and `optimized` first gets the function as Cranelift's mid-end left it.
+    /// and `prepared` first gets the function, once Cranelift has verified it.
     pub fn compile_observed(
         &self,
         func: Function,
         isa: &dyn TargetIsa,
         observer: &mut dyn Observer,
-        optimized: impl FnOnce(&mut Function),
+        prepared: impl FnOnce(&mut Function),
     ) -> Result<Context> {
         ensure!(
             func.layout.entry_block().is_some(),
@@ -141,15 +150,14 @@ impl Compiler {
             Compiler::Gantry(backend, limits)
                 if isa.triple().architecture == Architecture::X86_64 =>
             {
-                in_cranelift("verifier", || context.verify_if(isa))??;
-                in_cranelift("optimiser", || context.optimize(isa, control))??;
-                optimized(&mut context.func);
+                in_cranelift("verifier", || Backend::prepare(&mut context, isa))??;
+                prepared(&mut context.func);
                 let mut limited = Limited {
                     limits,
                     rewrites: 0,
                     observer,
                 };
-                catch_panic(|| backend.compile_optimized(&mut context, isa, Some(&mut limited)))??;
+                catch_panic(|| backend.compile_prepared(&mut context, isa, Some(&mut limited)))??;
             }
             _ => {
                 let compile = || context.compile(isa, control).map(drop).map_err(|e| e.inner);
@@ -176,6 +184,7 @@ fn check_pointers(func: &Function, isa: &dyn TargetIsa) -> CodegenResult<()> {
 struct Unobserved;
 
 impl Observer for Unobserved {}
+impl Watcher for Unobserved {}
 
 /// Enforces the limits, and passes everything on.
 struct Limited<'a> {
@@ -188,20 +197,33 @@ impl Observer for Limited<'_> {
     fn pass(&mut self, name: &'static str, time: Duration, result: Stage) {
         self.observer.pass(name, time, result);
     }
+}
 
+impl Limited<'_> {
+    fn is_on(&self, switch: Switch) -> bool {
+        self.limits.max_rewrites.is_none_or(|max| self.rewrites < max)
+            && !self.limits.disable_rule.contains(&switch)
+    }
+}
+
+impl Watcher for Limited<'_> {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         self.rewrites += usize::from(is_optional(firing));
         self.observer.rewrite(graph, firing);
     }
 
     fn allows(&self, rule: RuleId) -> bool {
-        let RuleLimits {
-            disable_rule,
-            max_rewrites,
-        } = self.limits;
-        max_rewrites.is_none_or(|max| self.rewrites < max)
-            && !disable_rule.contains(&Some(rule))
-            && self.observer.allows(rule)
+        self.is_on(Switch::Rule(rule)) && self.observer.allows(rule)
+    }
+
+    fn step(&mut self, graph: &Graph, step: Step, subject: Value) -> bool {
+        let is_taken = self.is_on(Switch::Step(step)) && self.observer.step(graph, step, subject);
+        self.rewrites += usize::from(is_taken);
+        is_taken
+    }
+
+    fn decline(&mut self, graph: &Graph, step: Step, subject: Value, reason: &str) {
+        self.observer.decline(graph, step, subject, reason);
     }
 }
 
@@ -231,7 +253,7 @@ mod tests {
             &CodegenError::Unsupported("fadd.f16".into()).into()
         ));
         assert!(!is_refusal(
-            &crate::pipeline::internal_error("a lost value").into()
+            &crate::fault::internal_error("a lost value").into()
         ));
         assert!(!is_refusal(&catch_panic(|| panic!()).unwrap_err()));
     }

@@ -7,7 +7,6 @@ use crate::job::Job;
 use crate::pipeline::{self, Observer};
 use crate::target::Target;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, CompileError, CompiledCode, Context, timing};
 use target_lexicon::Architecture;
@@ -85,7 +84,7 @@ impl Backend {
         if !is_x86_64(isa) {
             return context.compile(isa, control);
         }
-        match self.compile_x86_64(context, isa, control) {
+        match self.compile_x86_64(context, isa) {
             Ok(_) => Ok(context.compiled_code().expect("it was just compiled")),
             Err(inner) => Err(CompileError {
                 inner,
@@ -99,16 +98,22 @@ impl Backend {
         &self,
         context: &mut Context,
         isa: &dyn TargetIsa,
-        control: &mut ControlPlane,
     ) -> CodegenResult<Code> {
         let _timer = timing::compile();
-        context.verify_if(isa)?;
-        context.optimize(isa, control)?;
-        self.compile_optimized(context, isa, None)
+        Backend::prepare(context, isa)?;
+        self.compile_prepared(context, isa, None)
     }
 
-    /// The part of compiling that comes after Cranelift's mid-end.
-    pub(crate) fn compile_optimized(
+    /// Has Cranelift verify the function and canonicalise its NaNs, if the settings ask.
+    pub(crate) fn prepare(context: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
+        context.verify_if(isa)?;
+        match isa.flags().enable_nan_canonicalization() {
+            true => context.canonicalize_nans(isa),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn compile_prepared(
         &self,
         context: &mut Context,
         isa: &dyn TargetIsa,
@@ -119,7 +124,7 @@ impl Backend {
             target: &Target::new(isa),
             options: &self.options,
         };
-        let code = run_passes(job, &context.domtree, context.want_disasm, observer)?;
+        let code = run_passes(job, context.want_disasm, observer)?;
         stencil::install(&code, context)?;
         Ok(code)
     }
@@ -129,14 +134,12 @@ pub(super) fn is_x86_64(isa: &dyn TargetIsa) -> bool {
     isa.triple().architecture == Architecture::X86_64
 }
 
-/// Compiles a function that has been through Cranelift's mid-end.
 pub(super) fn run_passes(
     job: Job,
-    domtree: &DominatorTree,
     want_listing: bool,
     observer: Option<&mut dyn Observer>,
 ) -> CodegenResult<Code> {
-    let mut code = pipeline::compile(job, domtree, observer)?;
+    let mut code = pipeline::compile(job, observer)?;
     if want_listing {
         code.listing = Some(listing::write(&code, &job.func.params));
     }

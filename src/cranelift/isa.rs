@@ -139,7 +139,7 @@ impl TargetIsa for GantryIsa {
     fn compile_function(
         &self,
         func: &Function,
-        domtree: &DominatorTree,
+        _: &DominatorTree,
         _: &mut regalloc2::Ctx,
         want_disasm: bool,
         _: &mut ControlPlane,
@@ -149,7 +149,7 @@ impl TargetIsa for GantryIsa {
             target: &self.target,
             options: &self.options,
         };
-        stencil::convert(&run_passes(job, domtree, want_disasm, None)?, func)
+        stencil::convert(&run_passes(job, want_disasm, None)?, func)
     }
 
     fn function_alignment(&self) -> FunctionAlignment {

@@ -189,7 +189,7 @@ impl<M: Module> Module for Wrapped<M> {
             return (self.inner).define_function_with_control_plane(id, context, control);
         }
 
-        let code = self.backend.compile_x86_64(context, isa, control)?;
+        let code = self.backend.compile_x86_64(context, isa)?;
         if !writes_object && code.call_sites.iter().any(|site| !site.handlers.is_empty()) {
             return Err(self.unsupported(
                 id,

@@ -1,52 +1,60 @@
-//! The nodes of a function, and where each stands.
+//! The nodes of a function.
 
-use super::{NOTHING, Node, Op, Value};
+use super::uses::Link;
+use super::{Label, NOTHING, Node, Op, Place, Value};
 use crate::cfg::{Block, Cfg};
-use crate::machine::{Symbol, SymbolId};
+use crate::symbol::{Symbol, SymbolId};
 use crate::types::Type;
-use cranelift_codegen::entity::{EntityRef, PrimaryMap, SecondaryMap};
-use cranelift_codegen::ir::{self, ValueLabel};
+use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap};
+use cranelift_codegen::ir;
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::cell::Cell;
 
-/// Where a node stands.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Place {
-    pub block: Block,
-    /// Rises through the function. It orders effects and loads, and is a hint for the rest.
-    pub position: u32,
-    /// The CLIF instruction that the node stems from.
-    pub source: PackedOption<ir::Inst>,
-}
-
-impl Place {
-    /// The distance between CLIF's effects, which leaves rules room to add checks.
-    pub const STEP: u32 = 8;
-
-    pub fn start() -> Place {
-        Place {
-            block: Block::ENTRY,
-            position: 0,
-            source: None.into(),
-        }
-    }
-}
+pub type Values = SmallVec<[Value; 4]>;
 
 #[derive(Clone)]
 pub(super) struct Entry {
     pub node: Node,
-    pub place: Place,
-    /// The operands of live nodes that name this one.
+    pub block: Block,
+    /// The CLIF instruction that the node stems from.
+    pub source: PackedOption<ir::Inst>,
+    /// Its neighbours in the block, or [`NOTHING`].
+    pub previous: Value,
+    pub next: Value,
+    /// Rises through the block. It is 0 for what stands in none: parameters and constants.
+    pub position: u32,
+    /// The inputs of live nodes that name this one.
     pub uses: u32,
-    /// An effect that is part of the function.
-    pub pinned: bool,
-    /// The graph's clock when the node was made, or last changed in a way that a rule could see.
-    pub changed_at: u32,
-    /// False for constants, whose use counts would keep every node near them awake.
-    pub may_change: bool,
+    /// The newest of its [`Link`]s, or 0.
+    pub users: u32,
     /// The previous node with the same fingerprint, or [`NOTHING`].
     pub twin: Value,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Marks {
+    /// An effect that is part of the function.
+    pub pinned: bool,
+    /// An operand was replaced since the node was last spelled and filed.
+    pub stale: bool,
+    /// The rules have not seen the node as it is now.
+    pub awake: bool,
+    /// The rules of a new phase have not seen it at all.
+    pub due: bool,
+    /// A rule that did not match it might in a later phase.
+    pub awaits_phase: bool,
+    /// How many levels of users have not seen it so either.
+    pub ripple: u8,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Body {
+    pub params: Values,
+    pub first: Value,
+    pub last: Value,
+    pub labels: Vec<Label>,
 }
 
 /// Only nodes that an effect needs are *live*. The others cost nothing and count as no
@@ -55,36 +63,48 @@ pub(super) struct Entry {
 pub struct Graph {
     pub cfg: Cfg,
     pub symbols: PrimaryMap<SymbolId, Symbol>,
-    pub jump_tables: Vec<Box<[Block]>>,
-    pub value_labels: Vec<(ValueLabel, ir::Value, Value)>,
-    pub params: SecondaryMap<Block, Vec<Value>>,
-    pub(super) jumps: SecondaryMap<Block, PackedOption<Value>>,
+    /// For each index, and then the default, the position of its target among the successors.
+    pub jump_tables: Vec<Box<[u32]>>,
+    /// The bytes that each `table` node points to.
+    pub tables: Vec<Box<[u8]>>,
+    /// The slots that became values.
+    pub vacated: EntitySet<ir::StackSlot>,
+    pub(super) bodies: Vec<Body>,
     pub(super) entries: Vec<Entry>,
+    pub(super) marks: Vec<Marks>,
     /// What each value was replaced with, or itself.
     pub(super) forward: Vec<Value>,
-    /// The operands of the nodes that take any number.
-    pub(super) lists: Vec<Value>,
-    /// Every node that is or was pinned.
-    pub(super) effects: Vec<Value>,
-    pub(super) clock: u32,
+    pub(super) links: Vec<Link>,
+    /// The inputs of the nodes that take any number.
+    pub(super) lists: Vec<Values>,
     /// The latest node with each fingerprint.
     pub(super) shared: FxHashMap<u32, Value>,
+    /// The nodes that were woken, and perhaps seen since.
+    pub(super) woken: Vec<Value>,
     /// The stack of a change to use counts, kept for its capacity.
     pub(super) pending: Vec<Value>,
+    /// Whether an edge has changed since the blocks were numbered.
+    pub(super) reshaped: bool,
+    /// Whether each node is in the block that should compute it.
+    pub(super) is_placed: bool,
+    /// How often the graph has been tidied.
+    pub(super) generation: u32,
 }
 
 thread_local! {
     /// The largest arenas of the last graph on this thread.
-    static SPARE: Cell<(Vec<Entry>, Vec<Value>)> = Cell::default();
+    static SPARE: Cell<(Vec<Entry>, Vec<Value>, Vec<Link>)> = Cell::default();
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
         self.entries.clear();
         self.forward.clear();
+        self.links.clear();
         let arenas = (
             std::mem::take(&mut self.entries),
             std::mem::take(&mut self.forward),
+            std::mem::take(&mut self.links),
         );
         // This fails only while the thread is ending.
         let _ = SPARE.try_with(|spare| spare.set(arenas));
@@ -94,12 +114,13 @@ impl Drop for Graph {
 impl Graph {
     pub fn new(cfg: Cfg, expected_nodes: usize) -> Graph {
         let mut graph = Graph::default();
-        graph.params.resize(cfg.len());
-        graph.jumps.resize(cfg.len());
+        graph.bodies.resize(cfg.len(), Body::default());
         graph.cfg = cfg;
-        (graph.entries, graph.forward) = SPARE.take();
+        (graph.entries, graph.forward, graph.links) = SPARE.take();
+        graph.links.push(Link::default());
+        graph.marks.reserve(2 * expected_nodes);
         graph.shared.reserve(expected_nodes);
-        graph.add(Node::new(Op::Nop, Type::Void, &[]), Place::start());
+        graph.add(Node::new(Op::Nop, Type::Void, &[]), Place::default());
         graph
     }
 
@@ -112,6 +133,11 @@ impl Graph {
         (0..self.len()).map(Value::new)
     }
 
+    /// Changes whenever block numbers and dead nodes may have lost their meaning.
+    pub fn generation(&self) -> u32 {
+        self.generation
+    }
+
     /// What stands for `value` after all replacements so far.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
@@ -121,24 +147,14 @@ impl Graph {
         value
     }
 
-    /// The node as it was last [refreshed](Graph::refresh). A sweep does that before it shows a
-    /// node to the rules, and leaves no live one behind.
     #[inline]
     pub fn node(&self, value: Value) -> Node {
         self.entries[value.index()].node
     }
 
-    /// The node, with its operands resolved.
     #[inline]
-    pub fn current(&self, value: Value) -> Node {
-        self.resolved(self.node(value))
-    }
-
-    #[inline]
-    pub(super) fn resolved(&self, mut node: Node) -> Node {
-        let [a, b, c] = node.args;
-        node.args = [self.resolve(a), self.resolve(b), self.resolve(c)];
-        node
+    pub fn args(&self, value: Value) -> [Value; 3] {
+        self.entries[value.index()].node.args
     }
 
     #[inline]
@@ -152,8 +168,13 @@ impl Graph {
     }
 
     #[inline]
-    pub fn place(&self, value: Value) -> Place {
-        self.entries[value.index()].place
+    pub fn block(&self, value: Value) -> Block {
+        self.entries[value.index()].block
+    }
+
+    #[inline]
+    pub fn source(&self, value: Value) -> PackedOption<ir::Inst> {
+        self.entries[value.index()].source
     }
 
     #[inline]
@@ -162,61 +183,116 @@ impl Graph {
         (node.op == Op::Const).then_some(node.imm)
     }
 
-    /// The operands of any node, resolved.
+    /// A constant in a general register, read as signed.
     #[inline]
-    pub fn operands(&self, value: Value) -> impl DoubleEndedIterator<Item = Value> {
-        self.stored_operands(value).iter().map(|&v| self.resolve(v))
+    pub fn signed_constant(&self, value: Value) -> Option<i64> {
+        let node = &self.entries[value.index()].node;
+        (node.op == Op::Const && node.ty.in_gpr()).then(|| node.ty.signed(node.imm) as i64)
     }
 
+    /// What must be computed before the node. A parameter has nothing of the kind.
     #[inline]
-    pub(super) fn stored_operands(&self, value: Value) -> &[Value] {
+    pub fn operands(&self, value: Value) -> impl DoubleEndedIterator<Item = Value> {
+        let is_param = self.op(value) == Op::Param;
+        let operands = if is_param { &[] } else { self.inputs(value) };
+        operands.iter().copied()
+    }
+
+    /// The operands of a node, or what each predecessor passes for a parameter.
+    #[inline]
+    pub fn inputs(&self, value: Value) -> &[Value] {
         let node = &self.entries[value.index()].node;
         match node.op.info().arity {
             Some(arity) => &node.args[..arity],
-            None => &self.lists[list_range(node)],
+            None => &self.lists[node.imm as usize],
         }
     }
 
-    /// What each predecessor passes for a block parameter. Nothing, for the entry block.
-    pub fn incoming(&self, param: Value) -> impl Iterator<Item = Value> {
-        let index = self.node(param).imm::<u64>() as usize;
-        let preds = self.cfg[self.place(param).block].preds.iter();
-        let jumps = preds.filter_map(|&pred| self.jumps[pred].expand());
-        jumps.map(move |jump| self.resolve(self.stored_operands(jump)[index]))
+    /// A block's parameters, dead ones included.
+    pub fn params(&self, block: Block) -> &[Value] {
+        &self.bodies[block.index()].params
+    }
+
+    pub fn live_params(&self, block: Block) -> Values {
+        let all = self.params(block).iter().copied();
+        all.filter(|&param| self.is_live(param)).collect()
+    }
+
+    /// What the jump that ends `pred` passes for a parameter.
+    #[inline]
+    pub fn argument(&self, param: Value, pred: Block) -> Value {
+        self.inputs(param)[self.cfg[pred].edge as usize]
     }
 
     /// Adds a node, whether or not there is an equal one.
     #[inline]
     pub(super) fn push(&mut self, node: Node, place: Place, twin: Value) -> Value {
         let value = Value::new(self.len());
+        let floats = node.op.floats();
         self.forward.push(value);
+        self.marks.push(Marks {
+            pinned: false,
+            stale: false,
+            awake: !floats,
+            due: false,
+            awaits_phase: false,
+            ripple: 0,
+        });
         self.entries.push(Entry {
             node,
-            place,
+            block: place.block,
+            source: place.source,
+            previous: NOTHING,
+            next: NOTHING,
+            position: 0,
             uses: 0,
-            pinned: false,
-            changed_at: self.clock,
-            may_change: !matches!(node.op, Op::Const | Op::Nop),
+            users: 0,
             twin,
         });
+        for slot in 0..self.inputs(value).len() {
+            self.link(value, slot);
+        }
+        if !floats && node.op != Op::Param {
+            self.insert(value, place);
+        }
         value
     }
 
-    /// Adds and pins an effect that takes any number of operands.
-    pub fn add_variadic(&mut self, op: Op, operands: &[Value], place: Place) -> Value {
-        let start = self.lists.len() as u64;
-        self.lists.extend_from_slice(operands);
-        let node = Node::new(op, Type::Void, &[]).with_pair(start, self.lists.len() as u64);
-        let value = self.push(node, place, NOTHING);
-        if op == Op::Jump {
-            self.jumps[place.block] = value.into();
-        }
+    pub(super) fn push_variadic(&mut self, node: Node, inputs: Values, place: Place) -> Value {
+        self.lists.push(inputs);
+        let node = node.with(self.lists.len() as u64 - 1);
+        self.push(node, place, NOTHING)
+    }
+
+    /// Adds and pins a CLIF instruction that no rule rewrites.
+    pub fn add_intrinsic(&mut self, operands: &[Value], place: Place) -> Value {
+        let node = Node::new(Op::Intrinsic, Type::Void, &[]);
+        let value = self.push_variadic(node, operands.into(), place);
         self.pin(value);
         value
     }
-}
 
-pub(super) fn list_range(node: &Node) -> std::ops::Range<usize> {
-    let (start, end) = node.imm_pair::<u64, u64>();
-    start as usize..end as usize
+    /// Adds a parameter, with what each predecessor passes for it.
+    pub fn add_param(&mut self, block: Block, ty: Type, incoming: Values) -> Value {
+        let place = Place::end(block, None.into());
+        let param = self.push_variadic(Node::new(Op::Param, ty, &[]), incoming, place);
+        self.bodies[block.index()].params.push(param);
+        self.marks[param.index()].stale = true;
+        param
+    }
+
+    /// Adds a parameter whose arguments are still to be [set](Graph::set_input).
+    pub fn add_open_param(&mut self, block: Block, ty: Type) -> Value {
+        let open = Values::from_elem(NOTHING, self.cfg[block].preds.len());
+        self.add_param(block, ty, open)
+    }
+
+    /// Adds a node, and pins it if it has an effect.
+    pub fn emit(&mut self, node: Node, place: Place) -> Value {
+        let value = self.add(node, place);
+        if node.has_effect() {
+            self.pin(value);
+        }
+        value
+    }
 }

@@ -3,7 +3,7 @@
 use crate::cond::Cond;
 use crate::types::Type;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{MemFlags, TrapCode};
+use cranelift_codegen::ir::{Function, MemFlags, MemFlagsData, StackSlot, TrapCode};
 use std::fmt;
 use std::num::NonZeroU8;
 
@@ -25,8 +25,35 @@ pub struct Access {
     pub trap: Trap,
     /// Whether the address is a multiple of the size.
     pub aligned: bool,
-    /// The CLIF flags, which hold the alias region.
-    pub flags: MemFlags,
+    /// The CLIF flags, which hold the alias region. An access to a table has none.
+    pub flags: Option<MemFlags>,
+    /// Whether nothing writes the memory while the function runs.
+    pub readonly: bool,
+    /// The slot that it reaches, if nothing can reach that but the accesses which name it here.
+    pub private: Option<StackSlot>,
+}
+
+impl Access {
+    pub fn of_table() -> Access {
+        Access {
+            offset: 0,
+            trap: None,
+            aligned: true,
+            flags: None,
+            readonly: true,
+            private: None,
+        }
+    }
+
+    pub fn clif_flags(self, func: &Function) -> MemFlagsData {
+        let of_table = MemFlagsData::trusted().with_readonly();
+        self.flags.map_or(of_table, |flags| func.dfg.mem_flags[flags])
+    }
+
+    /// Whether a load gives the same each time, and does nothing else.
+    pub fn is_constant(self) -> bool {
+        self.readonly && self.trap.is_none()
+    }
 }
 
 impl Immediate for u128 {
@@ -70,14 +97,19 @@ impl Immediate for Access {
         u128::from(self.offset as u32)
             | self.trap.pack() << 32
             | u128::from(self.aligned) << 40
-            | u128::from(self.flags.as_bits()) << 48
+            | u128::from(self.readonly) << 41
+            | u128::from(self.flags.is_some()) << 42
+            | u128::from(self.flags.map_or(0, MemFlags::as_bits)) << 48
+            | u128::from(self.private.map_or(0, |slot| slot.as_u32() + 1)) << 80
     }
     fn unpack(bits: u128) -> Self {
         Access {
             offset: bits as i32,
             trap: Trap::unpack(bits >> 32),
             aligned: bits >> 40 & 1 != 0,
-            flags: MemFlags::from_bits((bits >> 48) as u32),
+            flags: (bits >> 42 & 1 != 0).then(|| MemFlags::from_bits((bits >> 48) as u32)),
+            readonly: bits >> 41 & 1 != 0,
+            private: ((bits >> 80) as u32).checked_sub(1).map(StackSlot::from_u32),
         }
     }
     fn show(self) -> String {

@@ -1,16 +1,25 @@
-//! The graph of one function: its nodes, how they are built from CLIF, and their checks.
+//! The graph of one function: its nodes and blocks, the edits that passes make, and their checks.
 
-mod build;
+mod copy;
+mod edges;
 mod graph;
 mod immediate;
+mod labels;
 mod node;
+mod order;
 mod print;
 mod sharing;
+mod tidy;
 mod uses;
+mod variable;
 mod verify;
 
-pub use build::build;
-pub use graph::{Graph, Place};
+pub use copy::Copies;
+pub use graph::{Graph, Values};
 pub use immediate::{Access, Immediate, Trap};
+pub use labels::Label;
 pub use node::{NOTHING, Node, Op, Value};
+pub use order::Place;
+pub use uses::Use;
+pub use variable::{Frontiers, Variable};
 pub use verify::verify;

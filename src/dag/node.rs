@@ -7,7 +7,7 @@ use cranelift_codegen::entity::entity_impl;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 
 /// A node of the graph, and the one value that it gives.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct Value(u32);
 entity_impl!(Value, "n");
 
@@ -43,6 +43,12 @@ impl Op {
     /// Whether the value depends on nothing but the operands and immediates.
     pub fn is_pure(self) -> bool {
         !self.info().effect && !self.info().unique
+    }
+
+    /// Whether the value is at hand everywhere, and so stands in no block.
+    #[inline]
+    pub fn floats(self) -> bool {
+        matches!(self, Op::Nop | Op::Const | Op::StackAddr)
     }
 }
 

@@ -1,8 +1,8 @@
 //! The graph as text.
 
-use super::{Graph, NOTHING, Op, Value};
+use super::{Graph, Op, Value};
+use crate::cfg::Block;
 use crate::types::Type;
-use cranelift_codegen::entity::SecondaryMap;
 use std::fmt;
 
 impl Graph {
@@ -25,29 +25,29 @@ impl Graph {
 
     /// One line, as in `n7 = iadd.i32 n5, n6`.
     pub fn describe(&self, value: Value) -> String {
-        let operands: Vec<_> = self.operands(value).map(|v| v.to_string()).collect();
+        let operands: Vec<_> = self.inputs(value).iter().map(Value::to_string).collect();
         let line = format!("{value} = {} {}", self.label(value), operands.join(", "));
         line.trim_end().to_string()
     }
 
-    /// The live nodes of each block in source order. Constants are in the entry block.
-    pub fn by_block(&self) -> SecondaryMap<crate::cfg::Block, Vec<Value>> {
-        let mut order = self.postorder();
-        order.sort_by_key(|&value| self.place(value).position);
-        let mut blocks = SecondaryMap::<_, Vec<_>>::new();
-        for value in order.into_iter().filter(|&value| value != NOTHING) {
-            blocks[self.place(value).block].push(value);
-        }
-        blocks
+    /// The live parameters and nodes of a block. Constants are in the entry block.
+    pub fn contents(&self, block: Block) -> Vec<Value> {
+        let values = self.values().skip(1);
+        let values = values.take(if block == Block::ENTRY { self.len() } else { 0 });
+        let floating = values.filter(|&value| self.op(value).floats() && self.is_live(value));
+        let params = self.live_params(block).into_iter();
+        params.chain(floating).chain(self.nodes(block)).collect()
     }
 }
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let nodes = self.by_block();
         for block in self.cfg.blocks() {
-            writeln!(f, "{block}:")?;
-            for &value in &nodes[block] {
+            match &self.cfg[block].preds[..] {
+                [] | [_] => writeln!(f, "{block}:")?,
+                preds => writeln!(f, "{block}: from {preds:?}")?,
+            }
+            for value in self.contents(block) {
                 write!(f, "    {}", self.describe(value))?;
                 if matches!(self.op(value), Op::Jump | Op::Brif | Op::Jcc | Op::BrTable) {
                     write!(f, " -> {:?}", self.cfg[block].succs)?;

@@ -1,6 +1,6 @@
 //! Gives each node one spelling, and makes equal ones the same.
 
-use super::{Graph, Immediate, NOTHING, Node, Op, Place, Value};
+use super::{Access, Graph, Immediate, NOTHING, Node, Op, Place, Value};
 use crate::cfg::Block;
 use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
@@ -14,7 +14,7 @@ const SHARING_ATTEMPTS: usize = 4;
 impl Graph {
     pub fn add_constant(&mut self, ty: Type, bits: u128) -> Value {
         let node = Node::new(Op::Const, ty, &[]).with(bits & ty.mask());
-        self.intern(node, Place::start())
+        self.intern(node, Place::default())
     }
 
     /// Adds a node, or finds an equal pure one that is available at `place`.
@@ -22,49 +22,127 @@ impl Graph {
     pub fn add(&mut self, node: Node, place: Place) -> Value {
         match node.op {
             Op::Const => self.add_constant(node.ty, node.imm),
-            Op::Nop => self.intern(node, Place::start()),
+            op if op.floats() => self.intern(node, Place::default()),
             _ => {
-                let node = self.canonical(self.resolved(node));
+                let node = self.spell(node, place);
                 self.intern(node, place)
             }
         }
     }
 
+    /// Adds and pins a node that no equal one stands for, since that is about to go.
+    pub fn emit_apart(&mut self, node: Node, place: Place) -> Value {
+        let value = self.intern_if(node, place, |_| false);
+        if node.has_effect() {
+            self.pin(value);
+        }
+        value
+    }
+
+    #[inline]
+    fn spell(&mut self, mut node: Node, place: Place) -> Node {
+        node.args = node.args.map(|arg| self.resolve(arg));
+        if place.before != NOTHING {
+            (node.args.iter()).for_each(|&arg| self.bring_before(arg, place));
+        }
+        self.canonical(node)
+    }
+
     fn intern(&mut self, node: Node, place: Place) -> Value {
+        let is_local = self.keeps_local(&node);
+        self.intern_if(node, place, |home| home == place.block || !is_local)
+    }
+
+    #[inline]
+    fn intern_if(&mut self, node: Node, place: Place, suits: impl Fn(Block) -> bool) -> Value {
         if !has_partners(&node) {
             return self.push(node, place, NOTHING);
         }
         let key = fingerprint(&node);
         let latest = self.shared.get(&key).copied();
-        if let Some(equal) = self.available(&node, latest, place.block, None) {
-            return equal;
+        if latest.is_some() && !node.has_effect() {
+            let serves = |&equal: &Value| self.serves(equal, place) && suits(self.block(equal));
+            let equal = self.equals(node, latest).find(serves);
+            if let Some(equal) = equal {
+                self.bring_before(equal, place);
+                return equal;
+            }
         }
         let value = self.push(node, place, latest.unwrap_or(NOTHING));
         self.shared.insert(key, value);
         value
     }
 
-    /// Brings a node up to date after its operands were replaced, and returns an equal
-    /// node that can take its place, if there is one.
+    /// Whether a node can stand for an equal one at `place`.
     #[inline]
-    pub fn refresh(&mut self, value: Value) -> Option<Value> {
-        let current = self.current(value);
-        if current.args == self.node(value).args {
-            return None;
+    fn serves(&self, equal: Value, place: Place) -> bool {
+        let node = self.node(equal);
+        if node.op.is_pure() {
+            return self.cfg.dominates(self.block(equal), place.block);
         }
-        self.respell(value, current)
+        (self.is_pinned(equal) || !node.has_effect()) && self.comes_before(equal, place)
     }
 
-    fn respell(&mut self, value: Value, current: Node) -> Option<Value> {
-        let node = self.canonical(current);
+    /// From here on, the nodes that are cheaper to redo than to keep are shared only in a block.
+    pub fn settle_places(&mut self) {
+        self.is_placed = true;
+    }
+
+    #[inline]
+    fn keeps_local(&self, node: &Node) -> bool {
+        self.is_placed && self.is_cheap(node)
+    }
+
+    /// Whether redoing a node costs less than a register that stays occupied between blocks.
+    #[inline]
+    pub fn is_cheap(&self, node: &Node) -> bool {
+        matches!(node.op, Op::Iadd | Op::Isub | Op::Band | Op::Bor | Op::Bxor)
+            && self.op(node.args[1]) == Op::Const
+    }
+
+    /// Whether the node has changed in a way that [`Graph::refresh`] has not seen.
+    #[inline]
+    pub fn is_stale(&self, value: Value) -> bool {
+        self.marks[value.index()].stale
+    }
+
+    /// Spells and files a node again after its operands were replaced.
+    pub fn refresh(&mut self, value: Value) {
+        let node = self.canonical(self.node(value));
         self.set_node(value, node);
-        if !has_partners(&node) {
+        self.marks[value.index()].stale = false;
+        if has_partners(&node) {
+            let latest = self.shared.insert(fingerprint(&node), value);
+            if latest != Some(value) {
+                self.entries[value.index()].twin = latest.unwrap_or(NOTHING);
+            }
+        }
+    }
+
+    /// An equal node that can take this one's place.
+    #[inline]
+    pub fn earlier_equal(&self, value: Value) -> Option<Value> {
+        let twin = self.entries[value.index()].twin;
+        if twin == NOTHING {
             return None;
         }
-        let latest = self.shared.insert(fingerprint(&node), value);
-        let latest = latest.filter(|&latest| latest != value);
-        self.entries[value.index()].twin = latest.unwrap_or(NOTHING);
-        self.available(&node, latest, self.place(value).block, Some(value))
+        let (node, place) = (self.node(value), self.place(value));
+        let is_local = self.keeps_local(&node);
+        self.equals(node, Some(twin)).find(|&equal| {
+            let is_near = self.block(equal) == place.block || !is_local;
+            equal != value && is_near && self.is_live(equal) && self.serves(equal, place)
+        })
+    }
+
+    /// An equal node in a block below, whose place this one can take.
+    pub fn later_equal(&self, value: Value) -> Option<Value> {
+        let (node, twin) = (self.node(value), self.entries[value.index()].twin);
+        if twin == NOTHING || self.keeps_local(&node) {
+            return None;
+        }
+        self.equals(node, Some(twin)).find(|&equal| {
+            equal != value && self.is_live(equal) && self.serves(value, self.place(equal))
+        })
     }
 
     /// The live nodes that equal `node`, in whichever block. This is how partners meet.
@@ -81,27 +159,6 @@ impl Graph {
         })
         .take(SHARING_ATTEMPTS)
         .filter(move |&value| self.forward[value.index()] == value && self.node(value) == node)
-    }
-
-    #[inline]
-    fn available(
-        &self,
-        node: &Node,
-        latest: Option<Value>,
-        block: Block,
-        except: Option<Value>,
-    ) -> Option<Value> {
-        if latest.is_none() || !node.op.is_pure() {
-            return None;
-        }
-        // Redoing these costs less than a register that stays occupied between blocks.
-        let cheap = matches!(node.op, Op::Iadd | Op::Isub | Op::Band | Op::Bor | Op::Bxor)
-            && self.op(node.args[1]) == Op::Const;
-        self.equals(*node, latest).find(|&value| {
-            let home = self.place(value).block;
-            let reaches = home == block || !cheap && self.cfg.dominates(home, block);
-            Some(value) != except && reaches
-        })
     }
 
     /// Gives a node the one spelling that rules may rely on.
@@ -151,8 +208,14 @@ impl Graph {
 }
 
 /// Whether anything may look for the node: to share it, or as a division looks for its remainder.
+/// An effect that gives a value does nothing new the second time.
+#[inline]
 fn has_partners(node: &Node) -> bool {
-    node.op.is_pure() || node.ty.in_gpr() && node.operands().len() == 2 && node.op != Op::Store
+    match node.op {
+        Op::Load => node.imm::<Access>().is_constant(),
+        Op::Store => false,
+        op => op.is_pure() || op.info().effect && node.ty != Type::Void,
+    }
 }
 
 /// The same for equal nodes, and seldom for others.

@@ -1,132 +1,255 @@
-//! Use counts: what is live, and the replacement of one value by another.
+//! Who uses each value, what is live, and which nodes a change concerns.
 
-use super::graph::list_range;
-use super::{Graph, NOTHING, Node, Op, Value};
+use super::{Graph, NOTHING, Node, Op, Place, Value};
+use crate::cfg::Block;
 use cranelift_codegen::entity::EntityRef;
 
-/// Rules tell no greater use counts apart.
-const FEW_USES: u32 = 3;
+/// How many levels of users a pattern can see a node from, for all practical purposes.
+const PATTERN_DEPTH: u8 = 2;
+
+/// Says that an input of `user` named a value. It may since have changed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Link {
+    user: Value,
+    /// It means nothing for a node of fixed arity, whose operands may change places.
+    slot: u32,
+    next: u32,
+}
+
+/// An input of a live node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Use {
+    pub user: Value,
+    pub slot: usize,
+}
 
 impl Graph {
-    /// How many operands of live nodes name `value`.
+    /// How many inputs of live nodes name `value`.
     #[inline]
     pub fn uses(&self, value: Value) -> u32 {
         self.entries[value.index()].uses
     }
 
     #[inline]
-    pub fn is_live(&self, value: Value) -> bool {
-        let entry = &self.entries[value.index()];
-        entry.uses > 0 || entry.pinned
+    pub fn is_pinned(&self, value: Value) -> bool {
+        self.marks[value.index()].pinned
     }
 
-    /// A moment to compare [`Graph::changed_at`] with.
-    pub fn now(&mut self) -> u32 {
-        self.clock += 1;
-        self.clock
-    }
-
-    /// When the node was made, or last changed in a way that a rule could see.
     #[inline]
-    pub fn changed_at(&self, value: Value) -> u32 {
-        let entry = &self.entries[value.index()];
-        entry.changed_at * u32::from(entry.may_change)
+    pub fn is_live(&self, value: Value) -> bool {
+        self.uses(value) > 0 || self.is_pinned(value)
+    }
+
+    /// The uses of anything but a constant, the newest first. One may come more than once.
+    pub fn each_use(&self, value: Value) -> impl Iterator<Item = Use> {
+        (self.each_mention(value)).filter(|found| self.is_live(found.user))
+    }
+
+    /// As [`Graph::each_use`], with those by dead nodes.
+    pub(super) fn each_mention(&self, value: Value) -> impl Iterator<Item = Use> {
+        let mut next = self.entries[value.index()].users;
+        std::iter::from_fn(move || {
+            while next != 0 {
+                let link = self.links[next as usize];
+                next = link.next;
+                if let Some(slot) = self.slot_of(link, value) {
+                    let user = link.user;
+                    return Some(Use { user, slot });
+                }
+            }
+            None
+        })
+    }
+
+    pub fn users(&self, value: Value) -> impl Iterator<Item = Value> {
+        self.each_use(value).map(|found| found.user)
+    }
+
+    /// The block in which a use needs its value. An argument is needed where it is passed.
+    pub fn use_block(&self, Use { user, slot }: Use) -> Block {
+        match self.op(user) {
+            Op::Param => self.cfg[self.block(user)].preds[slot],
+            _ => self.block(user),
+        }
+    }
+
+    #[inline]
+    fn slot_of(&self, link: Link, value: Value) -> Option<usize> {
+        let (inputs, slot) = (self.inputs(link.user), link.slot as usize);
+        match inputs.get(slot) {
+            Some(&input) if input == value => Some(slot),
+            _ => self.args(link.user).iter().position(|&arg| arg == value),
+        }
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self, user: Value, slot: usize) {
+        let input = self.inputs(user)[slot];
+        let entry = &mut self.entries[input.index()];
+        if !matches!(entry.node.op, Op::Const | Op::Nop) {
+            let next = std::mem::replace(&mut entry.users, self.links.len() as u32);
+            let slot = slot as u32;
+            self.links.push(Link { user, slot, next });
+        }
     }
 
     /// Makes an effect part of the function.
     pub fn pin(&mut self, effect: Value) {
         if !self.is_live(effect) {
-            self.count_operands(effect, Self::count_use);
+            self.count_inputs(effect, Self::count_use);
         }
-        self.entries[effect.index()].pinned = true;
-        self.effects.push(effect);
+        self.marks[effect.index()].pinned = true;
     }
 
-    /// The effects of the function, in order.
-    pub fn effects(&self) -> Vec<Value> {
-        let mut effects: Vec<_> = self.unordered_effects().collect();
-        effects.sort_by_key(|&effect| self.place(effect).position);
-        effects
+    /// Has a node stay only while something uses it.
+    pub fn unpin(&mut self, effect: Value) {
+        if std::mem::take(&mut self.marks[effect.index()].pinned) && self.uses(effect) == 0 {
+            self.count_inputs(effect, Self::discount_use);
+        }
     }
 
-    pub fn unordered_effects(&self) -> impl DoubleEndedIterator<Item = Value> {
-        let all = self.effects.iter().copied();
-        all.filter(|effect| self.entries[effect.index()].pinned)
+    /// Moves every use of `old` to `new`, and removes `old` even if it is an effect. It fails if
+    /// `new` is computed from `old`.
+    #[must_use]
+    pub fn try_replace(&mut self, old: Value, new: Value) -> bool {
+        let (uses, new) = (self.uses(old), self.resolve(new));
+        self.hold_for(old, new);
+        let is_apart = self.uses(old) == uses;
+        if is_apart {
+            self.hand_over(old, new);
+        }
+        is_apart
     }
 
-    /// Every live node once, after its operands. Effects are in order.
-    pub fn postorder(&self) -> Vec<Value> {
-        let mut order = Vec::with_capacity(self.len());
-        let mut seen = vec![false; self.len()];
-        let mut stack: Vec<_> = (self.effects().into_iter().rev())
-            .map(|effect| (effect, false))
-            .collect();
-        while let Some((value, expanded)) = stack.pop() {
-            if expanded {
-                order.push(value);
-            } else if !std::mem::replace(&mut seen[value.index()], true) {
-                stack.push((value, true));
-                let unseen = self.operands(value).rev().filter(|v| !seen[v.index()]);
-                stack.extend(unseen.map(|operand| (operand, false)));
+    /// As [`Graph::try_replace`], for a `new` that depends on `old` only around a loop.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        self.hold_for(old, new);
+        self.hand_over(old, new);
+    }
+
+    /// Brings `new` to life with one use, if it is going to have any.
+    fn hold_for(&mut self, old: Value, new: Value) {
+        if self.uses(old) > 0 {
+            self.acquire(new);
+        }
+    }
+
+    fn hand_over(&mut self, old: Value, new: Value) {
+        let was_live = self.is_live(old);
+        self.bring_before(new, self.place(old));
+        let uses = std::mem::take(&mut self.entries[old.index()].uses);
+        self.entries[new.index()].uses += uses.saturating_sub(1);
+        (self.forward[old.index()], self.marks[old.index()].pinned) = (new, false);
+        self.move_users(old, new);
+        if was_live {
+            self.count_inputs(old, Self::discount_use);
+        }
+    }
+
+    /// Dead users change too, so that any of them may come to life.
+    fn move_users(&mut self, old: Value, new: Value) {
+        let keeps_links = !matches!(self.op(new), Op::Const | Op::Nop);
+        let mut next = std::mem::take(&mut self.entries[old.index()].users);
+        while next != 0 {
+            let index = next;
+            let link = self.links[index as usize];
+            next = link.next;
+            let Some(slot) = self.slot_of(link, old) else {
+                continue;
+            };
+            *self.input_mut(link.user, slot) = new;
+            self.note_change(link.user);
+            if keeps_links {
+                let head = &mut self.entries[new.index()].users;
+                self.links[index as usize].next = std::mem::replace(head, index);
             }
         }
-        order
     }
 
-    /// Moves every use of `old` to `new`. It fails if `new` is computed from `old`.
-    #[must_use]
-    pub fn replace(&mut self, old: Value, new: Value) -> bool {
-        let (uses, new) = (self.uses(old), self.resolve(new));
-        if uses > 0 {
-            self.acquire(new);
-            self.entries[new.index()].uses += uses - 1;
+    fn input_mut(&mut self, user: Value, slot: usize) -> &mut Value {
+        let node = &mut self.entries[user.index()].node;
+        match node.op.info().arity {
+            Some(_) => &mut node.args[slot],
+            None => &mut self.lists[node.imm as usize][slot],
         }
-        if self.uses(old) != uses {
-            return false;
-        }
-        let entry = &mut self.entries[old.index()];
-        (entry.uses, entry.pinned) = (0, false);
-        self.forward[old.index()] = new;
-        self.count_operands(old, Self::discount_use);
-        true
     }
 
-    /// Changes the operands of a live node.
-    pub(super) fn set_node(&mut self, value: Value, node: Node) {
-        let before = self.current(value);
-        let entry = &mut self.entries[value.index()];
-        (entry.node, entry.changed_at) = (node, self.clock);
+    /// Changes one operand of a node, or one argument of a parameter.
+    pub fn set_input(&mut self, user: Value, slot: usize, input: Value) {
+        let before = std::mem::replace(self.input_mut(user, slot), input);
+        if before == input {
+            return;
+        }
+        self.link(user, slot);
+        self.note_change(user);
+        if self.is_live(user) {
+            self.acquire(input);
+            self.release(before);
+        }
+    }
+
+    pub fn replace_operand(&mut self, user: Value, old: Value, new: Value) {
+        for slot in 0..self.inputs(user).len() {
+            if self.inputs(user)[slot] == old {
+                self.set_input(user, slot, new);
+            }
+        }
+    }
+
+    /// Gives a parameter its argument on a new edge.
+    pub(super) fn push_argument(&mut self, param: Value, argument: Value) {
+        let list = self.node(param).imm as usize;
+        self.lists[list].push(argument);
+        self.link(param, self.lists[list].len() - 1);
+        self.note_change(param);
+        if self.is_live(param) {
+            self.acquire(argument);
+        }
+    }
+
+    /// Takes away an argument, and puts the last one in its place.
+    pub(super) fn remove_argument(&mut self, param: Value, edge: usize) {
+        let list = self.node(param).imm as usize;
+        let argument = self.lists[list].swap_remove(edge);
+        if edge < self.lists[list].len() {
+            self.link(param, edge);
+        }
+        self.note_change(param);
+        if self.is_live(param) {
+            self.release(argument);
+        }
+    }
+
+    /// Changes the immediates or the spelling of a node. Only constants among its operands may
+    /// be new.
+    pub fn set_node(&mut self, value: Value, node: Node) {
+        let before = std::mem::replace(&mut self.entries[value.index()].node, node);
         let [a, b, c] = node.args;
-        if before.args != [a, b, c] && before.args != [b, a, c] {
+        if self.is_live(value) && before.args != [a, b, c] && before.args != [b, a, c] {
             node.operands().iter().for_each(|&new| self.acquire(new));
             before.operands().iter().for_each(|&old| self.release(old));
         }
-    }
-
-    /// Changes what a parameter is passed on one of its [incoming](Graph::incoming) edges.
-    pub fn set_incoming(&mut self, param: Value, edge: usize, argument: Value) {
-        let pred = self.cfg[self.place(param).block].preds[edge];
-        if let Some(jump) = self.jumps[pred].expand() {
-            let slot = list_range(&self.node(jump)).start + self.node(param).imm as usize;
-            self.set_listed(slot, argument);
+        if before.imm != node.imm {
+            self.note_change(value);
         }
     }
 
-    fn set_listed(&mut self, slot: usize, operand: Value) {
-        let before = std::mem::replace(&mut self.lists[slot], operand);
-        self.acquire(operand);
-        self.release(self.resolve(before));
+    /// Moves a node to where it may equal another.
+    pub fn relocate(&mut self, value: Value, place: Place) {
+        self.move_to(value, place);
+        self.note_change(value);
     }
 
     fn acquire(&mut self, value: Value) {
         if self.count_use(value) {
-            self.count_operands(value, Self::count_use);
+            self.count_inputs(value, Self::count_use);
         }
     }
 
     fn release(&mut self, value: Value) {
         if self.discount_use(value) {
-            self.count_operands(value, Self::discount_use);
+            self.count_inputs(value, Self::discount_use);
         }
     }
 
@@ -135,10 +258,7 @@ impl Graph {
     fn count_use(&mut self, value: Value) -> bool {
         let entry = &mut self.entries[value.index()];
         entry.uses += 1;
-        if entry.uses <= FEW_USES {
-            entry.changed_at = self.clock;
-        }
-        entry.uses == 1 && !entry.pinned
+        entry.uses == 1 && !self.is_pinned(value)
     }
 
     /// Returns whether the node dies.
@@ -146,19 +266,22 @@ impl Graph {
     fn discount_use(&mut self, value: Value) -> bool {
         let entry = &mut self.entries[value.index()];
         entry.uses -= 1;
-        if entry.uses < FEW_USES {
-            entry.changed_at = self.clock;
+        match entry.uses {
+            0 => return !self.is_pinned(value),
+            // The last user may now absorb it.
+            1 if entry.position != 0 => self.spread(value, PATTERN_DEPTH),
+            _ => {}
         }
-        entry.uses == 0 && !entry.pinned
+        false
     }
 
-    /// Applies `count` to the operands of a node, and to those of each for which it says so.
-    fn count_operands(&mut self, mut user: Value, count: impl Fn(&mut Self, Value) -> bool) {
+    /// Applies `count` to the inputs of a node, and to those of each for which it says so.
+    fn count_inputs(&mut self, mut user: Value, count: impl Fn(&mut Self, Value) -> bool) {
         loop {
-            for index in 0..self.stored_operands(user).len() {
-                let operand = self.resolve(self.stored_operands(user)[index]);
-                if count(self, operand) {
-                    self.pending.push(operand);
+            for slot in 0..self.inputs(user).len() {
+                let input = self.inputs(user)[slot];
+                if count(self, input) {
+                    self.pending.push(input);
                 }
             }
             match self.pending.pop() {
@@ -168,46 +291,83 @@ impl Graph {
         }
     }
 
-    /// Drops the block arguments that no effect needs, which counting alone misses in loops.
-    pub fn prune_params(&mut self) {
-        let mut joins = self.cfg.blocks().skip(1);
-        if joins.all(|block| self.params[block].is_empty()) {
-            return;
-        }
-        let mut needed = vec![false; self.len()];
-        let roots = self.unordered_effects();
-        let mut pending: Vec<_> = roots.filter(|&root| self.op(root) != Op::Jump).collect();
-        while let Some(value) = pending.pop() {
-            let need = |input: Value| {
-                if !std::mem::replace(&mut needed[input.index()], true) {
-                    pending.push(input);
-                }
-            };
-            match self.op(value) {
-                Op::Param => self.incoming(value).for_each(need),
-                _ => self.operands(value).for_each(need),
-            }
-        }
-        self.drop_arguments(|_, param| !needed[param.index()]);
+    #[inline]
+    pub(super) fn note_change(&mut self, value: Value) {
+        self.spread(value, PATTERN_DEPTH);
+        let marks = &mut self.marks[value.index()];
+        (marks.stale, marks.awake) = (true, true);
     }
 
-    /// Drops the arguments of the parameters that have no use left.
-    pub fn prune_unused_params(&mut self) {
-        self.drop_arguments(|graph, param| !graph.is_live(param));
+    /// Has this many levels of a node's users woken.
+    #[inline]
+    fn spread(&mut self, value: Value, levels: u8) {
+        let marks = &mut self.marks[value.index()];
+        if marks.ripple == 0 {
+            self.woken.push(value);
+        }
+        marks.ripple = marks.ripple.max(levels);
     }
 
-    /// It goes from the bottom up, since an argument may be a parameter of an earlier block.
-    fn drop_arguments(&mut self, is_needless: impl Fn(&Graph, Value) -> bool) {
-        for block in self.cfg.blocks().rev() {
-            let Some(jump) = self.jumps[block].expand() else {
-                continue;
-            };
-            let target = self.cfg[block].succs[0];
-            for (index, slot) in list_range(&self.node(jump)).enumerate() {
-                if is_needless(self, self.params[target][index]) {
-                    self.set_listed(slot, NOTHING);
+    /// Has the rules see a node again, when a walk over the blocks comes to it.
+    #[inline]
+    pub fn wake(&mut self, value: Value) {
+        self.marks[value.index()].awake = true;
+    }
+
+    /// Has every node seen once more, though nothing has changed.
+    pub fn make_all_due(&mut self) {
+        for (marks, entry) in self.marks.iter_mut().zip(&self.entries) {
+            marks.due = entry.position != 0;
+            marks.awake |= marks.due & marks.awaits_phase;
+        }
+    }
+
+    #[inline]
+    pub fn set_awaits_phase(&mut self, value: Value, awaits: bool) {
+        self.marks[value.index()].awaits_phase = awaits;
+    }
+
+    /// Whether a node, or a user of it, has still to be seen.
+    #[inline]
+    pub fn is_unsettled(&self, value: Value) -> bool {
+        let marks = self.marks[value.index()];
+        marks.awake | marks.due | (marks.ripple > 0)
+    }
+
+    /// Returns whether the node is awake and whether it is due, and takes it as seen.
+    #[inline]
+    pub fn take_marks(&mut self, value: Value) -> (bool, bool) {
+        let marks = &mut self.marks[value.index()];
+        (std::mem::take(&mut marks.awake), std::mem::take(&mut marks.due))
+    }
+
+    /// Passes a change on to the users of a node that stays as it is.
+    #[inline]
+    pub fn wake_users(&mut self, value: Value) {
+        let levels = std::mem::take(&mut self.marks[value.index()].ripple);
+        let mut next = self.entries[value.index()].users;
+        while levels > 0 && next != 0 {
+            let link = self.links[next as usize];
+            next = link.next;
+            if self.is_live(link.user) {
+                let marks = &mut self.marks[link.user.index()];
+                if !marks.awake && marks.ripple == 0 {
+                    self.woken.push(link.user);
                 }
+                (marks.awake, marks.ripple) = (true, marks.ripple.max(levels - 1));
             }
         }
+    }
+
+    /// Takes a node off the worklist.
+    pub fn next_woken(&mut self) -> Option<Value> {
+        self.woken.pop()
+    }
+
+    /// The one value that a parameter is passed, other than itself.
+    pub fn only_argument(&self, param: Value) -> Option<Value> {
+        let mut others = self.inputs(param).iter().filter(|&&input| input != param);
+        let first = *others.next()?;
+        (first != NOTHING && others.all(|&other| other == first)).then_some(first)
     }
 }

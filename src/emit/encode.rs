@@ -77,7 +77,7 @@ impl Emitter<'_> {
                     instruction.set_immediate_i64(index, value);
                 }
                 Arg::Mem(address)
-                    if !matches!(address.base, Base::Constant(_) | Base::Symbol(_)) =>
+                    if !matches!(address.base, Base::Constant(_) | Base::Table(_) | Base::Symbol(_)) =>
                 {
                     set_address(&mut instruction, index, self.layout.frame.resolve(address));
                 }
@@ -120,6 +120,11 @@ impl Emitter<'_> {
                 self.pool.label(&mut self.asm, id, disp, accessed_bytes),
                 disp,
             ),
+            Arg::Mem(Address {
+                base: Base::Table(index),
+                disp,
+                ..
+            }) => (self.pool.data(&mut self.asm, index), disp),
             Arg::Mem(Address {
                 base: Base::Symbol(id),
                 disp,

@@ -19,7 +19,7 @@ use crate::cfg::Block;
 use crate::finish::Layout;
 use crate::job::Job;
 use crate::machine::{Inst, Kind, Reg};
-use crate::pipeline::internal_error;
+use crate::fault::internal_error;
 use assembler::{Assembler, Label};
 use code::Code;
 use cranelift_codegen::{CodegenError, CodegenResult};

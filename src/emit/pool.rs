@@ -7,11 +7,14 @@ use crate::machine::{ConstantId, Kind};
 use cranelift_codegen::entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Pool {
     /// Each constant's label, and how many of its bytes are read: a power of two.
     constants: SecondaryMap<ConstantId, Option<(Label, u32)>>,
+    /// Each of the function's tables of data that is used.
+    data: BTreeMap<u32, Label>,
     /// By the block that ends in the table.
     tables: FxHashMap<Block, Label>,
 }
@@ -29,6 +32,10 @@ impl Pool {
         *label
     }
 
+    pub fn data(&mut self, asm: &mut Assembler, index: u32) -> Label {
+        *self.data.entry(index).or_insert_with(|| asm.here())
+    }
+
     pub fn table(&mut self, asm: &mut Assembler, block: Block) -> Label {
         *self.tables.entry(block).or_insert_with(|| asm.here())
     }
@@ -43,10 +50,16 @@ impl Pool {
         used.sort_by_key(|&(_, (_, size))| Reverse(size));
         let largest = used.first().map_or(1, |&(_, (_, size))| size);
         let alignment = largest.max(if self.tables.is_empty() { 1 } else { 4 });
+        let alignment = alignment.max(if self.data.is_empty() { 1 } else { 8 });
         asm.align(alignment, alignment as u8 - 1);
         for (id, (label, size)) in used {
             asm.bind(label);
             asm.bytes(&layout.function.constants[id].to_le_bytes()[..size as usize]);
+        }
+        for (&index, &label) in &self.data {
+            asm.align(8, 7);
+            asm.bind(label);
+            asm.bytes(&layout.function.tables[index as usize]);
         }
         if !self.tables.is_empty() {
             asm.align(4, 3);

@@ -124,7 +124,7 @@ fn is_frameless(inst: &Inst) -> bool {
     let movable = |operand: &_| match *operand {
         Mem(address) => matches!(
             address.base,
-            Base::None | Base::Reg(_) | Base::Constant(_) | Base::Symbol(_)
+            Base::None | Base::Reg(_) | Base::Constant(_) | Base::Table(_) | Base::Symbol(_)
         ),
         FixedUse(..) | FixedDef(..) => false,
         _ => true,

@@ -1,6 +1,6 @@
 //! Where blocks lead once jumps are threaded and epilogues shared, and which are cold.
 
-use super::{Frame, decided, is_mergeable, is_plain};
+use super::{Frame, is_mergeable, is_plain};
 use crate::cfg::Block;
 use crate::machine::{BlockCode, Function, Inst, Kind, Operand, switch};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
@@ -46,9 +46,6 @@ impl Flow {
     }
 
     pub fn simplify(&mut self, function: &mut Function) {
-        if self.tunes {
-            self.skip_decided_branches(function);
-        }
         self.thread_jumps(function);
         let mut pending = vec![Block::ENTRY];
         while let Some(block) = pending.pop() {
@@ -66,7 +63,7 @@ impl Flow {
 
     /// Moves the last `length` instructions of a block to a new one, which it jumps to.
     pub fn split(&mut self, function: &mut Function, block: Block, length: usize) -> Block {
-        let tail = function.cfg.add_block(None, false, None);
+        let tail = function.cfg.add_block(u32::MAX, false);
         let head = &mut function.blocks[block].insts;
         let insts = head.split_off(head.len() - length);
         head.push(Inst::new(Kind::Jump, []));
@@ -88,7 +85,7 @@ impl Flow {
         if !self.shares_epilogue {
             return;
         }
-        let exit = function.cfg.add_block(None, false, None);
+        let exit = function.cfg.add_block(u32::MAX, false);
         let mut shared = None;
         for (block, code) in &mut function.blocks {
             if let Some(last) = code.insts.last_mut()
@@ -103,16 +100,6 @@ impl Flow {
             params: Vec::new(),
             insts: shared.into_iter().collect(),
         });
-    }
-
-    fn skip_decided_branches(&mut self, function: &Function) {
-        for (block, code) in &function.blocks {
-            if let Some(Kind::Jump) = code.insts.last().map(|last| &last.kind) {
-                let target = self.successors[block][0];
-                let next = decided::destination(function, block, target, &self.successors[target]);
-                self.successors[block][0] = next.unwrap_or(target);
-            }
-        }
     }
 
     /// Leads every edge past the blocks that do nothing but jump, and to one of several

@@ -88,7 +88,11 @@ impl Frame {
         let alignment = needs.alignment.unwrap_or(STACK_ALIGNMENT);
         let mut slot_bytes = 0u64;
         let mut slot_offsets = Vec::with_capacity(job.func.sized_stack_slots.len());
-        for slot in job.func.sized_stack_slots.values() {
+        for (id, slot) in &job.func.sized_stack_slots {
+            if needs.vacated.contains(id) {
+                slot_offsets.push(slot_base as u32);
+                continue;
+            }
             // Only a slot that nothing reads or writes can ask for more than the frame has.
             let offset =
                 slot_bytes.next_multiple_of(alignment::of_slot(slot).min(alignment).into());

@@ -1,6 +1,5 @@
 //! What is decided once registers are known: peepholes, the frame and the order of blocks.
 
-mod decided;
 mod early_exit;
 mod flow;
 mod frame;
@@ -51,7 +50,7 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
     flow.simplify(&mut function);
     let mut order = match job.hurries() {
         true => order::by_number(&function, &flow),
-        false => order::place(&function, &flow, job),
+        false => order::place(&function, &flow),
     };
     let mut aligned = EntitySet::new();
     if tunes {

@@ -2,7 +2,6 @@
 
 use super::Flow;
 use crate::cfg::{Block, Cfg};
-use crate::job::Job;
 use crate::machine::{Function, Kind};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use std::cmp::Reverse;
@@ -32,7 +31,7 @@ pub fn by_number(function: &Function, flow: &Flow) -> Vec<Block> {
 }
 
 /// Places a block once all the blocks that lead forward to it are placed, cold ones aside.
-pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
+pub fn place(function: &Function, flow: &Flow) -> Vec<Block> {
     let cfg = &function.cfg;
     let waits =
         |from: Block, to: Block| from < to && (flow.cold.contains(to) || !flow.cold.contains(from));
@@ -44,14 +43,13 @@ pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
             waiting[next] += u32::from(waits(block, next));
         }
     }
-    let ranks = source_ranks(cfg, job);
     let key = |block: Block| {
         let info = &cfg[block];
         let urgency = Urgency {
             hot: !flow.cold.contains(block),
             depth: info.loop_depth - u32::from(info.loop_header == Some(block)),
         };
-        (urgency, Reverse(ranks[block]), Reverse(block))
+        (urgency, Reverse(info.rank), Reverse(block))
     };
 
     let mut order = Vec::with_capacity(cfg.len());
@@ -76,24 +74,6 @@ pub fn place(function: &Function, flow: &Flow, job: Job) -> Vec<Block> {
         current = best.or_else(|| ready.pop()).map(|(.., block)| block.0);
     }
     order
-}
-
-/// The producer's own order, which often holds what it knows of likelihood. A block on an edge
-/// stands where the edge leads.
-fn source_ranks(cfg: &Cfg, job: Job) -> SecondaryMap<Block, u32> {
-    let mut clif_ranks = SecondaryMap::new();
-    clif_ranks.resize(job.func.dfg.num_blocks());
-    for (rank, block) in (0..).zip(job.func.layout.blocks()) {
-        clif_ranks[block] = rank;
-    }
-    let mut ranks = SecondaryMap::new();
-    ranks.resize(cfg.len());
-    for block in cfg.blocks() {
-        let info = &cfg[block];
-        let source = info.source.or_else(|| cfg[*info.succs.first()?].source);
-        ranks[block] = source.map_or(u32::MAX, |source| clif_ranks[source]);
-    }
-    ranks
 }
 
 /// Rotates small loops so that they end in a conditional branch, and aligns the tightest.

@@ -166,7 +166,8 @@ fn absorb_copy(copy: &mut Inst, inst: &mut Inst) {
         (Mnemonic::Sub, Imm(value)) if value != i32::MIN => offset(-value),
         (Mnemonic::Add, Use(reg)) if reg == to => indexed(Base::Reg(from), from, 0),
         (Mnemonic::Add, Use(reg)) => indexed(Base::Reg(from), reg, 0),
-        (Mnemonic::Shl, Imm(count @ 1..=3)) => indexed(Base::None, from, count as u8),
+        (Mnemonic::Shl, Imm(1)) => indexed(Base::Reg(from), from, 0),
+        (Mnemonic::Shl, Imm(count @ 2..=3)) => indexed(Base::None, from, count as u8),
         _ => return,
     };
     inst.kind = Kind::Real(code);

@@ -3,7 +3,7 @@
 use crate::dag::{Graph, Op, Value};
 use crate::pipeline::Observer;
 use crate::prove::Evaluator;
-use crate::rules::Firing;
+use crate::watch::Firing;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{Function, InstBuilder, Opcode, TrapCode};
@@ -44,7 +44,9 @@ pub fn trap_on_nan(function: &mut Function) {
 /// its refutations of such rewrites. They are checked only by running the program.
 pub struct Lenient<'a>(pub &'a mut Evaluator);
 
-impl Observer for Lenient<'_> {
+impl Observer for Lenient<'_> {}
+
+impl crate::watch::Watcher for Lenient<'_> {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         let before = self.0.refutations.len();
         self.0.rewrite(graph, firing);

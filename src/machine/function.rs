@@ -3,27 +3,16 @@
 use super::reg::REAL_COUNT;
 use super::{Class, FlagsId, Inst, Reg};
 use crate::cfg::{Block, Cfg};
+use crate::symbol::{Symbol, SymbolId};
 use crate::types::Type;
-use cranelift_codegen::entity::{PrimaryMap, entity_impl};
-use cranelift_codegen::ir::{self, ExternalName, ValueLabel};
+use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
+use cranelift_codegen::ir::{self, ValueLabel};
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ConstantId(u32);
 entity_impl!(ConstantId, "const");
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SymbolId(u32);
-entity_impl!(SymbolId, "symbol");
-
-#[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub struct Symbol {
-    pub name: ExternalName,
-    pub offset: i64,
-    /// Within reach of a 32-bit displacement.
-    pub colocated: bool,
-}
 
 #[derive(Clone, Default)]
 pub struct BlockCode {
@@ -36,6 +25,8 @@ pub struct BlockCode {
 /// A CLIF value that a debugger asks for.
 #[derive(Clone, Copy)]
 pub struct Labelled {
+    /// Those of one block stand together, in the order in which it assigns them.
+    pub block: Block,
     pub label: ValueLabel,
     pub source: ir::Value,
     /// `None` if the value is not computed.
@@ -53,6 +44,8 @@ pub struct FrameNeeds {
     pub outgoing_bytes: u32,
     /// What the slots need, if that is more than a call gives.
     pub alignment: Option<u32>,
+    /// The slots that became values, and so need no room.
+    pub vacated: EntitySet<ir::StackSlot>,
     /// The body reads `rbp` or `rsp` as a value.
     pub observed: bool,
     /// Where results go that do not fit in registers.
@@ -70,6 +63,8 @@ pub struct Function {
     pub constants: PrimaryMap<ConstantId, u128>,
     pub symbols: PrimaryMap<SymbolId, Symbol>,
     pub value_labels: Vec<Labelled>,
+    /// Constant data that code takes the address of.
+    pub tables: Vec<Box<[u8]>>,
     /// The size of the spill area, which the allocator sets.
     pub spill_bytes: u32,
     pub frame: FrameNeeds,

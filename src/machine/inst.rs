@@ -194,6 +194,8 @@ pub enum Base {
     OutgoingArgs,
     /// A pool entry: 16 bytes are readable and aligned if the instruction needs them. No index.
     Constant(ConstantId),
+    /// One of the function's tables of data, which is aligned to 8 bytes. No index.
+    Table(u32),
     /// A near symbol, relative to `rip`. No index.
     Symbol(SymbolId),
 }

@@ -92,6 +92,7 @@ impl Display for Address {
             Base::Reg(reg) => write!(f, "[{reg:?}")?,
             Base::Slot(slot) => write!(f, "[{slot}")?,
             Base::Constant(id) => write!(f, "[{id}")?,
+            Base::Table(index) => write!(f, "[table{index}")?,
             Base::Symbol(id) => write!(f, "[{id}")?,
             area => write!(f, "[{area:?}")?,
         }

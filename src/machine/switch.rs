@@ -17,11 +17,11 @@ pub enum Cases {
     Bits(u64),
 }
 
-pub type Tests = SmallVec<[(Cases, Block); MAX_TESTS]>;
+pub type Tests<T = Block> = SmallVec<[(Cases, T); MAX_TESTS]>;
 
 /// Compares that find every target but the default, if few enough do. They read only 32 bits
 /// of the index and no memory, so it need not be clamped.
-pub fn ranges(targets: &[Block]) -> Option<Tests> {
+pub fn ranges<T: Copy + PartialEq>(targets: &[T]) -> Option<Tests<T>> {
     let mut tests = Tests::new();
     let mut start = 0;
     for run in targets.chunk_by(|a, b| a == b) {

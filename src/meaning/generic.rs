@@ -18,6 +18,10 @@ pub fn meaning(op: Op) -> Option<Meaning> {
         Op::Smax => |n| n.lanewise(|[a, b]| a.smax(b)),
         Op::Umin => |n| n.lanewise(|[a, b]| a.umin(b)),
         Op::Umax => |n| n.lanewise(|[a, b]| a.umax(b)),
+        Op::Quotient => |n| n.args[0].udiv(n.args[1]),
+        Op::Remainder => |n| n.args[0].urem(n.args[1]),
+        Op::SignedQuotient => |n| n.args[0].sdiv(n.args[1]),
+        Op::SignedRemainder => |n| n.args[0].srem(n.args[1]),
 
         Op::UaddOverflows => |n| test(n, |a, b| (a + b).ult(a)),
         Op::SaddOverflows => |n| test(n, |a, b| a.sum_overflows(b, a + b)),

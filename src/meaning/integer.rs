@@ -78,6 +78,15 @@ impl Bits<'_> {
         (a * b).below(a.umulhi(b) + a * other.high(64) + self.high(64) * b)
     }
 
+    /// Rounds towards zero.
+    pub fn sdiv(self, other: Self) -> Self {
+        (self.abs().udiv(other.abs())).negated_if(self.sign() ^ other.sign())
+    }
+
+    pub fn srem(self, other: Self) -> Self {
+        self - self.sdiv(other) * other
+    }
+
     pub fn umulhi(self, other: Self) -> Self {
         let width = self.width();
         if width <= 64 {

@@ -34,6 +34,17 @@ pub fn of(op: Op) -> Option<Meaning> {
         .or_else(|| x86_shuffle::meaning(op))
 }
 
+/// What a node gives for these operands, each with its type, unless the hardware may choose.
+pub fn compute(node: Node, operands: &[(Type, u128)]) -> Option<u128> {
+    let meaning = of(node.op).filter(|_| node.ty != Type::Flags)?;
+    let (bits, unknown) = Concrete::evaluate(|domain: &dyn Domain| {
+        let bits = |&(ty, bits): &(Type, u128)| Bits::constant(domain, ty.bits(), bits);
+        let args = operands.iter().map(bits).collect();
+        Some(meaning(&Inputs { node, domain, args }).handle())
+    })?;
+    (unknown == 0).then_some(bits)
+}
+
 /// How many bits stand for a value of this type.
 pub fn width_of(ty: Type) -> u32 {
     match ty {

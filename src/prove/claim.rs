@@ -6,7 +6,7 @@ use super::term::{self, Filler, Id, Term, Terms, id};
 use super::translate::{Translator, Unstated};
 use crate::dag::{Access, Graph, Immediate, Op, Trap, Value};
 use crate::meaning::Bits;
-use crate::rules::Firing;
+use crate::watch::Firing;
 use crate::types::Type;
 use std::fmt::Write;
 
@@ -59,6 +59,7 @@ impl Claim {
         let mut translator = Translator::new(graph, firing, region, &terms, trusts_facts);
         if trusts_facts {
             translator.assume_earlier_checks();
+            translator.assume_comparisons()?;
         }
         let before = translator.old_side()?;
         let free = translator.free_bits(&before)?;

@@ -33,12 +33,12 @@ pub fn effect<'a>(n: &Inputs<'a>) -> Option<Effect<'a>> {
     Some(match op {
         Op::Udiv => division(n, Bits::udiv, BY_ZERO, None),
         Op::Urem => division(n, Bits::urem, BY_ZERO, None),
-        Op::Sdiv => division(n, signed_quotient, BY_ZERO, Some(OVERFLOW)),
-        Op::Srem => division(n, signed_remainder, BY_ZERO, None),
+        Op::Sdiv => division(n, Bits::sdiv, BY_ZERO, Some(OVERFLOW)),
+        Op::Srem => division(n, Bits::srem, BY_ZERO, None),
         Op::DivQuotient => division(n, Bits::udiv, n.node.imm(), None),
         Op::DivRemainder => division(n, Bits::urem, n.node.imm(), None),
-        Op::IdivQuotient => division(n, signed_quotient, n.node.imm(), Some(n.node.imm())),
-        Op::IdivRemainder => division(n, signed_remainder, n.node.imm(), Some(n.node.imm())),
+        Op::IdivQuotient => division(n, Bits::sdiv, n.node.imm(), Some(n.node.imm())),
+        Op::IdivRemainder => division(n, Bits::srem, n.node.imm(), Some(n.node.imm())),
         Op::FcvtToSint | Op::FcvtToUint => {
             let (int, fits) = n.args[0].float_to_int(op == Op::FcvtToSint, n.width());
             Effect {
@@ -76,12 +76,4 @@ fn division<'a>(
         traps,
         branch: None,
     }
-}
-
-fn signed_quotient<'a>(a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
-    a.abs().udiv(b.abs()).negated_if(a.sign() ^ b.sign())
-}
-
-fn signed_remainder<'a>(a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
-    a - signed_quotient(a, b) * b
 }

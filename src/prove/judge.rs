@@ -8,7 +8,8 @@ use super::solver::{Answer, Solver};
 use crate::cli::panic::catch_panic;
 use crate::dag::Graph;
 use crate::pipeline::Observer;
-use crate::rules::{Firing, RULES};
+use crate::rules::RULES;
+use crate::watch::{Firing, Watcher};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -185,7 +186,9 @@ pub struct Evaluator {
     pub refutations: Vec<String>,
 }
 
-impl Observer for Evaluator {
+impl Observer for Evaluator {}
+
+impl Watcher for Evaluator {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         let is_inexact = |name: &str| INEXACT.iter().any(|prefix| name.starts_with(prefix));
         if firing

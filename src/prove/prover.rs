@@ -9,7 +9,8 @@ use crate::cli::setup::{self, LEVELS, Setup};
 use crate::cli::source::{Definition, Source};
 use crate::dag::Graph;
 use crate::pipeline::Observer;
-use crate::rules::{Firing, RULES, RuleId};
+use crate::rules::RULES;
+use crate::watch::{Firing, RuleId, Watcher};
 use crate::types::Type;
 use crate::{Options, cli};
 use anyhow::{Context as _, Result, bail};
@@ -127,7 +128,7 @@ impl<'a> Prover<'a> {
             verify: true,
             ..Options::default()
         });
-        let mut watcher = Watcher {
+        let mut watcher = Referee {
             prover: self,
             findings: Vec::new(),
         };
@@ -164,12 +165,14 @@ impl<'a> Prover<'a> {
     }
 }
 
-struct Watcher<'a> {
+struct Referee<'a> {
     prover: &'a Prover<'a>,
     findings: Vec<Result<Finding>>,
 }
 
-impl Observer for Watcher<'_> {
+impl Observer for Referee<'_> {}
+
+impl Watcher for Referee<'_> {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         let mut rules = firing.rules.to_vec();
         rules.retain(|rule| self.prover.chosen.contains(rule));

@@ -2,7 +2,7 @@
 
 use crate::dag::{Graph, NOTHING, Node, Op, Value};
 use crate::meaning;
-use crate::rules::Firing;
+use crate::watch::Firing;
 use cranelift_codegen::entity::EntityRef;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeSet, VecDeque};

@@ -1,7 +1,8 @@
 //! What was found out about each rule.
 
 use super::judge::Verdict;
-use crate::rules::{RULES, RuleId};
+use crate::rules::RULES;
+use crate::watch::RuleId;
 use std::collections::BTreeMap;
 use std::fmt;
 

@@ -7,7 +7,7 @@ use crate::analysis::Facts;
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Value};
 use crate::meaning::{self, Bits, Inputs};
-use crate::rules::Firing;
+use crate::watch::Firing;
 use crate::types::Type;
 use rustc_hash::FxHashMap;
 
@@ -104,12 +104,19 @@ impl<'a> Translator<'a> {
 
     /// An effect on every path to the rewritten node did not trap.
     fn assume_passed(&mut self, value: Value, effect: &Effect<'a>) {
-        let (here, root) = (self.graph.place(value), self.graph.place(self.firing.root));
-        if here.position < root.position && self.graph.cfg.dominates(here.block, root.block) {
+        if (self.graph).comes_before(value, self.graph.place(self.firing.root)) {
             for &(traps, _) in &effect.traps {
                 self.assumed = self.assumed & !traps;
             }
         }
+    }
+
+    /// Takes in what the rule was told of the branches above it.
+    pub fn assume_comparisons(&mut self) -> Result<(), Unstated> {
+        for &(cc, a, b) in self.firing.comparisons {
+            self.assumed = self.assumed & self.value(a)?.compare(cc, self.value(b)?);
+        }
+        Ok(())
     }
 
     /// Takes in the earlier checks of the rewritten effect's own operands.
@@ -160,12 +167,12 @@ impl<'a> Translator<'a> {
 
     fn moment(&self, load: Value) -> Moment {
         let place = self.graph.place(load);
-        let writes = |effect: &Value| {
-            let other = self.graph.place(*effect);
-            let may_write = matches!(self.graph.op(*effect), Op::Store | Op::Intrinsic);
-            may_write && other.block == place.block && other.position < place.position
+        let writes = |&effect: &Value| {
+            matches!(self.graph.op(effect), Op::Store | Op::Intrinsic)
+                && self.graph.comes_before(effect, place)
         };
-        (place.block, self.graph.effects().into_iter().rfind(writes))
+        let last = self.graph.nodes_backwards(place.block).find(writes);
+        (place.block, last)
     }
 
     fn load(&mut self, load: Value) -> Result<Bits<'a>, Unstated> {

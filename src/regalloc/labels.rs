@@ -5,10 +5,9 @@
 
 use crate::cfg::Block;
 use crate::job::Job;
-use crate::machine::{Function, Inst, Kind, Labelled, Operand, Reg};
+use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use cranelift_codegen::ir::{self, ArgumentPurpose, ValueDef, ValueLabel};
 use rustc_hash::FxHashMap;
-use std::cmp::Ordering;
 
 #[derive(Clone, Copy)]
 pub struct Assignment {
@@ -44,32 +43,33 @@ pub fn keep_context_alive(function: &mut Function, job: Job) {
     }
 }
 
-/// A labelled value, and the CLIF instruction that defines it unless it is a parameter.
-type Definition = (Labelled, Option<ir::Inst>);
-
 /// In the order of the code.
 pub fn assignments(function: &Function, job: Job) -> Vec<Assignment> {
     let mut all = Vec::new();
     if function.value_labels.is_empty() {
         return all;
     }
-    let by_block = definitions(function, job);
-    let results = results(function);
-    for (block, code) in &function.blocks {
-        let source = function.cfg[block].source;
-        let Some(definitions) = source.and_then(|source| by_block.get(&source)) else {
-            continue;
-        };
-        let layout = &job.func.layout;
-        let follows = |inst: &Inst, other: Option<ir::Inst>| {
-            (inst.source.expand()).is_some_and(|own| {
-                layout.inst_block(own) == source && clif_order(layout, Some(own), other).is_gt()
+    let (layout, results) = (&job.func.layout, results(function));
+    let ranks: FxHashMap<ir::Block, usize> = layout.blocks().zip(0..).collect();
+    for labels in function.value_labels.chunk_by(|a, b| a.block == b.block) {
+        let (block, code) = (labels[0].block, &function.blocks[labels[0].block]);
+        let follows = |inst: &Inst, definition: ValueDef| {
+            let home = |inst| layout.inst_block(inst).map(|block| ranks[&block]);
+            inst.source.expand().is_some_and(|own| match definition {
+                ValueDef::Result(other, _) if home(own) == home(other) => layout.pp_cmp(own, other).is_gt(),
+                ValueDef::Result(other, _) => home(own) > home(other),
+                ValueDef::Param(block, _) => home(own) >= ranks.get(&block).copied(),
+                ValueDef::Union(..) => true,
             })
         };
         let (first, last) = (all.len(), code.insts.len() - 1);
         let mut reached = usize::from(block == Block::ENTRY);
-        for &(labelled, inst) in definitions {
-            while inst.is_some() && reached < last && !follows(&code.insts[reached], inst) {
+        for labelled in labels {
+            let definition = job.func.dfg.value_def(labelled.source);
+            let inst = definition.inst();
+            let is_param = labelled.reg.is_some_and(|reg| results[reg.index()].is_none());
+            let is_first = inst.is_none() && (is_param || all.len() == first);
+            while !is_first && reached < last && !follows(&code.insts[reached], definition) {
                 reached += 1;
             }
             // The value may be another's that was computed before, or may have sunk.
@@ -96,34 +96,6 @@ pub fn assignments(function: &Function, job: Job) -> Vec<Assignment> {
         drop_overtaken(&mut all, first);
     }
     all
-}
-
-/// By CLIF block, in the order of the CLIF.
-fn definitions(function: &Function, job: Job) -> FxHashMap<ir::Block, Vec<Definition>> {
-    let (dfg, layout) = (&job.func.dfg, &job.func.layout);
-    let mut by_block = FxHashMap::<_, Vec<_>>::default();
-    for &labelled in &function.value_labels {
-        let (block, inst) = match dfg.value_def(labelled.source) {
-            ValueDef::Result(inst, _) => (layout.inst_block(inst), Some(inst)),
-            ValueDef::Param(block, _) => (Some(block), None),
-            ValueDef::Union(..) => continue,
-        };
-        if let Some(block) = block {
-            by_block.entry(block).or_default().push((labelled, inst));
-        }
-    }
-    for definitions in by_block.values_mut() {
-        definitions.sort_by(|a, b| clif_order(layout, a.1, b.1));
-    }
-    by_block
-}
-
-/// For two places in one block. `None` is its start.
-fn clif_order(layout: &ir::Layout, a: Option<ir::Inst>, b: Option<ir::Inst>) -> Ordering {
-    match (a, b) {
-        (Some(a), Some(b)) => layout.pp_cmp(a, b),
-        _ => a.is_some().cmp(&b.is_some()),
-    }
 }
 
 /// By [`Reg::index`], the block and the position of the instruction that writes the register.

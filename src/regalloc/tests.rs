@@ -57,7 +57,7 @@ impl Generator {
 
     fn start_block(&mut self, idom: Option<Block>, types: &[Type]) -> Block {
         let cold = idom.is_some() && self.random.u8(..10) == 0;
-        self.function.cfg.add_block(None, cold, idom);
+        self.function.cfg.add_block(0, cold);
         let params: Vec<Reg> = types.iter().map(|&ty| self.function.new_reg(ty)).collect();
         self.scope.extend(&params);
         self.block = self.function.blocks.push(BlockCode {

@@ -34,11 +34,7 @@ impl Rewriter<'_, '_> {
         let mut found = traps
             .iter()
             .flat_map(|&t| self.graph.find(quotient.with(t)));
-        found.any(|division| {
-            let place = self.graph.place(division);
-            place.position < self.place.position
-                && self.graph.cfg.dominates(place.block, self.place.block)
-        })
+        found.any(|division| self.graph.comes_before(division, self.place))
     }
 
     pub fn constant_before_shift(&self, op: Op, ty: Type, k: u64, shift: u64) -> Option<u64> {

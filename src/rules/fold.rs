@@ -1,7 +1,7 @@
 //! The terms of `isle/combine/fold.isle`.
 
 use super::Rewriter;
-use crate::dag::{Graph, Op, Value};
+use crate::dag::{Graph, Node, Op, Value};
 use crate::meaning::{self, Bits, Concrete, Domain, Inputs};
 use crate::types::Type;
 
@@ -11,16 +11,21 @@ const FLAG_DEPTH: u32 = 2;
 impl Rewriter<'_, '_> {
     #[inline]
     pub fn folded(&self, value: Value) -> Option<u128> {
-        let first = self.graph.node(value).args[0];
-        let may_fold = self.graph.op(first) == Op::Const || self.graph.ty(first) == Type::Flags;
-        may_fold.then(|| self.evaluated(value))?
+        self.result_of(&self.graph.node(value))
     }
 
-    fn evaluated(&self, value: Value) -> Option<u128> {
-        if !has_constant_operands(self.graph, value, FLAG_DEPTH) {
+    #[inline]
+    pub(super) fn result_of(&self, node: &Node) -> Option<u128> {
+        let first = node.args[0];
+        let may_fold = self.graph.op(first) == Op::Const || self.graph.ty(first) == Type::Flags;
+        may_fold.then(|| self.evaluated(node))?
+    }
+
+    fn evaluated(&self, node: &Node) -> Option<u128> {
+        if !has_constant_operands(self.graph, node, FLAG_DEPTH) {
             return None;
         }
-        let must_stay = match (self.graph.op(value), self.graph.ty(value)) {
+        let must_stay = match (node.op, node.ty) {
             (Op::GuardedSelect | Op::GuardedCmov | Op::Address, _) | (_, Type::Flags) => true,
             // Lowering takes an i128 constant apart again.
             (_, Type::I128) => !self.before_lowering(),
@@ -29,26 +34,25 @@ impl Rewriter<'_, '_> {
         if must_stay {
             return None;
         }
-        let compute = |domain: &dyn Domain| Some(evaluate(self.graph, domain, value)?.handle());
+        let compute = |domain: &dyn Domain| Some(evaluate(self.graph, domain, *node)?.handle());
         // Which NaN an operation gives is left to the hardware.
         let (bits, unknown) = Concrete::evaluate(compute)?;
         (unknown == 0).then_some(bits)
     }
 }
 
-fn has_constant_operands(graph: &Graph, value: Value, depth: u32) -> bool {
-    graph.operands(value).all(|operand| {
+fn has_constant_operands(graph: &Graph, node: &Node, depth: u32) -> bool {
+    node.operands().iter().all(|&operand| {
         graph.op(operand) == Op::Const
             || graph.ty(operand) == Type::Flags
                 && depth > 0
-                && has_constant_operands(graph, operand, depth - 1)
+                && has_constant_operands(graph, &graph.node(operand), depth - 1)
     })
 }
 
-fn evaluate<'a>(graph: &Graph, domain: &'a dyn Domain, value: Value) -> Option<Bits<'a>> {
-    let node = graph.node(value);
+fn evaluate<'a>(graph: &Graph, domain: &'a dyn Domain, node: Node) -> Option<Bits<'a>> {
     let meaning = meaning::of(node.op)?;
-    let args = (node.operands().iter()).map(|&operand| evaluate(graph, domain, operand));
+    let args = (node.operands().iter()).map(|&v| evaluate(graph, domain, graph.node(v)));
     let args = args.collect::<Option<_>>()?;
     Some(meaning(&Inputs { node, domain, args }))
 }

@@ -1,26 +1,23 @@
-//! The rules in `isle/`, the terms that they call, and the sweeps that apply them.
+//! The rules in `isle/`, the terms that they call, and the worklist that applies them.
 
 mod address;
 mod byte_moves;
 mod conditions;
+mod control;
 mod costs;
 mod facts;
 mod fold;
-mod history;
 mod nodes;
 mod numbers;
 mod rewriter;
 mod scalar;
-mod sweep;
 mod types;
 mod vector;
+mod worklist;
 
 pub use byte_moves::prune_lanes;
-pub use history::History;
 pub use rewriter::{Phase, Rewriter};
 
-use crate::analysis::Facts;
-use crate::dag::Value;
 
 /// The code that `build.rs` makes of the rules.
 #[allow(warnings, clippy::all)]
@@ -49,20 +46,5 @@ pub struct Rule {
     pub optional: bool,
 }
 
-/// Every named rule. A [`RuleId`] is an index here.
+/// Every named rule. A [`RuleId`](crate::watch::RuleId) is an index here.
 pub static RULES: &[Rule] = include!(concat!(env!("OUT_DIR"), "/rule_list.rs"));
-
-pub type RuleId = usize;
-
-/// One rewrite, seen just before it takes place: both sides are still in the graph.
-pub struct Firing<'a> {
-    /// The rule that matched, then the named rules of the terms that built its result.
-    pub rules: &'a [RuleId],
-    pub root: Value,
-    pub replacement: Value,
-    /// The effects that the rule made, in order. If the root is an effect, they replace it.
-    pub effects: &'a [Value],
-    /// What the analyses told the rule. Asked afresh, on a graph that has changed since,
-    /// they may know less.
-    pub facts: &'a Facts,
-}

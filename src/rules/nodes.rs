@@ -38,13 +38,16 @@ impl Rewriter<'_, '_> {
         self.add(Node { op, ty, args, imm })
     }
 
-    /// Adds a node in the place of the one being rewritten.
+    /// Adds a node in the place of the one being rewritten. What a rule computes from constants
+    /// is a constant at once, so no rule depends on another to fold it.
     pub fn add(&mut self, node: Node) -> Value {
-        let value = self.graph.add(node, self.place);
-        if node.has_effect() {
-            self.new_effects.push(value);
-            self.place.position += 1;
+        if self.is_constant(node.args[0])
+            && let Some(bits) = self.result_of(&node)
+        {
+            return self.graph.add_constant(node.ty, bits);
         }
+        let value = self.graph.add(node, self.place);
+        self.new_effects.extend(node.has_effect().then_some(value));
         value
     }
 
@@ -102,9 +105,8 @@ impl Rewriter<'_, '_> {
 
     /// Whether the value is computed outside a loop that holds the node being rewritten.
     pub fn is_outside_loop(&self, value: Value) -> bool {
-        let (cfg, home) = (&self.graph.cfg, self.graph.place(value).block);
-        // The value dominates the root, so it is in the loop if the header dominates it.
-        (cfg[self.place.block].loop_header).is_some_and(|header| !cfg.dominates(header, home))
+        let (cfg, home) = (&self.graph.cfg, self.graph.block(value));
+        (cfg[self.place.block].loop_header).is_some_and(|header| !cfg.loop_contains(header, home))
     }
 
     pub fn use_count(&self, value: Value) -> u64 {
@@ -120,7 +122,7 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn is_local(&self, value: Value) -> bool {
-        self.graph.place(value).block == self.place.block
+        self.graph.block(value) == self.place.block
     }
 
     pub fn partner(&self, op: Op, ty: Type, a: Value, b: Value) -> Option<Value> {

@@ -1,18 +1,19 @@
 //! Applies rules to one node.
 
-use super::history::{History, Miss};
-use super::{Firing, RULES, RuleId, matchers};
+use super::{RULES, matchers};
 use crate::analysis::Facts;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};
+use crate::fault::internal_error;
 use crate::job::Job;
 use crate::options::Lever;
-use crate::pipeline::{Observer, internal_error};
 use crate::types::Type;
+use crate::watch::{Firing, RuleId, Step, Watcher};
 use cranelift_codegen::CodegenResult;
+use cranelift_codegen::ir::condcodes::IntCC;
 use std::cell::Cell;
 
 /// Rules are written to terminate. As a backstop, optional ones stop after this many
-/// rewrites for each node that a pass starts with.
+/// rewrites for each node that a walk starts with.
 const REWRITES_PER_NODE: usize = 32;
 /// Lowering gives up after this many times as many.
 const LOWERING_ALLOWANCE: usize = 16;
@@ -24,23 +25,27 @@ pub enum Phase {
     Choose,
 }
 
-/// What rules see as they run. Its methods are the terms that they call.
+/// What the passes over the graph work on. Its methods are the terms that rules call.
 pub struct Rewriter<'a, 'o> {
     pub graph: &'a mut Graph,
     pub facts: &'a mut Facts,
     pub job: Job<'a>,
+    pub watcher: Option<&'a mut (dyn Watcher + 'o)>,
     pub(super) phase: Phase,
     asked_for_phase: Cell<bool>,
-    pub history: History,
     /// The node being rewritten.
     pub root: Value,
-    /// Where new nodes go: the root's place, or just after the last effect made for it.
+    /// Where new nodes go: just before the root.
     pub(super) place: Place,
     pub(super) new_effects: Vec<Value>,
+    pub(super) comparisons: Vec<(IntCC, Value, Value)>,
+    /// The stack of the worklist, kept for its capacity.
+    pub(super) waiting: Vec<Value>,
     rules_fired: Vec<RuleId>,
-    pub(super) rewrites: usize,
+    rewrites: usize,
     budget: usize,
-    observer: Option<&'a mut (dyn Observer + 'o)>,
+    /// Whether the watcher has kept a rule from firing.
+    is_restricted: Cell<bool>,
 }
 
 impl<'a, 'o> Rewriter<'a, 'o> {
@@ -48,63 +53,70 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         graph: &'a mut Graph,
         facts: &'a mut Facts,
         job: Job<'a>,
-        phase: Phase,
-        observer: Option<&'a mut (dyn Observer + 'o)>,
+        watcher: Option<&'a mut (dyn Watcher + 'o)>,
     ) -> Self {
         Rewriter {
-            budget: REWRITES_PER_NODE * (graph.len() + 32),
             graph,
             facts,
             job,
-            phase,
+            watcher,
+            phase: Phase::Combine,
             asked_for_phase: Cell::new(false),
-            history: History::default(),
             root: NOTHING,
-            place: Place::start(),
+            place: Place::default(),
             new_effects: Vec::new(),
+            comparisons: Vec::new(),
+            waiting: Vec::new(),
             rules_fired: Vec::new(),
             rewrites: 0,
-            observer,
+            budget: 0,
+            is_restricted: Cell::new(false),
         }
     }
 
-    /// Replaces the node if a rule of this phase matches, and otherwise returns the miss.
+    /// Starts a walk over the graph with the rules of a phase.
+    pub fn begin(&mut self, phase: Phase) {
+        (self.phase, self.rewrites) = (phase, 0);
+        self.budget = REWRITES_PER_NODE * (self.graph.len() + 32);
+    }
+
+    /// Whether to take a step that starts from this node. If so, it must be taken.
+    #[inline]
+    pub fn takes(&mut self, step: Step, subject: Value) -> bool {
+        (self.watcher.as_mut()).is_none_or(|watcher| watcher.step(self.graph, step, subject))
+    }
+
+    pub fn declines(&mut self, step: Step, subject: Value, reason: &str) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.decline(self.graph, step, subject, reason);
+        }
+    }
+
+    /// Replaces the node if a rule of this phase matches, and says whether one did.
     /// Unless it `may_combine`, the combines are known not to match.
     #[inline]
-    pub(super) fn visit(&mut self, value: Value, may_combine: bool) -> CodegenResult<Option<Miss>> {
+    pub(super) fn visit(&mut self, value: Value, may_combine: bool) -> CodegenResult<bool> {
         self.root = value;
-        self.asked_for_phase.set(false);
+        if matches!(self.graph.op(value), Op::Jump | Op::Intrinsic | Op::Result) {
+            return Ok(false);
+        }
         let mut found = None;
-        if !matches!(
-            self.graph.op(value),
-            Op::Const | Op::Nop | Op::Jump | Op::Intrinsic
-        ) {
-            if may_combine && !self.job.hurries() && self.job.uses(Lever::Combines) {
-                found = self.attempt(matchers::combine);
-            }
-            found = found.or_else(|| match self.phase {
-                Phase::Combine => None,
-                Phase::Lower => self.attempt(matchers::lower),
-                Phase::Choose => self.attempt(matchers::choose),
-            });
+        if may_combine && !self.job.hurries() && self.job.uses(Lever::Combines) {
+            self.asked_for_phase.set(false);
+            found = self.attempt(matchers::combine);
+            (self.graph).set_awaits_phase(value, self.asked_for_phase.get());
         }
-        match found {
-            Some(replacement) => self.commit(replacement).map(|()| None),
-            None => Ok(Some(Miss {
-                moment: self.graph.now(),
-                phase: self.phase,
-                asked: self.asked_for_phase.get(),
-            })),
-        }
+        found = found.or_else(|| match self.phase {
+            Phase::Combine => None,
+            Phase::Lower => self.attempt(matchers::lower),
+            Phase::Choose => self.attempt(matchers::choose),
+        });
+        found.map_or(Ok(false), |new| self.commit(new).map(|()| true))
     }
 
     pub fn phase(&self) -> Phase {
         self.asked_for_phase.set(true);
         self.phase
-    }
-
-    pub(super) fn merge_with_equal(&mut self, value: Value) -> bool {
-        (self.graph.refresh(value)).is_some_and(|equal| self.graph.replace(value, equal))
     }
 
     #[inline]
@@ -113,21 +125,23 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         self.place = self.graph.place(root);
         self.rules_fired.clear();
         self.new_effects.clear();
+        self.comparisons.clear();
         let found = rules(self, self.graph.op(root), self.graph.ty(root), root);
         found.filter(|&replacement| replacement != root)
     }
 
     fn commit(&mut self, replacement: Value) -> CodegenResult<()> {
         let root = self.root;
-        if let Some(observer) = &mut self.observer {
+        if let Some(watcher) = &mut self.watcher {
             let firing = Firing {
                 rules: &self.rules_fired,
                 root,
                 replacement,
                 effects: &self.new_effects,
                 facts: self.facts,
+                comparisons: &self.comparisons,
             };
-            observer.rewrite(self.graph, &firing);
+            watcher.rewrite(self.graph, &firing);
         }
         let fault = |what: &str| {
             let rule = RULES[self.rules_fired[0]].name;
@@ -141,13 +155,18 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         if self.rewrites > self.budget * LOWERING_ALLOWANCE {
             return fault("is part of an endless cycle");
         }
-        if self.rewrites == self.budget && self.job.options.verify {
+        // Two rules may undo each other once a third, which would have come first, is off.
+        if self.rewrites == self.budget && self.job.options.verify && !self.is_restricted.get() {
             return fault("used up the budget of rewrites");
+        }
+        // The two values are equal only below some branch, and a user may yet move above it.
+        if !self.comparisons.is_empty() {
+            self.facts.forget_users(self.graph, root);
         }
         for &effect in &self.new_effects {
             self.graph.pin(effect);
         }
-        match self.graph.replace(root, replacement) {
+        match self.graph.try_replace(root, replacement) {
             true => Ok(()),
             false => fault("builds its result from the node that it replaces"),
         }
@@ -158,7 +177,8 @@ impl<'a, 'o> Rewriter<'a, 'o> {
     }
 
     pub fn enabled(&self, rule: u32) -> bool {
-        self.rewrites < self.budget
-            && (self.observer.as_ref()).is_none_or(|observer| observer.allows(rule as RuleId))
+        let allowed = (self.watcher.as_ref()).is_none_or(|watcher| watcher.allows(rule as RuleId));
+        self.is_restricted.set(self.is_restricted.get() | !allowed);
+        allowed && self.rewrites < self.budget
     }
 }

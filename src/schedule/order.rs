@@ -4,7 +4,7 @@
 //! flags that reach their readers. A block that has both keeps its order.
 
 use super::graph::{Graph, Node};
-use crate::machine::{Class, Inst, Kind};
+use crate::machine::{Class, Inst};
 use std::collections::BTreeSet;
 
 /// A shorter block cannot run out of registers by itself.
@@ -26,8 +26,8 @@ pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) {
     };
     let mut least = excess(graph, &best);
     if least > 0 {
-        let original = original_ranks(insts);
-        for (ranks, thrifty) in [(&original, false), (&original, true), (&incoming, true)] {
+        let on_demand = ranks_on_demand(graph);
+        for (ranks, thrifty) in [(&incoming, true), (&on_demand, false), (&on_demand, true)] {
             let order = Scheduler::new(graph, ranks, thrifty).run();
             let cost = excess(graph, &order);
             if cost < least {
@@ -44,17 +44,28 @@ pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) {
     }
 }
 
-/// Ranks that restore the order in which the CLIF was written.
-///
-/// The mid-end places each value on demand, depth first, which leaves the rounds of an
-/// unrolled cipher half finished; but it keeps the numbers of the instructions. What it
-/// created has a higher number, and so sinks to its first user.
-fn original_ranks(insts: &[Inst]) -> Vec<u32> {
-    let rank = |inst: &Inst| match (&inst.kind, inst.source.expand()) {
-        (Kind::Constant(_), _) | (_, None) => u32::MAX,
-        (_, Some(source)) => source.as_u32(),
-    };
-    insts.iter().map(rank).collect()
+/// Ranks that put each instruction just before the first that waits for it, depth first. The
+/// incoming order is the producer's, which may compute much and use it only later.
+fn ranks_on_demand(graph: &Graph) -> Vec<u32> {
+    let mut is_awaited = vec![false; graph.nodes.len()];
+    for &earlier in graph.nodes.iter().flat_map(|node| &node.after) {
+        is_awaited[earlier as usize] = true;
+    }
+    let roots = (0..graph.nodes.len() as u32).filter(|&at| !is_awaited[at as usize]);
+    let mut stack: Vec<_> = roots.rev().map(|root| (root, false)).collect();
+    let (mut ranks, mut seen) = (vec![0; graph.nodes.len()], vec![false; graph.nodes.len()]);
+    let mut next = 0;
+    while let Some((at, expanded)) = stack.pop() {
+        if expanded {
+            (ranks[at as usize], next) = (next, next + 1);
+        } else if !std::mem::replace(&mut seen[at as usize], true) {
+            stack.push((at, true));
+            let first = stack.len();
+            stack.extend(graph.nodes[at as usize].after.iter().map(|&v| (v, false)));
+            stack[first..].sort_unstable_by_key(|&(earlier, _)| std::cmp::Reverse(earlier));
+        }
+    }
+    ranks
 }
 
 /// The live values that find no register, summed over the instructions.

@@ -1,7 +1,7 @@
 //! Sinks an instruction below the other readers of the value whose register it should take.
 //!
-//! The mid-end computes a loop's condition, and with it the next index, before the other
-//! values that the loop carries. Both indices would then be live, at the price of a copy.
+//! Most x86 instructions overwrite an operand, so one that runs while that is still needed costs
+//! a copy. So does the next value of a loop's parameter.
 
 use super::{Usage, is_barrier, is_pure, uses};
 use crate::machine::{Function, Inst, Operand, Reg};

@@ -14,7 +14,7 @@ impl Selector<'_> {
         let graph = self.graph;
         let mut arguments = Vec::new();
         for block in graph.cfg.blocks() {
-            for &param in &graph.params[block] {
+            for &param in graph.params(block) {
                 if block == Block::ENTRY {
                     arguments.push(self.define(param, graph.ty(param)));
                 } else if graph.is_live(param) {
@@ -30,16 +30,21 @@ impl Selector<'_> {
         let graph = self.graph;
         let inst = match node.op {
             Op::Intrinsic => return self.intrinsic(value),
+            Op::Ambient => {
+                let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
+                let result = self.define(value, node.ty);
+                return intrinsic::lower(&mut self.out, self.job, inst, &[], &[result]);
+            }
             Op::Result => {
                 let regs = self.results.get(&node.args[0]);
                 self.selected[value].reg = regs.and_then(|r| r.get(node.imm as usize)).copied();
                 return Ok(());
             }
             Op::Jump => {
-                let params = &graph.params[graph.cfg[self.out.block].succs[0]];
                 let mut jump = Inst::new(Kind::Jump, []);
-                for (argument, &param) in graph.operands(value).zip(params) {
+                for &param in graph.params(graph.cfg[self.out.block].succs[0]) {
                     if graph.is_live(param) {
+                        let argument = graph.argument(param, self.out.block);
                         jump.operands.push(Operand::Use(self.reg(argument)?));
                     }
                 }
@@ -49,7 +54,9 @@ impl Selector<'_> {
                 let index = Operand::Use(self.reg(node.args[0])?);
                 let temporaries =
                     [(); 2].map(|()| Operand::EarlyDef(self.define(NOTHING, Type::I64)));
-                let targets = graph.jump_tables[node.imm as usize].clone();
+                let succs = &graph.cfg[self.out.block].succs;
+                let positions = graph.jump_tables[node.imm as usize].iter();
+                let targets = positions.map(|&position| succs[position as usize]).collect();
                 let kind = Kind::JumpTable(Box::new(Table { targets }));
                 Inst::new(kind, [index].into_iter().chain(temporaries))
             }
@@ -65,6 +72,9 @@ impl Selector<'_> {
     fn intrinsic(&mut self, value: Value) -> CodegenResult<()> {
         let graph = self.graph;
         let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
+        if let Some(flags) = graph.users(value).find(|&user| graph.op(user) == Op::LockedFlags) {
+            return self.locked_for_flags(value, inst, flags);
+        }
         let mut args = SmallVec::<[Reg; 8]>::new();
         for operand in graph.operands(value) {
             args.push(self.reg(operand)?);
@@ -85,6 +95,32 @@ impl Selector<'_> {
         if graph.uses(value) > 0 {
             self.results.insert(value, results);
         }
+        Ok(())
+    }
+
+    fn locked_for_flags(&mut self, update: Value, inst: ir::Inst, flags: Value) -> CodegenResult<()> {
+        let (graph, data) = (self.graph, self.job.func.dfg.insts[inst]);
+        let (&[address, operand], ir::InstructionData::AtomicRmw { op, .. }) = (graph.inputs(update), data) else {
+            return Err(self.fault(update, "is no atomic update"));
+        };
+        let ty = graph.ty(operand);
+        let subtracted = graph.signed_constant(operand).map(|k| match op {
+            ir::AtomicRmwOp::Add => ty.signed(k.wrapping_neg() as u128) as i64,
+            _ => k,
+        });
+        let operand = match (op, subtracted) {
+            (ir::AtomicRmwOp::Add | ir::AtomicRmwOp::Sub, Some(k)) => match i32::try_from(k) {
+                Ok(imm) => Operand::Imm(imm),
+                Err(_) => Operand::Use(self.constant(ty, k as u64 as u128)),
+            },
+            (ir::AtomicRmwOp::Sub, None) => Operand::Use(self.reg(operand)?),
+            _ => Operand::Imm(graph.node(flags).imm as i32),
+        };
+        let address = self.reg(address)?;
+        let locked = intrinsic::locked_for_flags(self.job, inst, op, ty, address, operand);
+        let mut locked = locked.map_err(|reason| intrinsic::refusal(self.job, inst, reason))?;
+        locked.flags_out = Some(self.define_flags(flags));
+        self.push(update, locked);
         Ok(())
     }
 }

@@ -43,6 +43,7 @@ impl Selector<'_> {
             }
             _ => {
                 let address = match node.op {
+                    Op::Table => Address::new(Base::Table(node.imm as u32), 0),
                     Op::Lea => self.mode(node)?,
                     _ => self.address_of(value, 0)?,
                 };
@@ -96,7 +97,7 @@ impl Selector<'_> {
 
     /// A rule that narrows an access may have lost its alignment.
     fn mem_flags(&self, access: Access) -> MemFlagsData {
-        let original = self.job.func.dfg.mem_flags[access.flags];
+        let original = access.clif_flags(self.job.func);
         if original.aligned() == access.aligned {
             return original;
         }

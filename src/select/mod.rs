@@ -13,9 +13,9 @@ mod tabled;
 use crate::analysis::Facts;
 use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Node, Op, Value};
+use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::{Builder, Class, FlagsId, Function, Inst, Labelled, Reg};
-use crate::pipeline::internal_error;
 use crate::types::Type;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::{CodegenError, CodegenResult};
@@ -24,7 +24,10 @@ use smallvec::SmallVec;
 
 pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function> {
     let mut function = Function::new(graph.cfg.clone());
+    function.cfg.sort_predecessors();
     function.symbols = graph.symbols.clone();
+    function.tables = graph.tables.clone();
+    function.frame.vacated = graph.vacated.clone();
     let mut selector = Selector {
         graph,
         facts,
@@ -43,18 +46,14 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
     selector.selected.resize(graph.len());
     selector.parameters()?;
 
-    // A position and a value in one integer are quick to sort.
-    let mut placed = Vec::with_capacity(graph.len() / 2);
-    for value in graph.values().filter(|&value| selector.stands_alone(value)) {
-        placed.push(u64::from(graph.place(value).position) << 32 | u64::from(value.as_u32()));
-    }
-    placed.sort();
-    let order: Vec<_> = placed
-        .iter()
-        .map(|&key| Value::from_u32(key as u32))
-        .collect();
-    for values in order.chunk_by(|&a, &b| graph.place(a).block == graph.place(b).block) {
-        selector.block(values)?;
+    let mut values = Vec::new();
+    for block in graph.cfg.blocks() {
+        values.clear();
+        for value in graph.nodes(block) {
+            selector.selected[value].is_kept = selector.is_hoisted_symbol(value);
+            values.extend(selector.stands_alone(value).then_some(value));
+        }
+        selector.block(block, &values)?;
     }
     selector.value_labels();
     Ok(selector.out.function)
@@ -69,6 +68,8 @@ struct Selected {
     flags: Option<FlagsId>,
     /// The position in its block of the instruction that computes it.
     inst: u32,
+    /// Whether it is selected in its own place, though nodes of its kind are made by their users.
+    is_kept: bool,
 }
 
 struct Selector<'a> {
@@ -88,18 +89,23 @@ struct Selector<'a> {
 impl Selector<'_> {
     /// Whether a node is selected in its own place, and not just where it is used.
     fn stands_alone(&self, value: Value) -> bool {
-        self.graph.is_live(value)
-            && self.graph.op(value) != Op::Param
-            && !self.is_made_by_user(value)
-            && !self.is_made_in_each_block(value)
+        !self.is_made_by_user(value) && !self.is_made_in_each_block(value)
     }
 
     fn is_made_by_user(&self, value: Value) -> bool {
         match self.graph.op(value) {
             Op::Nop | Op::Const | Op::StackAddr => true,
-            Op::Symbol => self.near_symbol(value).is_some(),
+            Op::Symbol => self.near_symbol(value).is_some() && !self.selected[value].is_kept,
             _ => false,
         }
+    }
+
+    /// Whether a loop needs the address in a register. The allocator makes it again if need be.
+    fn is_hoisted_symbol(&self, value: Value) -> bool {
+        let (graph, depth) = (self.graph, |value| self.graph.cfg[self.graph.block(value)].loop_depth);
+        let is_indexed = |user| graph.op(user) != Op::Address || graph.constant(graph.args(user)[1]) != Some(0);
+        let wants_register = |user| graph.op(user) != Op::Load && is_indexed(user);
+        graph.op(value) == Op::Symbol && graph.users(value).any(|user| depth(user) > depth(value) && wants_register(user))
     }
 
     fn is_made_in_each_block(&self, value: Value) -> bool {
@@ -114,14 +120,11 @@ impl Selector<'_> {
         }
     }
 
-    fn block(&mut self, values: &[Value]) -> CodegenResult<()> {
-        self.out.block = self.graph.place(values[0]).block;
-        let insts = &mut self.out.function.blocks[self.out.block].insts;
+    fn block(&mut self, block: Block, values: &[Value]) -> CodegenResult<()> {
+        self.out.block = block;
+        let insts = &mut self.out.function.blocks[block].insts;
         insts.reserve_exact(values.len() + values.len() / 2 + 1);
-        let terminator = values.iter().rfind(|&&v| self.graph.op(v).info().effect);
-        let body = values.iter().filter(|&value| Some(value) != terminator);
-        body.chain(terminator)
-            .try_for_each(|&value| self.select_after_operands(value))
+        (values.iter()).try_for_each(|&value| self.select_after_operands(value))
     }
 
     fn select_after_operands(&mut self, root: Value) -> CodegenResult<()> {
@@ -149,11 +152,12 @@ impl Selector<'_> {
     fn select(&mut self, value: Value) -> CodegenResult<()> {
         let node = self.graph.node(value);
         let [a, ..] = node.args;
-        self.out.source = self.graph.place(value).source.expand();
+        self.out.source = self.graph.source(value).expand();
         self.selected[value].block = Some(self.out.block);
         let from = self.graph.ty(a);
         match node.op {
-            Op::Address => Ok(()),
+            // The flags of a locked instruction were selected with it.
+            Op::Address | Op::LockedFlags => Ok(()),
             Op::Ireduce | Op::AnyExtend if from.in_gpr() => self.alias(value, a),
             Op::Bitcast if from.in_xmm() && node.ty.in_xmm() => self.alias(value, a),
             Op::Extractlane if node.ty.is_float() && node.imm == 0 => self.alias(value, a),
@@ -161,11 +165,11 @@ impl Selector<'_> {
             Op::Bitcast | Op::InVector | Op::ScalarToVector if self.load_in_place(value, &node) => {
                 Ok(())
             }
-            Op::Load | Op::Store | Op::Lea | Op::Symbol => self.memory(value, &node),
+            Op::Load | Op::Store | Op::Lea | Op::Symbol | Op::Table => self.memory(value, &node),
             Op::Setcc | Op::Cmov | Op::GuardedCmov | Op::TrapIf | Op::Jcc => {
                 self.flags_user(value, &node)
             }
-            Op::Jump | Op::BrTable | Op::Trap | Op::Intrinsic | Op::Result => {
+            Op::Jump | Op::BrTable | Op::Trap | Op::Intrinsic | Op::Ambient | Op::Result => {
                 self.control(value, &node)
             }
             Op::DivQuotient | Op::DivRemainder | Op::IdivQuotient | Op::IdivRemainder => {
@@ -238,13 +242,18 @@ impl Selector<'_> {
     /// The live node in this block that differs from `node` only in operation and type.
     fn partner(&self, node: &Node, op: Op, ty: Type) -> Option<Value> {
         let mut equal = self.graph.find(Node { op, ty, ..*node });
-        equal.find(|&value| self.graph.place(value).block == self.out.block)
+        equal.find(|&value| self.graph.block(value) == self.out.block)
     }
 
     fn value_labels(&mut self) {
-        for &(label, source, value) in &self.graph.value_labels {
-            let reg = self.selected[self.graph.resolve(value)].reg;
-            (self.out.function.value_labels).push(Labelled { label, source, reg });
+        for block in self.graph.cfg.blocks() {
+            let labels = self.graph.labels(block).iter().map(|label| Labelled {
+                block,
+                label: label.variable,
+                source: label.source,
+                reg: self.selected[self.graph.resolve(label.value)].reg,
+            });
+            self.out.function.value_labels.extend(labels);
         }
     }
 

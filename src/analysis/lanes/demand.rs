@@ -113,15 +113,11 @@ pub fn demanded_bytes(graph: &Graph) -> SecondaryMap<Value, u16> {
     let is_vector = |value| graph.ty(value).is_vector();
     // A set only grows, so a vector is visited at most 16 times.
     let reads_vectors_anyway = |&value: &Value| {
-        let op = graph.op(value);
-        graph.is_live(value)
-            && op != Op::Jump
-            && !(is_vector(value) && op.is_pure())
-            && graph.operands(value).any(is_vector)
+        !(is_vector(value) && graph.op(value).is_pure()) && graph.operands(value).any(is_vector)
     };
-    let mut pending: Vec<Value> = graph.values().filter(reads_vectors_anyway).collect();
+    let mut pending: Vec<Value> = graph.all_nodes().filter(reads_vectors_anyway).collect();
     while let Some(user) = pending.pop() {
-        let (node, own) = (graph.current(user), demanded[user]);
+        let (node, own) = (graph.node(user), demanded[user]);
         let mut read = |value: Value, bytes: u16| {
             if bytes & !demanded[value] != 0 {
                 demanded[value] |= bytes;
@@ -129,7 +125,7 @@ pub fn demanded_bytes(graph: &Graph) -> SecondaryMap<Value, u16> {
             }
         };
         if node.op == Op::Param && is_vector(user) {
-            graph.incoming(user).for_each(|value| read(value, own));
+            (graph.inputs(user).iter()).for_each(|&value| read(value, own));
         }
         for operand in graph.operands(user).filter(|&operand| is_vector(operand)) {
             match node.op.is_pure() {

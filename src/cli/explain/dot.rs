@@ -18,17 +18,16 @@ struct Node {
 
 impl Drawing {
     pub fn new(graph: &Graph) -> Drawing {
-        let nodes = graph.by_block();
         let node = |&value: &Value| Node {
             value,
             label: graph.label(value),
-            operands: graph.operands(value).collect(),
+            operands: graph.inputs(value).to_vec(),
             has_effect: graph.node(value).has_effect(),
         };
         let block = |block| {
             (
                 block,
-                nodes[block].iter().map(node).collect(),
+                graph.contents(block).iter().map(node).collect(),
                 graph.cfg[block].succs.to_vec(),
             )
         };

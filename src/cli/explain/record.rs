@@ -10,7 +10,8 @@ use crate::cli::symbols::Symbols;
 use crate::dag::{Graph, NOTHING, Value};
 use crate::emit::code::SourceRange;
 use crate::pipeline::{Observer, Stage};
-use crate::rules::{Firing, RULES, RuleId};
+use crate::rules::RULES;
+use crate::watch::{Firing, RuleId, Step, Watcher};
 use anyhow::Result;
 use cranelift_codegen::ir::{self, Function, RelSourceLoc, SourceLoc};
 use std::collections::{BTreeMap, BTreeSet};
@@ -55,7 +56,8 @@ pub struct Line {
 pub struct Rewrite {
     /// Its count among the optional rewrites, as `--max-rewrites` counts.
     number: Option<usize>,
-    rules: Vec<RuleId>,
+    /// The step, or the rule and those that it called.
+    titles: Vec<String>,
     before: Vec<String>,
     after: Vec<String>,
     pub source: Option<ir::Inst>,
@@ -80,8 +82,7 @@ impl Record {
         let compiled =
             compiler.compile_observed(definition.func.clone(), &**isa, &mut recorder, |func| {
                 // Only now is the input known to be well formed.
-                record.add_clif("input", &definition.func);
-                record.add_clif("mid-end", func);
+                record.add_clif("input", func);
                 if trace_sources {
                     for inst in Vec::from_iter(insts(func)) {
                         func.srclocs[inst] = RelSourceLoc::new(inst.as_u32());
@@ -210,9 +211,8 @@ impl Observer for Recorder {
     fn pass(&mut self, name: &'static str, _: Duration, result: Stage) {
         let mut pass = match result {
             Stage::Graph(graph) => {
-                let nodes = graph.by_block();
-                let nodes = graph.cfg.blocks().flat_map(|block| &nodes[block]);
-                let sources = nodes.map(|&node| graph.place(node).source.expand());
+                let nodes = graph.cfg.blocks().flat_map(|block| graph.contents(block));
+                let sources = nodes.map(|node| graph.source(node).expand());
                 let pass = Pass::printed(name, Family::Graph, &graph.to_string(), sources);
                 Pass {
                     graph: Some(dot::Drawing::new(graph)),
@@ -253,6 +253,31 @@ impl Observer for Recorder {
         }
         self.passes.push(pass);
     }
+}
+
+impl Recorder {
+    fn add_step(&mut self, graph: &Graph, subject: Value, number: Option<usize>, title: String) {
+        self.rewrites.push(Rewrite {
+            number,
+            titles: vec![title],
+            before: vec![format!("{} in {}", graph.describe(subject), graph.block(subject))],
+            after: Vec::new(),
+            source: graph.source(subject).expand(),
+        });
+    }
+}
+
+impl Watcher for Recorder {
+    fn step(&mut self, graph: &Graph, step: Step, subject: Value) -> bool {
+        self.optional_rewrites += 1;
+        let title = format!("{} ({})", step.name(), step.description());
+        self.add_step(graph, subject, Some(self.optional_rewrites), title);
+        true
+    }
+
+    fn decline(&mut self, graph: &Graph, step: Step, subject: Value, reason: &str) {
+        self.add_step(graph, subject, None, format!("no {}: {reason}", step.name()));
+    }
 
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         // The nodes that the rule made have no user yet.
@@ -272,12 +297,18 @@ impl Observer for Recorder {
         self.optional_rewrites += usize::from(is_optional(firing));
         self.rewrites.push(Rewrite {
             number: is_optional(firing).then_some(self.optional_rewrites),
-            rules: firing.rules.to_vec(),
+            titles: titles(firing.rules),
             before: describe(before),
             after: describe(after),
             source: graph.place(firing.root).source.expand(),
         });
     }
+}
+
+fn titles(rules: &[RuleId]) -> Vec<String> {
+    let firsts = (0..rules.len()).filter(|&index| !rules[..index].contains(&rules[index]));
+    let title = |rule: &crate::rules::Rule| format!("{} ({}:{})", rule.name, rule.file, rule.line);
+    firsts.map(|index| title(&RULES[rules[index]])).collect()
 }
 
 /// `roots` and the operands that `follow(user, operand)` leads to, nearest the roots last.
@@ -304,21 +335,13 @@ fn reach(graph: &Graph, roots: &[Value], follow: impl Fn(Value, Value) -> bool) 
 impl Rewrite {
     /// The rule and those that it called, then the nodes before and after.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        let rules = self
-            .rules
-            .iter()
-            .enumerate()
-            .filter(|&(index, rule)| !self.rules[..index].contains(rule));
-        let rules = rules.map(|(index, &rule)| {
+        let rules = self.titles.iter().enumerate().map(|(index, title)| {
             let lead = match (index, self.number) {
                 (0, Some(number)) => format!("#{number} "),
                 (0, None) => String::new(),
                 _ => "  through ".to_owned(),
             };
-            format!(
-                "{lead}{} ({}:{})",
-                RULES[rule].name, RULES[rule].file, RULES[rule].line
-            )
+            format!("{lead}{title}")
         });
         let before = self.before.iter().map(|node| format!("  - {node}"));
         rules

@@ -1,6 +1,6 @@
 //! Starts the process that tests one file, and gathers what it reports.
 
-use crate::rules::RuleId;
+use crate::watch::RuleId;
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

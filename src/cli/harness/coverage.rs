@@ -7,7 +7,8 @@ use crate::cli::source::Definition;
 use crate::dag::Graph;
 use crate::pipeline::Observer;
 use crate::prove::Evaluator;
-use crate::rules::{Firing, RULES, RuleId};
+use crate::rules::RULES;
+use crate::watch::{Firing, RuleId, Watcher};
 use cranelift_codegen::isa::TargetIsa;
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
@@ -19,7 +20,9 @@ pub struct Fired {
     evaluator: Option<Evaluator>,
 }
 
-impl Observer for Fired {
+impl Observer for Fired {}
+
+impl Watcher for Fired {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         self.rules.extend(firing.rules);
         if let Some(evaluator) = &mut self.evaluator {

@@ -191,7 +191,7 @@ fn cases() -> (Vec<(Case, Option<u128>)>, BTreeSet<Op>) {
             let Some(graph) = rewrite(&func, target, None) else {
                 continue;
             };
-            for value in graph.postorder() {
+            for value in graph.all_nodes() {
                 let node = graph.node(value);
                 let operand_types: Vec<_> = node.operands().iter().map(|&v| graph.ty(v)).collect();
                 let Some(&from) = operand_types.first() else {

@@ -17,13 +17,10 @@ use crate::Options;
 use crate::analysis::Facts;
 use crate::cli::setup::Setup;
 use crate::cli::source::{self, Source};
-use crate::dag::{self, Graph};
+use crate::dag::Graph;
 use crate::job::Job;
-use crate::pipeline::Observer;
-use crate::rules::{Phase, Rewriter};
+use crate::pipeline::{Driver, Observer};
 use crate::target::Target;
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
 use std::path::Path;
 
@@ -38,31 +35,22 @@ fn with_graph<T>(
         target,
         options: &Options::default(),
     };
-    let domtree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
-    Some(work(dag::build(job, &domtree).ok()?, job))
+    Some(work(crate::build::run(job).ok()?, job))
 }
 
 /// The graph as selection would get it.
 fn rewrite(
     func: &Function,
     target: &Target,
-    mut observer: Option<&mut dyn Observer>,
+    observer: Option<&mut dyn Observer>,
 ) -> Option<Graph> {
-    with_graph(func, target, |mut graph, job| {
-        let mut facts = Facts::default();
-        let mut history = crate::rules::History::default();
-        for phase in [Phase::Combine, Phase::Lower, Phase::Choose] {
-            let mut rewriter =
-                Rewriter::new(&mut graph, &mut facts, job, phase, observer.as_deref_mut());
-            rewriter.history = history;
-            match phase {
-                Phase::Choose => rewriter.sweep_down().ok()?,
-                _ => drop(rewriter.sweep_up().ok()?),
-            }
-            history = rewriter.history;
-        }
-        Some(graph)
-    })?
+    let job = Job {
+        func,
+        target,
+        options: &Options::default(),
+    };
+    let mut driver = Driver::new(job, observer);
+    driver.optimize(&mut Facts::default()).ok()
 }
 
 fn filetest_functions() -> Vec<Function> {

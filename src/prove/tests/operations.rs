@@ -153,7 +153,7 @@ fn functions() -> Vec<Function> {
 /// What a graph of one block returns.
 fn evaluate(graph: &Graph, domain: &dyn Domain, params: &[u128]) -> Result<Vec<u128>, Trap> {
     let mut values = BTreeMap::<_, Bits>::new();
-    for value in graph.postorder() {
+    for value in graph.all_nodes() {
         let node = graph.node(value);
         let args = graph
             .operands(value)

@@ -4,9 +4,8 @@ use super::with_graph;
 use crate::cli::setup::Setup;
 use crate::cond::Cond;
 use crate::dag::{Access, Graph, Immediate, Node, Op, Value};
-use crate::pipeline::Observer;
 use crate::prove::Evaluator;
-use crate::rules::Firing;
+use crate::watch::{Firing, Watcher};
 use crate::target::Target;
 use crate::types::Type::{self, *};
 use cranelift_codegen::ir::TrapCode;
@@ -20,7 +19,7 @@ struct Edit {
 
 impl Edit {
     fn find(&self, op: Op) -> Value {
-        let mut live = self.graph.postorder().into_iter();
+        let mut live = self.graph.values().filter(|&v| self.graph.is_live(v));
         live.find(|&value| self.graph.op(value) == op).unwrap()
     }
 

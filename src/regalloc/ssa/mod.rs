@@ -13,7 +13,6 @@ mod costs;
 mod edits;
 mod frequency;
 mod home;
-mod invariants;
 mod joins;
 mod live_sets;
 mod liveness;
@@ -34,7 +33,7 @@ use super::labels;
 use crate::job::Job;
 use crate::machine::Function;
 use crate::options::Lever;
-use crate::pipeline::internal_error;
+use crate::fault::internal_error;
 use cranelift_codegen::CodegenResult;
 use frequency::Frequencies;
 use live_sets::Limits;
@@ -50,7 +49,6 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     };
     if job.hoists() && job.uses(Lever::Cleanup) {
         constants::hoist(function, &frequencies);
-        invariants::hoist(function, &frequencies);
     }
     if job.optimizes() && job.uses(Lever::Cleanup) {
         offsets::recompute(function);

@@ -8,7 +8,7 @@ use crate::machine::reg::REAL_COUNT;
 use crate::machine::{Class, ConstantId, Effect, Function, Inst, Kind, Operand, Reg};
 use crate::types::Type;
 use cranelift_codegen::entity::PrimaryMap;
-use iced_x86::Code;
+use iced_x86::{Code, Mnemonic};
 use std::ops::Range;
 
 /// A set of real registers, one bit for each.
@@ -256,6 +256,7 @@ impl Program {
             loose_results[self.value(value).class as usize] += u8::from(is_loose);
             self.values[value.index()].is_anchored = match operand {
                 Operand::FixedDef(..) => true,
+                Operand::Modify { .. } if absorbs_copy(inst) => false,
                 Operand::Modify { input, .. } if !inst.commutative => self.value(input).is_anchored,
                 Operand::Modify { .. } => self.touches[first_use..first_def]
                     .iter()
@@ -350,6 +351,18 @@ impl Program {
     pub fn source(&self, pred: Block, block: Block, value: Reg) -> Reg {
         (self.param_position(block, value)).map_or(value, |position| self.arguments(pred)[position])
     }
+}
+
+/// Whether a copy of the tied input costs nothing, since a copy and an addition become one `lea`.
+pub fn absorbs_copy(inst: &Inst) -> bool {
+    let is_memory = |operand: &Operand| matches!(operand, Operand::Mem(_));
+    let adds = |mnemonic| match mnemonic {
+        Mnemonic::Shl => inst.operands.get(1) == Some(&Operand::Imm(1)),
+        other => other == Mnemonic::Add,
+    };
+    matches!(inst.kind, Kind::Real(code) if adds(code.mnemonic()))
+        && inst.flags_out.is_none()
+        && !inst.operands.iter().any(is_memory)
 }
 
 /// The value and the contents of a constant that the allocator may compute where it likes.

@@ -1,14 +1,12 @@
 //! Shrinks and joins the loads that a shuffle reads. They must be unable to trap.
 
 use crate::analysis::lanes::{Origin, Origins};
+use crate::analysis::memory;
 use crate::dag::{Access, Graph, Node, Op, Value};
 use crate::rules::Rewriter;
 use crate::shuffle::cost;
 use crate::types::Type::{self, *};
 use smallvec::SmallVec;
-
-/// The most CLIF instructions that may lie between two loads that are joined.
-const MAX_DISTANCE: usize = 64;
 
 /// A load, and where it starts from the base that its group shares.
 type Member = (Value, i64);
@@ -47,7 +45,7 @@ impl Rewriter<'_, '_> {
                 Some(added) if address.op == Op::Iadd => (address.args[0], added as i64),
                 _ => (node.args[0], 0),
             };
-            let memory = (base, access.flags, self.graph.place(load).block);
+            let memory = (base, access.flags, self.graph.block(load));
             (memory, added.wrapping_add(access.offset.into()))
         };
         let ((memory, start), (other, offset)) = (describe(first), describe(load));
@@ -99,12 +97,8 @@ impl Rewriter<'_, '_> {
 
     /// A load in the place of the group's last, so that none runs earlier than it did.
     fn load_after(&mut self, group: &[Member], ty: Type, start: i64) -> Option<Value> {
-        let position = |member: &&Member| self.graph.place(member.0).position;
-        let &(first, _) = group.iter().min_by_key(position)?;
-        let &(last, offset) = group.iter().max_by_key(position)?;
-        if first != last && self.may_store_between(first, last) {
-            return None;
-        }
+        let last = memory::last_of_run(self.graph, group.iter().map(|member| member.0))?;
+        let &(_, offset) = group.iter().find(|member| member.0 == last)?;
         let old = self.graph.node(last);
         let mut access = old.imm::<Access>();
         access.offset = access.offset.checked_add((start - offset) as i32)?;
@@ -115,16 +109,5 @@ impl Rewriter<'_, '_> {
             ..old.with(access)
         };
         Some(self.graph.add(node, self.graph.place(last)))
-    }
-
-    fn may_store_between(&self, first: Value, last: Value) -> bool {
-        let func = self.job.func;
-        let [first, last] = [first, last].map(|load| self.graph.place(load).source.expand());
-        let insts = std::iter::successors(first, |&inst| func.layout.next_inst(inst));
-        let mut harmless = insts.take(MAX_DISTANCE).take_while(|&inst| {
-            let opcode = func.dfg.insts[inst].opcode();
-            !(opcode.can_store() || opcode.is_call() || opcode.other_side_effects())
-        });
-        !harmless.any(|inst| Some(inst) == last)
     }
 }

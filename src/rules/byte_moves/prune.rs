@@ -10,7 +10,7 @@ use crate::shuffle::positions::ALL_BYTES;
 /// parameters. Values change in the other bytes, so it must run before any fact is known.
 pub fn prune_lanes(graph: &mut Graph) {
     // A debugger reads every lane.
-    if !graph.value_labels.is_empty() || !graph.values().any(|value| graph.ty(value).is_vector()) {
+    if !graph.values().any(|value| graph.ty(value).is_vector()) {
         return;
     }
     let demanded = demanded_bytes(graph);
@@ -18,7 +18,7 @@ pub fn prune_lanes(graph: &mut Graph) {
         if !graph.ty(value).is_vector() || !graph.is_live(value) {
             continue;
         }
-        let (node, bytes) = (graph.current(value), demanded[value]);
+        let (node, bytes) = (graph.node(value), demanded[value]);
         if bytes == ALL_BYTES || !node.op.is_pure() || node.op == Op::Const {
             continue;
         }
@@ -27,8 +27,7 @@ pub fn prune_lanes(graph: &mut Graph) {
             _ => operand_in_place(graph, &node, bytes),
         };
         if let Some(replacement) = replacement {
-            let replaced = graph.replace(value, replacement);
-            debug_assert!(replaced, "an operand is not computed from its user");
+            graph.replace(value, replacement);
         }
     }
 }

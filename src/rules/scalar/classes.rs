@@ -18,6 +18,7 @@ impl Rewriter<'_, '_> {
         logic_op: Band | Bor | Bxor,
         merging_op: Bor | Bxor | Iadd,
         wrapping_op: Band | Bor | Bxor | Iadd | Isub | Imul,
+        additive_op: Iadd | Isub,
         shift_op: Ishl | Ushr | Sshr | Rotl | Rotr,
         right_shift_op: Ushr | Sshr,
         extension_op: Uextend | Sextend,

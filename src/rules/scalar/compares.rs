@@ -1,5 +1,7 @@
 //! Terms about compares, and about the values that stand for one bit.
 
+use crate::analysis::{self, interval::Interval};
+use crate::compose::Composer;
 use crate::cond::Cond;
 use crate::dag::{Node, Op, Trap, Value};
 use crate::rules::Rewriter;
@@ -44,6 +46,34 @@ impl Rewriter<'_, '_> {
             Op::Umax => Some(UGE),
             _ => None,
         }
+    }
+
+    pub fn extreme_for(&self, cc: IntCC) -> Option<Op> {
+        match cc {
+            SLT | SLE => Some(Op::Smin),
+            SGT | SGE => Some(Op::Smax),
+            ULT | ULE => Some(Op::Umin),
+            UGT | UGE => Some(Op::Umax),
+            EQ | NE => None,
+        }
+    }
+
+    pub fn is_next_bound(&self, ty: Type, cc: IntCC, next: u64, bound: u64) -> bool {
+        self.next_bound(ty, self.toggle_equal(cc), bound) == Some(next)
+    }
+
+    pub fn joint_condition(&self, op: Op, first: IntCC, second: IntCC) -> Option<IntCC> {
+        analysis::joint_condition(op, first, second)
+    }
+
+    pub fn joint_range(&mut self, op: Op, first: Value, second: Value) -> Option<Value> {
+        let [a, b] = [first, second].map(|condition| Interval::of(self.graph, condition));
+        let joint = match op {
+            Op::Band => a?.meet(b?)?,
+            Op::Bor => a?.complement().meet(b?.complement())?.complement(),
+            _ => return None,
+        };
+        Some(joint.test(&mut Composer::at(self.graph, self.place)))
     }
 
     pub fn as_unsigned(&self, cc: IntCC) -> IntCC {

@@ -1,6 +1,7 @@
 //! The terms of `isle/combine/load_fields.isle`.
 
-use crate::dag::{Access, Op, Value};
+use crate::analysis::memory::{self, Location};
+use crate::dag::{Op, Value};
 use crate::rules::Rewriter;
 use crate::types::Type;
 
@@ -22,23 +23,9 @@ impl Rewriter<'_, '_> {
         if whole.op != Op::Iconcat || !self.one_use(value) || !private(low) || !private(high) {
             return None;
         }
-        // The halves of one CLIF load have no store between them.
-        let [(base, start), (other_base, middle)] = [low, high].map(|half| self.location(half));
-        let adjacent = base == other_base && start.wrapping_add(8) == middle;
-        (adjacent && self.graph.place(low).source == self.graph.place(high).source)
+        let [first, second] = [low, high].map(|half| Location::of(self.graph, self.job, half));
+        let last = memory::last_of_run(self.graph, [low, high])?;
+        (last == high && first.distance_to(&second) == Some(8))
             .then(|| self.reload(Type::I8X16, low, 0))
-    }
-
-    /// The address of a load, as a value and a constant.
-    fn location(&self, load: Value) -> (Value, u64) {
-        let node = self.graph.node(load);
-        let (mut base, mut offset) = (node.args[0], node.imm::<Access>().offset as u64);
-        for _ in 0..2 {
-            let sum = self.graph.node(base);
-            if let (Op::Iadd, Some(k)) = (sum.op, self.lane_constant(sum.args[1])) {
-                (base, offset) = (sum.args[0], offset.wrapping_add(k));
-            }
-        }
-        (base, offset)
     }
 }

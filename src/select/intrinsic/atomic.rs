@@ -4,7 +4,7 @@ use super::{at, barrier};
 use crate::job::Job;
 use crate::machine::Operand::{Def, EarlyDef, FixedDef, FixedUse, LateUse, Mem, Modify, Use};
 use crate::machine::reg::{RAX, RBX, RCX, RDX};
-use crate::machine::{Builder, Inst, Kind, Reg, cmpxchg, sized};
+use crate::machine::{Builder, Inst, Kind, Operand, Reg, cmpxchg, sized};
 use crate::types::Type;
 use cranelift_codegen::ir::{self, AtomicRmwOp as Op, Endianness, InstructionData, Opcode};
 use iced_x86::Code::*;
@@ -20,12 +20,9 @@ pub fn lower(
 ) -> Result<(), &'static str> {
     let dfg = &job.func.dfg;
     let data = &dfg.insts[inst];
-    let flags = data.memflags_data(dfg).ok_or("has no memory flags")?;
     let ty = Type::from_clif(dfg.ctrl_typevar(inst)).filter(|ty| ty.is_int() && !ty.is_vector());
     let ty = ty.ok_or("needs an integer type")?;
-    if flags.explicit_endianness() == Some(Endianness::Big) && ty != Type::I8 {
-        return Err("cannot be big-endian");
-    }
+    let trap = trap_code(job, inst, ty)?;
     if ty == Type::I128 && !job.target.has(CpuidFeature::CMPXCHG16B) {
         return Err("needs has_cmpxchg16b");
     }
@@ -45,9 +42,41 @@ pub fn lower(
         }
         _ => barrier(Kind::Load(ty), [Def(results[0]), Mem(at(args[0]))]),
     };
-    selected.trap = flags.trap_code();
+    selected.trap = trap;
     b.push(selected);
     Ok(())
+}
+
+fn trap_code(job: Job, inst: ir::Inst, ty: Type) -> Result<Option<ir::TrapCode>, &'static str> {
+    let dfg = &job.func.dfg;
+    let flags = dfg.insts[inst].memflags_data(dfg).ok_or("has no memory flags")?;
+    match flags.explicit_endianness() {
+        Some(Endianness::Big) if ty != Type::I8 => Err("cannot be big-endian"),
+        _ => Ok(flags.trap_code()),
+    }
+}
+
+/// An update whose flags are wanted. The operand is what is subtracted, or the index of a bit.
+pub fn locked_for_flags(
+    job: Job,
+    inst: ir::Inst,
+    op: Op,
+    ty: Type,
+    address: Reg,
+    operand: Operand,
+) -> Result<Inst, &'static str> {
+    let codes = match (op, operand) {
+        (Op::Or, _) => [INVALID, Bts_rm16_imm8, Bts_rm32_imm8, Bts_rm64_imm8],
+        (Op::And, _) => [INVALID, Btr_rm16_imm8, Btr_rm32_imm8, Btr_rm64_imm8],
+        (Op::Xor, _) => [INVALID, Btc_rm16_imm8, Btc_rm32_imm8, Btc_rm64_imm8],
+        (_, Operand::Imm(-128..=127)) => [Sub_rm8_imm8, Sub_rm16_imm8, Sub_rm32_imm8, Sub_rm64_imm8],
+        (_, Operand::Imm(_)) => [Sub_rm8_imm8, Sub_rm16_imm16, Sub_rm32_imm32, Sub_rm64_imm32],
+        _ => [Sub_rm8_r8, Sub_rm16_r16, Sub_rm32_r32, Sub_rm64_r64],
+    };
+    Ok(Inst {
+        trap: trap_code(job, inst, ty)?,
+        ..barrier(Kind::Locked(sized(ty, codes)), [Mem(at(address)), operand])
+    })
 }
 
 /// `values` are the expected value and then its replacement.

@@ -4,6 +4,7 @@ mod atomic;
 mod call;
 mod callee;
 
+pub use atomic::locked_for_flags;
 pub use call::libcall;
 pub use callee::entry;
 
@@ -32,10 +33,7 @@ pub fn lower(
 ) -> CodegenResult<()> {
     let data = &job.func.dfg.insts[inst];
     let flags = &job.target.flags;
-    let unsupported = |reason: &str| {
-        let clif = job.func.dfg.display_inst(inst);
-        Err(CodegenError::Unsupported(format!("`{clif}` {reason}")))
-    };
+    let unsupported = |reason: &str| Err(refusal(job, inst, reason));
     let read = |reg: Reg| Inst::real(Code::Mov_r64_rm64, [Def(results[0]), Use(reg)]);
     let selected = match (data.opcode(), data) {
         (Opcode::Return, _) => return callee::leave(b, job, args),
@@ -93,6 +91,10 @@ pub fn lower(
     };
     b.push(selected);
     Ok(())
+}
+
+pub fn refusal(job: Job, inst: ir::Inst, reason: &str) -> CodegenError {
+    CodegenError::Unsupported(format!("`{}` {reason}", job.func.dfg.display_inst(inst)))
 }
 
 fn tls_address(

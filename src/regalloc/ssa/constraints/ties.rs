@@ -1,13 +1,12 @@
 //! Handles a result that overwrites an input: which input, and whether it is copied first.
 
 use super::{Input, Site, too_many_operands};
-use crate::machine::{Inst, Kind, Operand, Reg};
+use crate::machine::{Inst, Operand, Reg};
 use crate::regalloc::ssa::assigner::Assigner;
-use crate::regalloc::ssa::program::{Mask, WishId, bit};
+use crate::regalloc::ssa::program::{absorbs_copy, Mask, WishId, bit};
 use crate::regalloc::ssa::registers::Held;
 use crate::schedule::{commute, commuting_pair};
 use cranelift_codegen::CodegenResult;
-use iced_x86::Mnemonic;
 
 /// What a better register must gain, in moves, if taking it adds an instruction, and otherwise.
 const WHOLE_MOVE: f32 = 1.05;
@@ -107,12 +106,4 @@ impl Assigner<'_> {
         site.read |= bit(to);
         to
     }
-}
-
-/// Whether a copy of the tied input costs nothing, since a copy and an addition become one `lea`.
-fn absorbs_copy(inst: &Inst) -> bool {
-    let is_memory = |operand: &Operand| matches!(operand, Operand::Mem(_));
-    matches!(inst.kind, Kind::Real(code) if code.mnemonic() == Mnemonic::Add)
-        && inst.flags_out.is_none()
-        && !inst.operands.iter().any(is_memory)
 }

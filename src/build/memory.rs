@@ -2,7 +2,7 @@
 
 use super::{Builder, Values, convert_type, unsupported};
 use crate::dag::{Access, Node, Op, Value};
-use crate::machine::Symbol;
+use crate::symbol::Symbol;
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntityRef;
@@ -85,20 +85,24 @@ impl Builder<'_> {
             offset: offset.into(),
             trap: data.trap_code(),
             aligned: data.aligned(),
-            flags,
+            flags: Some(flags),
+            readonly: data.readonly(),
+            private: None,
         }
     }
 
     fn is_big_endian(&self, access: Access) -> bool {
-        self.func.dfg.mem_flags[access.flags].explicit_endianness() == Some(Endianness::Big)
+        access.clif_flags(self.func).explicit_endianness() == Some(Endianness::Big)
     }
 
     fn symbol(&mut self, name: &ir::ExternalName, offset: i64, colocated: bool) -> Value {
-        let id = self.graph.symbols.push(Symbol {
+        let symbol = Symbol {
             name: name.clone(),
             offset,
             colocated,
-        });
+        };
+        let known = self.symbols.entry(symbol);
+        let id = *known.or_insert_with_key(|symbol| self.graph.symbols.push(symbol.clone()));
         self.add(Node::new(Op::Symbol, Type::I64, &[]).with(id.index() as u64))
     }
 

@@ -9,46 +9,68 @@ mod memory;
 mod scalar;
 mod vector;
 
-use super::{Graph, NOTHING, Node, Op, Place, Value};
 use crate::cfg::Block;
+use crate::dag::{Graph, Label, NOTHING, Node, Op, Place, Value};
 use crate::job::Job;
+use crate::symbol::{Symbol, SymbolId};
 use crate::types::Type;
 use blocks::{Blocks, Origin};
-use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, ValueLabelAssignments};
+use cranelift_codegen::ir::{self, ValueLabel, ValueLabelAssignments};
 use cranelift_codegen::{CodegenError, CodegenResult};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Positions are 32 bits wide, and an instruction takes a few steps of them.
+/// Positions in a block are 32 bits wide, and an instruction takes many of them.
 const MAX_INSTRUCTIONS: usize = 1 << 24;
 
 type Values = SmallVec<[Value; 8]>;
 
-pub fn build(job: Job, domtree: &DominatorTree) -> CodegenResult<Graph> {
+pub fn run(job: Job) -> CodegenResult<Graph> {
     let func = job.func;
     if func.dfg.num_insts() > MAX_INSTRUCTIONS {
         return Err(CodegenError::CodeTooLarge);
     }
-    if func.layout.entry_block().is_none() {
+    let Some(entry) = func.layout.entry_block() else {
         return Err(unsupported("a function without a body"));
-    }
-    let (cfg, blocks) = blocks::plan(func, domtree);
+    };
+    let (cfg, blocks) = blocks::plan(func, entry);
     let mut builder = Builder {
         func,
         graph: Graph::new(cfg, func.dfg.num_insts()),
         blocks,
         values: SecondaryMap::with_default(NOTHING),
-        place: Place::start(),
-        last_try_call: None,
+        place: Place::default(),
+        try_calls: FxHashMap::default(),
+        symbols: FxHashMap::default(),
+        variables: variables(func),
     };
     builder.values.resize(func.dfg.num_values());
+    builder.params(Block::ENTRY, entry)?;
     for block in builder.graph.cfg.blocks() {
         builder.block(block)?;
     }
-    builder.value_labels();
-    builder.graph.prune_params();
     Ok(builder.graph)
+}
+
+/// The variables that each value is assigned to.
+fn variables(func: &ir::Function) -> FxHashMap<ir::Value, Vec<ValueLabel>> {
+    let mut all = FxHashMap::<_, Vec<_>>::default();
+    let Some(labels) = &func.dfg.values_labels else {
+        return all;
+    };
+    for (&value, assignments) in labels {
+        let chain = std::iter::successors(Some(assignments), |assignments| match assignments {
+            ValueLabelAssignments::Alias { value, .. } => labels.get(value),
+            ValueLabelAssignments::Starts(_) => None,
+        });
+        // A chain of aliases cannot be longer than the table without being a cycle.
+        if let Some(ValueLabelAssignments::Starts(starts)) = chain.take(labels.len()).last() {
+            let variables = all.entry(func.dfg.resolve_aliases(value)).or_default();
+            variables.extend(starts.iter().map(|start| start.label));
+        }
+    }
+    all
 }
 
 fn unsupported(what: impl std::fmt::Display) -> CodegenError {
@@ -61,42 +83,50 @@ struct Builder<'a> {
     blocks: Blocks,
     values: SecondaryMap<ir::Value, Value>,
     place: Place,
-    /// The `try_call` whose edges are being built.
-    last_try_call: Option<control::TryCall>,
+    /// By the block that ends in each.
+    try_calls: FxHashMap<Block, control::TryCall>,
+    symbols: FxHashMap<Symbol, SymbolId>,
+    variables: FxHashMap<ir::Value, Vec<ValueLabel>>,
 }
 
 impl Builder<'_> {
     fn block(&mut self, block: Block) -> CodegenResult<()> {
-        self.place.block = block;
-        self.place.position += Place::STEP;
-        match self.blocks.origins[block] {
-            Origin::Edge(call) => self.jump(call),
-            Origin::Clif(source) => {
-                self.place.source = None.into();
-                self.params(source)?;
-                for inst in self.func.layout.block_insts(source) {
-                    self.place.source = inst.into();
-                    self.place.position += Place::STEP;
-                    self.instruction(inst)?;
+        self.place = Place::end(block, None.into());
+        let mut next = match self.blocks.origins[block] {
+            Origin::Clif(first) => Some(first),
+            Origin::Edge(call) => {
+                self.place.source = self.graph.exit(self.graph.cfg[block].preds[0]).source;
+                return self.jump(call);
+            }
+        };
+        while let Some(source) = next.take() {
+            self.label(self.func.dfg.block_params(source));
+            let continuation = self.blocks.continuation(self.func, source);
+            for inst in self.func.layout.block_insts(source) {
+                self.place.source = inst.into();
+                match continuation {
+                    Some(call) if self.func.layout.next_inst(inst).is_none() => {
+                        self.bind(call)?;
+                        next = Some(call.block(&self.func.dfg.value_lists));
+                    }
+                    _ => self.instruction(inst)?,
                 }
-                Ok(())
+                self.label(self.func.dfg.inst_results(inst));
             }
         }
+        Ok(())
     }
 
-    fn params(&mut self, source: ir::Block) -> CodegenResult<()> {
-        let block = self.place.block;
-        if self.blocks.only_entry[block].is_some() {
+    /// Gives a block its parameters, unless it has them.
+    fn params(&mut self, block: Block, source: ir::Block) -> CodegenResult<()> {
+        if !self.graph.params(block).is_empty() {
             return Ok(());
         }
         for &param in self.func.dfg.block_params(source) {
-            let ty = self.type_of(param)?;
-            self.values[param] = self.assemble(ty, |builder, ty| {
-                let index = builder.graph.params[block].len() as u64;
-                let value = builder.add(Node::new(Op::Param, ty, &[]).with(index));
-                builder.graph.params[block].push(value);
-                value
-            });
+            let here = std::mem::replace(&mut self.place, Place::end(block, None.into()));
+            let part = |builder: &mut Self, ty| builder.graph.add_open_param(block, ty);
+            self.values[param] = self.assemble(self.type_of(param)?, part);
+            self.place = here;
         }
         Ok(())
     }
@@ -119,25 +149,13 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn value_labels(&mut self) {
-        let Some(labels) = &self.func.dfg.values_labels else {
-            return;
-        };
-        for (&value, mut assignments) in labels {
-            // A chain of aliases cannot be longer than the table without being a cycle.
-            for _ in 0..labels.len() {
-                match assignments {
-                    ValueLabelAssignments::Starts(starts) => {
-                        let built = self.value(value);
-                        let pairs = starts.iter().map(|start| (start.label, value, built));
-                        self.graph.value_labels.extend(pairs);
-                        break;
-                    }
-                    ValueLabelAssignments::Alias { value, .. } => match labels.get(value) {
-                        Some(aliased) => assignments = aliased,
-                        None => break,
-                    },
-                }
+    /// Notes the variables that take these values, which have just been built.
+    fn label(&mut self, values: &[ir::Value]) {
+        let labelled = values.iter().take_while(|_| !self.variables.is_empty());
+        for (&source, variables) in labelled.filter_map(|value| self.variables.get_key_value(value)) {
+            for &variable in variables {
+                let value = self.values[source];
+                (self.graph).add_label(self.place.block, Label { variable, source, value });
             }
         }
     }
@@ -152,12 +170,7 @@ impl Builder<'_> {
 
     /// Adds a node here. An effect is pinned, and what follows comes after it.
     fn add(&mut self, node: Node) -> Value {
-        let value = self.graph.add(node, self.place);
-        if node.has_effect() {
-            self.graph.pin(value);
-            self.place.position += Place::STEP;
-        }
-        value
+        self.graph.emit(node, self.place)
     }
 
     fn op(&mut self, op: Op, ty: Type, operands: &[Value]) -> Value {

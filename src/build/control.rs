@@ -1,7 +1,7 @@
 //! Branches, traps, calls, and the other instructions that no rule rewrites.
 
 use super::{Builder, Values, convert_type};
-use crate::dag::{Node, Op, Place, Value};
+use crate::dag::{Node, Op, Value};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -26,11 +26,11 @@ impl Builder<'_> {
             InstructionData::Brif { arg, .. } => {
                 let condition = self.condition(self.value(arg));
                 self.op(Op::Brif, Type::Void, &[condition]);
-                self.bind_direct_successors()?;
+                self.bind_direct_successors(inst)?;
             }
             InstructionData::BranchTable { arg, .. } => {
-                self.branch_table(self.value(arg));
-                self.bind_direct_successors()?;
+                self.branch_table(inst, self.value(arg));
+                self.bind_direct_successors(inst)?;
             }
             InstructionData::Trap { code, .. } => {
                 self.add(Node::new(Op::Trap, Type::Void, &[]).with(Some(code)));
@@ -60,14 +60,14 @@ impl Builder<'_> {
                 | Fence
                 | Debugtrap
                 | SequencePoint
-                | TlsValue
                 | StackSwitch
                 | GetPinnedReg
-                | SetPinnedReg
+                | SetPinnedReg => self.intrinsic(inst)?,
+                TlsValue
                 | GetFramePointer
                 | GetStackPointer
                 | GetReturnAddress
-                | GetExceptionHandlerAddress => self.intrinsic(inst)?,
+                | GetExceptionHandlerAddress => self.ambient(inst)?,
                 _ => return Ok(false),
             },
         }
@@ -87,22 +87,28 @@ impl Builder<'_> {
     }
 
     pub(super) fn jump(&mut self, call: BlockCall) -> CodegenResult<()> {
-        let target = self.graph.cfg[self.place.block].succs[0];
-        let mut parts = Values::new();
-        if self.blocks.only_entry[target].is_some() {
+        let (info, source) = (&self.graph.cfg[self.place.block], call.block(&self.func.dfg.value_lists));
+        let (target, edge) = (info.succs[0], info.edge as usize);
+        if self.blocks.entries[source] == 1 {
             self.bind(call)?;
         } else {
+            self.params(target, source)?;
+            let mut parts = Values::new();
             for argument in self.block_arguments(call)? {
                 self.split(argument, &mut parts);
             }
+            for (index, part) in parts.into_iter().enumerate() {
+                (self.graph).set_input(self.graph.params(target)[index], edge, part);
+            }
         }
-        self.variadic(Op::Jump, &parts);
+        self.op(Op::Jump, Type::Void, &[]);
         Ok(())
     }
 
-    fn bind_direct_successors(&mut self) -> CodegenResult<()> {
-        for target in self.graph.cfg[self.place.block].succs.clone() {
-            if let Some(call) = self.blocks.only_entry[target] {
+    fn bind_direct_successors(&mut self, inst: ir::Inst) -> CodegenResult<()> {
+        let dfg = &self.func.dfg;
+        for &call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
+            if self.blocks.entries[call.block(&dfg.value_lists)] == 1 {
                 self.bind(call)?;
             }
         }
@@ -110,7 +116,7 @@ impl Builder<'_> {
     }
 
     /// Lets the parameters of a block with a single entry stand for their arguments.
-    fn bind(&mut self, call: BlockCall) -> CodegenResult<()> {
+    pub(super) fn bind(&mut self, call: BlockCall) -> CodegenResult<()> {
         let dfg = &self.func.dfg;
         let params = dfg.block_params(call.block(&dfg.value_lists));
         for (&param, argument) in params.iter().zip(self.block_arguments(call)?) {
@@ -136,7 +142,8 @@ impl Builder<'_> {
 
     /// The value after the callee's first `results` results and `payloads` payloads.
     fn try_call_result(&mut self, ty: Type, results: usize, payloads: u32) -> CodegenResult<Value> {
-        let try_call = (self.last_try_call)
+        let caller = self.graph.cfg[self.place.block].preds.first();
+        let try_call = (caller.and_then(|block| self.try_calls.get(block).copied()))
             .ok_or_else(|| super::unsupported("a call's result on an edge without a call"))?;
         let returns = &self.func.dfg.signatures[try_call.signature].returns;
         let parts = |param: &AbiParam| 1 + u64::from(param.value_type == ir::types::I128);
@@ -144,27 +151,23 @@ impl Builder<'_> {
         Ok(self.results(try_call.call, ty, &mut index))
     }
 
-    /// A few cases are found by compares, which take any index.
-    fn branch_table(&mut self, index: Value) {
-        let targets = self.blocks.tables.remove(&self.place.block);
-        let targets = targets.unwrap_or_default();
-        let index = match crate::machine::switch::ranges(&targets) {
-            Some(_) => index,
-            None => self.clamp(index, targets.len() - 1),
-        };
+    fn branch_table(&mut self, inst: ir::Inst, index: Value) {
         let table = self.graph.jump_tables.len() as u64;
-        self.graph.jump_tables.push(targets);
+        (self.graph.jump_tables).push(self.blocks.tables.remove(&inst).unwrap_or_default());
         self.add(Node::new(Op::BrTable, Type::Void, &[index]).with(table));
     }
 
-    /// A `cmov`, so that not even a mispredicted path leaves the table.
-    fn clamp(&mut self, index: Value, last: usize) -> Value {
-        let ty = self.graph.ty(index);
-        let default = self.constant(ty, last as u128);
-        let inside = Node::new(Op::Icmp, Type::I8, &[index, default]).with(IntCC::UnsignedLessThan);
-        let inside = self.add(inside);
-        let clamped = self.op(Op::GuardedSelect, ty, &[inside, index, default]);
-        self.resize(clamped, Type::I64, Op::Uextend)
+    fn ambient(&mut self, inst: ir::Inst) -> CodegenResult<()> {
+        let (data, result) = (self.func.dfg.insts[inst], self.func.dfg.first_result(inst));
+        let subject = match data {
+            InstructionData::UnaryGlobalValue { global_value, .. } => global_value.as_u32(),
+            InstructionData::ExceptionHandlerAddress { .. } => inst.as_u32(),
+            _ => 0,
+        };
+        let key = (data.opcode() as u64) << 32 | u64::from(subject);
+        let ty = self.type_of(result)?;
+        self.values[result] = self.add(Node::new(Op::Ambient, ty, &[]).with(key));
+        Ok(())
     }
 
     fn intrinsic(&mut self, inst: ir::Inst) -> CodegenResult<()> {
@@ -202,8 +205,10 @@ impl Builder<'_> {
             convert_type(param.value_type)?;
         }
 
-        let call = self.variadic(Op::Intrinsic, &parts);
-        self.last_try_call = signature.map(|signature| TryCall { call, signature });
+        let call = self.graph.add_intrinsic(&parts, self.place);
+        if let Some(signature) = signature.filter(|_| exceptions.is_some()) {
+            (self.try_calls).insert(self.place.block, TryCall { call, signature });
+        }
         let mut index = 0;
         for &result in dfg.inst_results(inst) {
             self.values[result] = self.results(call, self.type_of(result)?, &mut index);
@@ -217,11 +222,5 @@ impl Builder<'_> {
             *index += 1;
             builder.add(Node::new(Op::Result, ty, &[intrinsic]).with(*index - 1))
         })
-    }
-
-    fn variadic(&mut self, op: Op, operands: &[Value]) -> Value {
-        let value = self.graph.add_variadic(op, operands, self.place);
-        self.place.position += Place::STEP;
-        value
     }
 }

@@ -1,0 +1,151 @@
+//! What the branches and traps above a place have tested.
+//!
+//! A mispredicted branch makes its fact false. So these facts never join the known bits, by which
+//! masks, extensions and the conditions of Spectre guards are simplified.
+
+use crate::cfg::Block;
+use crate::dag::{Graph, NOTHING, Op, Place, Value};
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use smallvec::SmallVec;
+
+/// How many tests of one value are looked at, and how many of them are used.
+const MAX_TESTS: usize = 32;
+const MAX_RELATIONS: usize = 6;
+/// How many blocks above an edge are searched for tests that have not been noted yet.
+const MAX_UNNOTED: usize = 4;
+/// How many levels of `band` and `bor` a condition is split at.
+const MAX_SPLITS: u32 = 2;
+
+/// Says how a value compares with another, which is [`NOTHING`] for zero.
+pub type Relation = (IntCC, Value);
+pub type Relations = SmallVec<[Relation; MAX_RELATIONS]>;
+
+struct Test {
+    relation: Relation,
+    /// It holds in the blocks that this one dominates, and there after the trap, if it is one's.
+    block: Block,
+    trap: Value,
+    /// One more than the index of the test of the same value before it, or 0.
+    earlier: u32,
+}
+
+/// Tests are noted in order and only as far as has been asked, so the nearest come first.
+#[derive(Default)]
+pub struct Conditions {
+    generation: Option<u32>,
+    tests: Vec<Test>,
+    latest: SecondaryMap<Value, u32>,
+    /// The block being noted, and the last effect noted in it.
+    block: usize,
+    passed: Option<Value>,
+}
+
+impl Conditions {
+    pub fn note_up_to(&mut self, graph: &Graph, place: Place) {
+        if self.generation != Some(graph.generation()) {
+            self.tests.clear();
+            self.latest.clear();
+            (self.generation, self.block, self.passed) = (Some(graph.generation()), 0, None);
+        }
+        while self.block <= place.block.index() {
+            let block = Block::new(self.block);
+            if self.passed.is_none() {
+                if let Some((condition, truth)) = entry_condition(graph, block) {
+                    self.note(graph, condition, truth, block, NOTHING);
+                }
+                self.passed = Some(NOTHING);
+            }
+            let passed = self.passed.filter(|&passed| passed != NOTHING);
+            let first = passed.map_or(graph.first(block), |passed| graph.next(passed));
+            for value in graph.nodes_from(first) {
+                if block == place.block && !graph.comes_before(value, place) {
+                    return;
+                }
+                if let op @ (Op::Trapz | Op::Trapnz) = graph.op(value) {
+                    self.note(graph, graph.args(value)[0], op == Op::Trapz, block, value);
+                }
+                // A pure node may yet move, and so cannot mark the way.
+                if !graph.op(value).is_pure() {
+                    self.passed = Some(value);
+                }
+            }
+            (self.block, self.passed) = (self.block + 1, None);
+        }
+    }
+
+    fn note(&mut self, graph: &Graph, condition: Value, truth: bool, block: Block, trap: Value) {
+        split(graph, condition, truth, MAX_SPLITS, &mut |value, relation| {
+            let earlier = std::mem::replace(&mut self.latest[value], self.tests.len() as u32 + 1);
+            self.tests.push(Test {
+                relation,
+                block,
+                trap,
+                earlier,
+            });
+        });
+    }
+
+    /// What is known of a value at a place.
+    pub fn relations(&self, graph: &Graph, value: Value, place: Place) -> Relations {
+        let mut found = Relations::new();
+        let above = std::iter::successors(Some(place.block), |&block| graph.cfg[block].idom);
+        for block in above.take(MAX_UNNOTED).take_while(|b| b.index() > self.block) {
+            if let Some((condition, truth)) = entry_condition(graph, block) {
+                split(graph, condition, truth, MAX_SPLITS, &mut |subject, relation| {
+                    found.extend((subject == value).then_some(relation));
+                });
+            }
+        }
+        let test = |number: u32| self.tests.get(number.checked_sub(1)? as usize);
+        let tests = std::iter::successors(test(self.latest[value]), |last| test(last.earlier));
+        let holds = |test: &&Test| match test.trap {
+            NOTHING => graph.cfg.dominates(test.block, place.block),
+            trap => graph.comes_before(trap, place),
+        };
+        for test in tests.take(MAX_TESTS).filter(holds).take(MAX_RELATIONS) {
+            found.push((test.relation.0, graph.resolve(test.relation.1)));
+        }
+        found
+    }
+}
+
+/// The condition of the branch that is the only way into a block, and its outcome there.
+fn entry_condition(graph: &Graph, block: Block) -> Option<(Value, bool)> {
+    let [pred] = graph.cfg[block].preds[..] else {
+        return None;
+    };
+    let branch = graph.terminator(pred);
+    (graph.op(branch) == Op::Brif).then(|| (graph.args(branch)[0], graph.cfg[pred].succs[0] == block))
+}
+
+/// Tells what follows for each value from whether a condition is other than zero.
+fn split(
+    graph: &Graph,
+    condition: Value,
+    truth: bool,
+    depth: u32,
+    tell: &mut impl FnMut(Value, Relation),
+) {
+    let node = graph.node(condition);
+    let [a, b, _] = node.args;
+    match (node.op, truth) {
+        (Op::Const, _) => {}
+        (Op::Icmp, _) if graph.ty(a).in_gpr() => {
+            let cc: IntCC = node.imm();
+            let cc = if truth { cc } else { cc.complement() };
+            tell(a, (cc, b));
+            if graph.op(b) != Op::Const {
+                tell(b, (cc.swap_args(), a));
+            }
+        }
+        (op, _) => {
+            let cc = if truth { IntCC::NotEqual } else { IntCC::Equal };
+            tell(condition, (cc, NOTHING));
+            if depth > 0 && op == if truth { Op::Band } else { Op::Bor } {
+                split(graph, a, truth, depth - 1, tell);
+                split(graph, b, truth, depth - 1, tell);
+            }
+        }
+    }
+}

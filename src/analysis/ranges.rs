@@ -1,0 +1,377 @@
+//! The least and greatest that an integer can be at a place, given the branches above it.
+
+use super::Facts;
+use super::conditions::Relation;
+use super::memory::without_constant;
+use crate::dag::{Graph, NOTHING, Op, Place, Value};
+use crate::types::Type;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+
+/// How many values one query may look at.
+pub(super) const FUEL: u32 = 64;
+pub(super) const MAX_DEPTH: u32 = 3;
+/// A parameter with more edges is not followed along them.
+pub(super) const MAX_EDGES: usize = 4;
+
+/// A way to read bits as a number.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum View {
+    Unsigned,
+    Signed,
+}
+
+impl View {
+    pub const BOTH: [View; 2] = [View::Unsigned, View::Signed];
+
+    /// Equality counts as unsigned.
+    pub fn of(cc: IntCC) -> View {
+        if cc == cc.unsigned() { View::Unsigned } else { View::Signed }
+    }
+
+    pub fn limits(self, ty: Type) -> Bounds {
+        let top = ty.mask() as i128;
+        match self {
+            View::Unsigned => (0, top),
+            View::Signed => (!(top >> 1), top >> 1),
+        }
+    }
+
+    pub fn less_than(self) -> IntCC {
+        match self {
+            View::Unsigned => IntCC::UnsignedLessThan,
+            View::Signed => IntCC::SignedLessThan,
+        }
+    }
+}
+
+/// Both ends are included. They cross only in code that cannot run.
+pub type Bounds = (i128, i128);
+
+/// For a type that fits a general register.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Range {
+    ty: Type,
+    bounds: [Bounds; 2],
+}
+
+impl Range {
+    fn full(ty: Type) -> Range {
+        let bounds = View::BOTH.map(|view| view.limits(ty));
+        Range { ty, bounds }
+    }
+
+    /// A number within `bounds`, after it has wrapped.
+    fn wrapped(ty: Type, (least, greatest): Bounds) -> Range {
+        let in_view = |view: View| {
+            let (floor, ceiling) = view.limits(ty);
+            let turns = least.checked_sub(floor)? >> ty.bits() << ty.bits();
+            let top = greatest.checked_sub(turns)?;
+            (top <= ceiling).then_some((least - turns, top.max(floor)))
+        };
+        let bounds = View::BOTH.map(|view| in_view(view).unwrap_or(view.limits(ty)));
+        Range { ty, bounds }
+    }
+
+    pub fn bounds(self, view: View) -> Bounds {
+        self.bounds[view as usize]
+    }
+
+    fn within(self, bounds: Bounds) -> Range {
+        self.combine(Range::wrapped(self.ty, bounds), |a, b| (a.0.max(b.0), a.1.min(b.1)))
+    }
+
+    fn either(self, other: Range) -> Range {
+        self.combine(other, |a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
+    fn combine(self, other: Range, how: fn(Bounds, Bounds) -> Bounds) -> Range {
+        let bounds = [0, 1].map(|view| how(self.bounds[view], other.bounds[view]));
+        Range { bounds, ..self }
+    }
+
+    fn meet(self, other: Range) -> Range {
+        let met = self.combine(other, |a, b| (a.0.max(b.0), a.1.min(b.1)));
+        met.within(met.bounds[0]).within(met.bounds[1])
+    }
+
+    /// What is left of the range where it compares with `other` in this way.
+    fn given(self, cc: IntCC, other: Range) -> Range {
+        let view = View::of(cc);
+        let ((least, greatest), (low, high)) = (self.bounds(view), other.bounds(view));
+        match cc.unsigned() {
+            IntCC::Equal => self.meet(other),
+            IntCC::NotEqual if low == high => View::BOTH.into_iter().fold(self, |range, view| {
+                let ((least, greatest), (only, _)) = (range.bounds(view), other.bounds(view));
+                range.within((least + i128::from(least == only), greatest - i128::from(greatest == only)))
+            }),
+            IntCC::UnsignedLessThan => self.within((least, greatest.min(high - 1))),
+            IntCC::UnsignedLessThanOrEqual => self.within((least, greatest.min(high))),
+            IntCC::UnsignedGreaterThan => self.within((least.max(low + 1), greatest)),
+            IntCC::UnsignedGreaterThanOrEqual => self.within((least.max(low), greatest)),
+            _ => self,
+        }
+    }
+}
+
+/// The bounds of a sum, difference or product before it wraps.
+fn exact(op: Op, a: Bounds, b: Bounds) -> Option<Bounds> {
+    match op {
+        Op::Iadd => Some((a.0 + b.0, a.1 + b.1)),
+        Op::Isub => Some((a.0 - b.1, a.1 - b.0)),
+        Op::Ishl if b.0 == b.1 && (0..63).contains(&b.0) => exact(Op::Imul, a, (1 << b.0, 1 << b.0)),
+        Op::Imul => [(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)]
+            .into_iter()
+            .try_fold((i128::MAX, i128::MIN), |(least, greatest), (x, y)| {
+                let product = x.checked_mul(y)?;
+                Some((least.min(product), greatest.max(product)))
+            }),
+        _ => None,
+    }
+}
+
+/// A parameter that each way round its loop leaves alone or moves in one direction.
+pub(super) struct Drift {
+    pub start: Value,
+    pub entry: Place,
+    pub rises: bool,
+    /// For each view in which it never wraps, the furthest that it gets.
+    pub furthest: [Option<i128>; 2],
+}
+
+impl Facts {
+    pub(super) fn start_query(&mut self, graph: &Graph, place: Place) {
+        self.conditions.note_up_to(graph, place);
+        self.fuel = FUEL;
+    }
+
+    pub fn range(&mut self, graph: &Graph, value: Value, place: Place) -> Range {
+        self.start_query(graph, place);
+        self.range_within(graph, value, place, MAX_DEPTH)
+    }
+
+    /// Whether a sum, difference, product or shift gives the same number as it would with more
+    /// bits. A constant that is added counts as signed in either view.
+    pub fn is_exact(&mut self, graph: &Graph, value: Value, view: View, place: Place) -> bool {
+        self.start_query(graph, place);
+        self.is_exact_within(graph, value, view, place, MAX_DEPTH)
+    }
+
+    pub(super) fn is_exact_within(
+        &mut self,
+        graph: &Graph,
+        value: Value,
+        view: View,
+        place: Place,
+        depth: u32,
+    ) -> bool {
+        let (op, [a, b, _]) = (graph.op(value), graph.args(value));
+        if !matches!(op, Op::Iadd | Op::Isub | Op::Imul | Op::Ishl) {
+            return false;
+        }
+        let left = self.range_within(graph, a, place, depth).bounds(view);
+        let right = match (op, graph.signed_constant(b)) {
+            (Op::Iadd, Some(k)) => (k.into(), k.into()),
+            _ => self.range_within(graph, b, place, depth).bounds(view),
+        };
+        let (floor, ceiling) = view.limits(graph.ty(value));
+        exact(op, left, right).is_some_and(|(least, greatest)| floor <= least && greatest <= ceiling)
+    }
+
+    /// Whether a counter never wraps on its way round its loop.
+    pub fn never_wraps(&mut self, graph: &Graph, counter: Value, view: View) -> bool {
+        let header = graph.block(counter);
+        let last = graph.cfg.loop_blocks(header).next_back().unwrap_or(header);
+        self.start_query(graph, graph.exit(last));
+        let drift = self.drift(graph, counter, MAX_DEPTH);
+        drift.is_some_and(|drift| drift.furthest[view as usize].is_some())
+    }
+
+    pub(super) fn range_within(&mut self, graph: &Graph, value: Value, place: Place, depth: u32) -> Range {
+        let ty = graph.ty(value);
+        if let Some(k) = graph.signed_constant(value) {
+            return Range::wrapped(ty, (k.into(), k.into()));
+        }
+        let known = self.known_bits(graph, value);
+        let (least, greatest) = known.unsigned_range();
+        let mut range = Range {
+            ty,
+            bounds: [(least as i128, greatest as i128), known.signed_range()],
+        };
+        if self.fuel == 0 {
+            return range;
+        }
+        self.fuel -= 1;
+        if depth > 0
+            && let Some(derived) = self.derive_range(graph, value, place, depth - 1)
+        {
+            range = range.meet(derived);
+        }
+        let relations = self.conditions.relations(graph, value, place);
+        self.narrow(graph, range, &relations, place, depth.min(1))
+    }
+
+    fn narrow(
+        &mut self,
+        graph: &Graph,
+        mut range: Range,
+        relations: &[Relation],
+        place: Place,
+        depth: u32,
+    ) -> Range {
+        for &(cc, other) in relations {
+            let other = match other {
+                NOTHING => Range::wrapped(range.ty, (0, 0)),
+                _ if depth == 0 && graph.op(other) != Op::Const => Range::full(range.ty),
+                _ => self.range_within(graph, other, place, depth.saturating_sub(1)),
+            };
+            range = range.given(cc, other);
+        }
+        range
+    }
+
+    fn derive_range(&mut self, graph: &Graph, value: Value, place: Place, depth: u32) -> Option<Range> {
+        use Op::*;
+        let (op, ty, [a, b, c]) = (graph.op(value), graph.ty(value), graph.args(value));
+        let divisor = graph.signed_constant(b).filter(|&k| k > 0).map(i128::from);
+        let mut of = |operand| self.range_within(graph, operand, place, depth);
+        let each_end = |(least, greatest): Bounds, f: &dyn Fn(i128) -> i128| (f(least), f(greatest));
+        let view = match op {
+            Sextend | Sshr | SignedQuotient | Smin | Smax => View::Signed,
+            _ => View::Unsigned,
+        };
+        let bounds = match op {
+            Param => return self.param_range(graph, value, depth),
+            Select => return Some(of(b).either(of(c))),
+            Iadd | Isub | Imul | Ishl => {
+                let (a, b) = (of(a), of(b));
+                let views = View::BOTH.into_iter();
+                let results = views.filter_map(|view| exact(op, a.bounds(view), b.bounds(view)));
+                return Some(results.fold(Range::full(ty), Range::within));
+            }
+            Ireduce if graph.ty(a).in_gpr() => {
+                return Some(of(a).bounds.into_iter().fold(Range::full(ty), Range::within));
+            }
+            Uextend | Sextend => of(a).bounds(view),
+            Ushr | Sshr => divisor.map(|count| each_end(of(a).bounds(view), &|x| x >> count))?,
+            Quotient | SignedQuotient => divisor.map(|k| each_end(of(a).bounds(view), &|x| x / k))?,
+            Remainder | Urem => (0, of(b).bounds(view).1 - 1),
+            Band => (0, of(a).bounds(view).1.min(of(b).bounds(view).1)),
+            Smin | Umin | Smax | Umax => {
+                let pick = if matches!(op, Smin | Umin) { i128::min } else { i128::max };
+                let (a, b) = (of(a).bounds(view), of(b).bounds(view));
+                (pick(a.0, b.0), pick(a.1, b.1))
+            }
+            _ => return None,
+        };
+        Some(Range::wrapped(ty, bounds))
+    }
+
+    fn param_range(&mut self, graph: &Graph, param: Value, depth: u32) -> Option<Range> {
+        let (block, ty) = (graph.block(param), graph.ty(param));
+        let preds = &graph.cfg[block].preds;
+        if let Some(drift) = self.drift(graph, param, depth) {
+            let start = self.range_within(graph, drift.start, drift.entry, depth);
+            let ends = View::BOTH.into_iter().zip(drift.furthest);
+            let bounds = ends.filter_map(|(view, furthest)| {
+                let (least, greatest) = start.bounds(view);
+                furthest.map(|end| if drift.rises { (least, end) } else { (end, greatest) })
+            });
+            return Some(bounds.fold(Range::full(ty), Range::within));
+        }
+        let mut all = None;
+        for &pred in preds.iter().take_while(|_| preds.len() <= MAX_EDGES) {
+            let depth = if pred < block { depth } else { 0 };
+            let range = self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
+            if range == Range::full(ty) {
+                return None;
+            }
+            all = Some(all.map_or(range, |all| range.either(all)));
+        }
+        all
+    }
+
+    pub(super) fn drift(&mut self, graph: &Graph, param: Value, depth: u32) -> Option<Drift> {
+        let (header, cfg) = (graph.block(param), &graph.cfg);
+        let preds = cfg[header].preds.iter().copied();
+        if !cfg.is_header(header) || preds.len() > MAX_EDGES {
+            return None;
+        }
+        let mut entries = preds.clone().filter(|&pred| !cfg.loop_contains(header, pred));
+        let entry = entries.next().filter(|_| entries.next().is_none())?;
+        let step = |pred| {
+            let (base, step) = without_constant(graph, graph.argument(param, pred));
+            (base == param).then_some(graph.ty(param).signed(step as u128))
+        };
+        let latches = preds.filter(|&pred| pred != entry);
+        let rises = latches.clone().all(|pred| step(pred) >= Some(0));
+        if !rises && !latches.clone().all(|pred| step(pred).is_some_and(|step| step <= 0)) {
+            return None;
+        }
+        let mut drift = Drift {
+            start: graph.argument(param, entry),
+            entry: graph.exit(entry),
+            rises,
+            furthest: [None; 2],
+        };
+        // In these terms the parameter always rises.
+        let far = |(least, greatest): Bounds| if rises { greatest } else { -least };
+        let start = self.range_within(graph, drift.start, drift.entry, depth);
+        let mut reach = View::BOTH.map(|view| far(start.bounds(view)));
+        let mut tested = smallvec::SmallVec::<[_; MAX_EDGES]>::new();
+        let is_alone = latches.clone().count() == 1;
+        for pred in latches {
+            let (size, place) = (step(pred)?.abs(), graph.exit(pred));
+            let stride = Some(size).filter(|_| is_alone);
+            let [before, after] = [param, graph.argument(param, pred)].map(|value| {
+                let mut relations = self.conditions.relations(graph, value, place);
+                for relation in &mut relations {
+                    let order = self.approach(graph, param, &drift, stride, *relation, value != param);
+                    relation.0 = order.unwrap_or(relation.0);
+                }
+                self.narrow(graph, Range::full(graph.ty(param)), &relations, place, depth.min(2))
+            });
+            for view in View::BOTH {
+                let end = &mut reach[view as usize];
+                *end = far(after.bounds(view)).min(far(before.bounds(view)) + size).max(*end);
+            }
+            tested.push((before, size));
+        }
+        drift.furthest = View::BOTH.map(|view| {
+            let (end, limit) = (reach[view as usize], far(view.limits(graph.ty(param))));
+            let fits = |&(before, size): &(Range, i128)| end.min(far(before.bounds(view))) + size <= limit;
+            tested.iter().all(fits).then_some(if rises { end } else { -end })
+        });
+        Some(drift)
+    }
+
+    /// A counter that goes on while it differs from a bound, and cannot step over that, stays on
+    /// the side where it starts. The test is of the counter, or of its next value.
+    fn approach(
+        &mut self,
+        graph: &Graph,
+        param: Value,
+        drift: &Drift,
+        stride: Option<i128>,
+        (cc, bound): Relation,
+        is_next: bool,
+    ) -> Option<IntCC> {
+        let is_fixed = bound != NOTHING && !graph.cfg.loop_contains(graph.block(param), graph.block(bound));
+        let stride = stride.filter(|&size| size > 0 && cc == IntCC::NotEqual && is_fixed)?;
+        let mut low_zeros = |value| self.known_bits(graph, value).trailing_zeros();
+        let hits = match (graph.constant(drift.start), graph.constant(bound)) {
+            (Some(start), Some(end)) if start.max(end) <= graph.ty(param).mask() >> 1 => {
+                (start.abs_diff(end) as i128) % stride == 0
+            }
+            _ => stride.count_ones() == 1 && low_zeros(drift.start).min(low_zeros(bound)) >= stride.ilog2(),
+        };
+        let orders = hits.then(|| self.orders(graph, drift.start, bound, drift.entry, 0))?;
+        let sides = [View::Signed, View::Unsigned].map(|view| match drift.rises {
+            true => view.less_than(),
+            false => view.less_than().swap_args(),
+        });
+        sides.into_iter().find(|&side| match is_next {
+            true => orders.decide(side) == Some(true),
+            false => orders.decide(side.swap_args()) == Some(false),
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! The order of the nodes in a block. Each stands after its operands.
+
+use super::{Graph, NOTHING, Value};
+use crate::cfg::Block;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir;
+use cranelift_codegen::packed_option::PackedOption;
+
+/// The distance between the positions of appended nodes, which leaves room for others.
+const SPACING: u32 = 64;
+
+/// A point in a block, and the CLIF instruction that nodes put there stem from.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Place {
+    pub block: Block,
+    /// [`NOTHING`] at the very end.
+    pub before: Value,
+    pub source: PackedOption<ir::Inst>,
+}
+
+impl Place {
+    pub fn end(block: Block, source: PackedOption<ir::Inst>) -> Place {
+        Place {
+            block,
+            before: NOTHING,
+            source,
+        }
+    }
+
+    pub fn with_source(self, source: PackedOption<ir::Inst>) -> Place {
+        Place { source, ..self }
+    }
+}
+
+impl Graph {
+    /// Just before a node, or for a parameter the start of its block.
+    #[inline]
+    pub fn place(&self, value: Value) -> Place {
+        let entry = &self.entries[value.index()];
+        Place {
+            block: entry.block,
+            before: match entry.position {
+                0 => self.first(entry.block),
+                _ => value,
+            },
+            source: entry.source,
+        }
+    }
+
+    pub fn start(&self, block: Block) -> Place {
+        Place {
+            before: self.first(block),
+            ..Place::end(block, None.into())
+        }
+    }
+
+    /// Just before the terminator.
+    pub fn exit(&self, block: Block) -> Place {
+        self.place(self.terminator(block))
+    }
+
+    pub fn terminator(&self, block: Block) -> Value {
+        let mut last = self.last(block);
+        while last != NOTHING && !self.is_pinned(last) {
+            last = self.previous(last);
+        }
+        last
+    }
+
+    /// These four give dead nodes too, and [`NOTHING`] beyond the ends.
+    #[inline]
+    pub fn first(&self, block: Block) -> Value {
+        self.bodies.get(block.index()).map_or(NOTHING, |b| b.first)
+    }
+
+    #[inline]
+    pub fn last(&self, block: Block) -> Value {
+        self.bodies[block.index()].last
+    }
+
+    #[inline]
+    pub fn next(&self, value: Value) -> Value {
+        self.entries[value.index()].next
+    }
+
+    #[inline]
+    pub fn previous(&self, value: Value) -> Value {
+        self.entries[value.index()].previous
+    }
+
+    /// The live nodes of a block, in order.
+    #[inline]
+    pub fn nodes(&self, block: Block) -> impl Iterator<Item = Value> {
+        self.nodes_from(self.first(block))
+    }
+
+    /// The live nodes from `first` to the end of its block.
+    #[inline]
+    pub fn nodes_from(&self, mut first: Value) -> impl Iterator<Item = Value> {
+        std::iter::from_fn(move || {
+            while first != NOTHING && !self.is_live(first) {
+                first = self.next(first);
+            }
+            let value = first;
+            first = self.next(first);
+            (value != NOTHING).then_some(value)
+        })
+    }
+
+    /// The live nodes of a block, from the last up.
+    pub fn nodes_backwards(&self, block: Block) -> impl Iterator<Item = Value> {
+        let present = |value: Value| (value != NOTHING).then_some(value);
+        std::iter::successors(present(self.last(block)), move |&v| present(self.previous(v)))
+            .filter(|&value| self.is_live(value))
+    }
+
+    /// Every live node but the parameters and constants, each after its operands.
+    pub fn all_nodes(&self) -> impl Iterator<Item = Value> {
+        self.cfg.blocks().flat_map(|block| self.nodes(block))
+    }
+
+    /// The effects of the function, in order.
+    pub fn effects(&self) -> impl Iterator<Item = Value> {
+        self.all_nodes().filter(|&value| self.is_pinned(value))
+    }
+
+    /// Whether a block does nothing but leave.
+    pub fn is_empty(&self, block: Block) -> bool {
+        self.nodes(block).nth(1).is_none()
+    }
+
+    /// Sorts nodes in the order of the function.
+    pub fn sequence(&self, value: Value) -> (Block, u32) {
+        (self.block(value), self.entries[value.index()].position)
+    }
+
+    /// Whether every path to `place` has passed the node.
+    #[inline]
+    pub fn comes_before(&self, value: Value, place: Place) -> bool {
+        let entry = &self.entries[value.index()];
+        match entry.block == place.block {
+            true if place.before == NOTHING => true,
+            true => entry.position < self.entries[place.before.index()].position,
+            false => self.cfg.dominates(entry.block, place.block),
+        }
+    }
+
+    /// Moves a node, which keeps its source. Its operands and users must allow that.
+    pub fn move_to(&mut self, value: Value, place: Place) {
+        if place.before != value {
+            self.unlink(value);
+            self.insert(value, place);
+        }
+    }
+
+    /// Moves a pure node that stands later in the same block up to `place`, with what it needs.
+    #[inline]
+    pub(super) fn bring_before(&mut self, value: Value, place: Place) {
+        if self.block(value) == place.block && !self.comes_before(value, place) {
+            self.bring_up(value, place);
+        }
+    }
+
+    fn bring_up(&mut self, value: Value, place: Place) {
+        if self.op(value).is_pure() && value != place.before {
+            for operand in self.args(value) {
+                self.bring_before(operand, place);
+            }
+            self.move_to(value, place);
+        }
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, value: Value, place: Place) {
+        let (body, next) = (&mut self.bodies[place.block.index()], place.before);
+        let previous = match next {
+            NOTHING => std::mem::replace(&mut body.last, value),
+            _ => std::mem::replace(&mut self.entries[next.index()].previous, value),
+        };
+        match previous {
+            NOTHING => body.first = value,
+            _ => self.entries[previous.index()].next = value,
+        }
+        let step = if next == NOTHING { SPACING } else { 1 };
+        let mut position = self.entries[previous.index()].position + step;
+        let entry = &mut self.entries[value.index()];
+        (entry.block, entry.position) = (place.block, position);
+        (entry.previous, entry.next) = (previous, next);
+        let mut later = next;
+        while later != NOTHING && self.entries[later.index()].position <= position {
+            position += 1;
+            self.entries[later.index()].position = position;
+            later = self.next(later);
+        }
+    }
+
+    pub(super) fn unlink(&mut self, value: Value) {
+        let (previous, next) = (self.previous(value), self.next(value));
+        let body = &mut self.bodies[self.entries[value.index()].block.index()];
+        match previous {
+            NOTHING => body.first = next,
+            _ => self.entries[previous.index()].next = next,
+        }
+        match next {
+            NOTHING => body.last = previous,
+            _ => self.entries[next.index()].previous = previous,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Reshapes loops, and moves work out of them.
+//!
+//! It needs a tidy graph and leaves one. Each step plans for all loops before it changes an edge.
+//! A loop with several entries is left alone.
+
+mod counters;
+mod delete;
+mod form;
+mod hoist;
+mod registers;
+mod rotate;
+mod strength;
+mod unroll;
+mod unswitch;
+mod widen;
+
+use crate::rules::Rewriter;
+use crate::simplify;
+use cranelift_codegen::CodegenResult;
+
+/// Unrolling a loop whole may make the one around it innermost. This many levels are tried.
+const MAX_ROUNDS: usize = 4;
+/// How many nodes the copies of loops may add, beside one for each that there is.
+const BASE_BUDGET: usize = 1000;
+
+pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    if !rewriter.job.hoists() || !rewriter.graph.cfg.has_cycles() {
+        return Ok(());
+    }
+    let may_grow = rewriter.job.may_grow();
+    let mut budget = if may_grow { BASE_BUDGET + rewriter.graph.all_nodes().count() } else { 0 };
+    if may_grow && rotate::run(rewriter) {
+        simplify::values(rewriter)?;
+    }
+    for round in 0..MAX_ROUNDS {
+        hoist::run(rewriter);
+        let reshaped = round + 1 < MAX_ROUNDS
+            && (delete::run(rewriter)
+                | (unroll::whole(rewriter, &mut budget) || unswitch::run(rewriter, &mut budget)));
+        if !reshaped {
+            break;
+        }
+        simplify::fully(rewriter)?;
+    }
+    if registers::keep_locations(rewriter) | widen::run(rewriter) {
+        simplify::values(rewriter)?;
+        hoist::run(rewriter);
+    }
+    registers::carry_stores(rewriter);
+    strength::run(rewriter);
+    unroll::in_part(rewriter, &mut budget);
+    simplify::values(rewriter).map(drop)
+}

@@ -1,0 +1,48 @@
+//! Replaces what x86 lacks by x86 nodes, and then chooses among the equal forms.
+
+mod arguments;
+mod atomics;
+
+use crate::compose::Composer;
+use crate::dag::Op;
+use crate::machine::switch;
+use crate::rules::{Phase, Rewriter};
+use crate::types::Type;
+use cranelift_codegen::CodegenResult;
+
+pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    rewriter.graph.settle_places();
+    arguments::trim(rewriter);
+    if rewriter.job.optimizes() {
+        atomics::run(rewriter);
+    }
+    clamp_switches(rewriter);
+    rewriter.graph.make_all_due();
+    rewriter.settle_all(Phase::Lower)
+}
+
+pub fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    rewriter.settle_from_below(Phase::Choose)
+}
+
+/// A few cases are found by compares, which take any index. Known bits hold even on a
+/// mispredicted path, so they too can keep an index within its table.
+fn clamp_switches(rewriter: &mut Rewriter) {
+    let graph = &mut *rewriter.graph;
+    let may_switch = !graph.jump_tables.is_empty();
+    for block in graph.cfg.blocks().filter(|_| may_switch) {
+        let branch = graph.terminator(block);
+        let node = graph.node(branch);
+        if node.op != Op::BrTable || switch::ranges(&graph.jump_tables[node.imm as usize]).is_some() {
+            continue;
+        }
+        let (mut index, last) = (node.args[0], graph.jump_tables[node.imm as usize].len() - 1);
+        let fits = rewriter.facts.known_bits(graph, index).possible() <= last as u128;
+        let mut composer = Composer::before(graph, branch);
+        if !fits {
+            index = composer.clamp(index, last);
+        }
+        let wide = composer.resize(index, Type::I64, Op::Uextend);
+        graph.set_input(branch, 0, wide);
+    }
+}

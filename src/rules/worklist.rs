@@ -1,0 +1,119 @@
+//! Shows the rules each node that is new or has changed, after its operands.
+
+use super::{Phase, Rewriter};
+use crate::dag::{Op, Value};
+use cranelift_codegen::CodegenResult;
+use cranelift_codegen::entity::EntityRef;
+
+impl Rewriter<'_, '_> {
+    /// Applies the rules of a phase until none matches.
+    pub fn settle_all(&mut self, phase: Phase) -> CodegenResult<()> {
+        self.begin(phase);
+        let mut values = Vec::new();
+        for block in self.graph.cfg.blocks() {
+            values.extend_from_slice(self.graph.params(block));
+            values.extend(self.graph.nodes(block));
+            values.drain(..).try_for_each(|value| self.settle(value))?;
+        }
+        self.settle_woken()
+    }
+
+    /// Goes back to the nodes that changed after a walk had passed them.
+    pub fn settle_woken(&mut self) -> CodegenResult<()> {
+        while let Some(value) = self.graph.next_woken() {
+            self.settle(value)?;
+        }
+        Ok(())
+    }
+
+    /// Rewrites a node, and whatever replaces it in turn.
+    #[inline]
+    pub fn settle(&mut self, value: Value) -> CodegenResult<()> {
+        let mut next = Some(value);
+        while let Some(value) = next {
+            let value = self.graph.resolve(value);
+            if self.graph.is_unsettled(value) && self.graph.is_live(value) {
+                self.advance(value)?;
+            }
+            next = self.waiting.pop();
+        }
+        Ok(())
+    }
+
+    /// Finishes a node, or else has it wait for its operands or for what replaces it.
+    fn advance(&mut self, value: Value) -> CodegenResult<()> {
+        let operands = self.graph.args(value).into_iter();
+        let open = operands.filter(|&operand| self.graph.is_unsettled(operand));
+        if open.clone().next().is_some() {
+            self.waiting.push(value);
+            self.waiting.extend(open.rev());
+            return Ok(());
+        }
+        if self.graph.is_stale(value) && self.respell(value) {
+            self.waiting.push(value);
+            return Ok(());
+        }
+        let (is_awake, is_due) = self.graph.take_marks(value);
+        if is_awake {
+            self.facts.forget(value);
+        }
+        if (is_awake || is_due) && self.graph.op(value) != Op::Param && self.visit(value, is_awake)? {
+            self.waiting.push(value);
+            self.waiting.extend(self.new_effects.iter().rev());
+        } else {
+            self.graph.wake_users(value);
+        }
+        Ok(())
+    }
+
+    /// Brings a node up to date with its operands. Returns whether an equal value replaced it.
+    fn respell(&mut self, value: Value) -> bool {
+        self.graph.refresh(value);
+        if self.graph.op(value) == Op::Param {
+            return self.drop_if_trivial(value);
+        }
+        if self.share(value) {
+            return true;
+        }
+        if let Some(later) = self.graph.later_equal(value) {
+            self.graph.replace(later, value);
+        }
+        false
+    }
+
+    /// Replaces a node by an equal one that comes before it, if there is one.
+    #[inline]
+    pub fn share(&mut self, value: Value) -> bool {
+        (self.graph.earlier_equal(value)).is_some_and(|equal| self.graph.try_replace(value, equal))
+    }
+
+    /// An argument from a later block reaches a block that is only entered from below.
+    fn drop_if_trivial(&mut self, param: Value) -> bool {
+        let only = self.graph.only_argument(param);
+        let only = only.filter(|&only| self.graph.block(only) < self.graph.block(param));
+        only.is_some_and(|only| self.graph.try_replace(param, only))
+    }
+
+    /// Rewrites each node before its operands, so that a user can absorb them first.
+    pub fn settle_from_below(&mut self, phase: Phase) -> CodegenResult<()> {
+        self.begin(phase);
+        let mut work: Vec<_> = self.graph.all_nodes().collect();
+        while let Some(value) = work.pop() {
+            let first_new = self.graph.len();
+            if self.graph.is_live(value)
+                && !self.graph.op(value).floats()
+                && (self.graph.is_stale(value) && self.respell(value) || self.visit(value, false)?)
+            {
+                work.extend((first_new..self.graph.len()).map(Value::new));
+            }
+        }
+        // Operands changed after their users were seen, and partners are found by operands.
+        work.extend(self.graph.all_nodes());
+        for value in work {
+            if self.graph.is_stale(value) && self.graph.is_live(value) {
+                self.respell(value);
+            }
+        }
+        Ok(())
+    }
+}

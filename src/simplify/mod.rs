@@ -1,0 +1,128 @@
+//! Simplifies values, memory and control flow, each of which opens the way for the others.
+//!
+//! It needs a tidy graph and leaves one.
+
+mod branches;
+mod dead_stores;
+mod diamonds;
+mod forward;
+mod merge_stores;
+mod params;
+mod switches;
+mod thread;
+
+pub use branches::bypass_joins;
+
+use crate::analysis::constants;
+use crate::cfg::Block;
+use crate::dag::{Graph, Op};
+use crate::promote;
+use crate::rules::{self, Phase, Rewriter};
+use crate::watch::Step;
+use cranelift_codegen::CodegenResult;
+use forward::Memory;
+
+/// How often the blocks are reshaped and walked again. Later rounds find little.
+const MAX_ROUNDS: usize = 4;
+
+pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    if rewriter.job.hurries() {
+        return Ok(());
+    }
+    if !rewriter.job.optimizes() {
+        return rewriter.settle_all(Phase::Combine);
+    }
+    if !rewriter.job.has_labels() {
+        rules::prune_lanes(rewriter.graph);
+    }
+    params::fold(rewriter);
+    fully(rewriter)
+}
+
+/// Goes on until nothing changes.
+pub fn fully(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    for _ in 0..MAX_ROUNDS {
+        let has_folded = values(rewriter)?;
+        if !(reshape(rewriter) | has_folded) {
+            return Ok(());
+        }
+    }
+    values(rewriter).map(drop)
+}
+
+/// Removes and merges stores. That hides from the other steps what memory holds, so it comes last.
+pub fn stores(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    dead_stores::run(rewriter);
+    merge_stores::run(rewriter);
+    rewriter.settle_all(Phase::Combine)?;
+    rewriter.graph.tidy();
+    Ok(())
+}
+
+fn reshape(rewriter: &mut Rewriter) -> bool {
+    let mut changed = promote::slots(rewriter);
+    if rewriter.graph.cfg.len() > 1 {
+        changed |= params::fold(rewriter);
+        changed |= thread::run(rewriter);
+        changed |= branches::run(rewriter);
+    }
+    changed
+}
+
+/// Walks the blocks once, with the rules and with what is known of memory, and folds the branches
+/// that this decides. Returns whether there were any.
+pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
+    rewriter.begin(Phase::Combine);
+    let mut memory = Memory::new(rewriter.graph);
+    let mut values = Vec::new();
+    for block in rewriter.graph.cfg.blocks() {
+        if is_cut_off(rewriter.graph, block) {
+            rewriter.graph.abandon(block);
+            continue;
+        }
+        memory.enter(rewriter, block);
+        values.extend_from_slice(rewriter.graph.params(block));
+        values.extend(rewriter.graph.nodes(block));
+        for value in values.drain(..) {
+            if !rewriter.graph.is_live(value) {
+                continue;
+            }
+            match rewriter.graph.op(value) {
+                Op::Load | Op::Store | Op::Intrinsic => memory.pass(rewriter, value)?,
+                // The branches above may have changed.
+                Op::Brif | Op::Trapz | Op::Trapnz => rewriter.graph.wake(value),
+                _ => {}
+            }
+            if rewriter.graph.is_live(value) && !rewriter.graph.is_stale(value) {
+                rewriter.share(value);
+            }
+            rewriter.settle(value)?;
+        }
+        fold_branch(rewriter, block);
+        memory.leave(block);
+    }
+    rewriter.settle_woken()?;
+    for block in rewriter.graph.cfg.blocks() {
+        fold_branch(rewriter, block);
+    }
+    let has_folded = rewriter.graph.is_reshaped();
+    rewriter.graph.tidy();
+    Ok(has_folded)
+}
+
+fn is_cut_off(graph: &Graph, block: Block) -> bool {
+    let from_within = |&pred: &Block| graph.cfg.dominates(block, pred);
+    block != Block::ENTRY && graph.cfg[block].preds.iter().all(from_within)
+}
+
+fn fold_branch(rewriter: &mut Rewriter, block: Block) {
+    let branch = rewriter.graph.terminator(block);
+    let node = rewriter.graph.node(branch);
+    if matches!(node.op, Op::Brif | Op::BrTable)
+        && let Some(operand) = rewriter.graph.constant(node.args[0])
+        && rewriter.takes(Step::FoldBranch, branch)
+    {
+        let index = constants::successor(rewriter.graph, branch, operand);
+        rewriter.graph.decide(block, index);
+    }
+}
