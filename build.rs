@@ -9,6 +9,8 @@ mod forms;
 mod groups;
 #[path = "build/nodes.rs"]
 mod nodes;
+#[path = "build/release.rs"]
+mod release;
 #[path = "build/rules.rs"]
 mod rules;
 #[path = "build/shadow.rs"]
@@ -31,12 +33,8 @@ fn main() {
 }
 
 fn generate() -> Result<()> {
-    let mut root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
-    println!("cargo::rustc-check-cfg=cfg(cranelift_137)");
-    if env::var("CARGO_PKG_NAME")? == "gantry-x64-137" {
-        println!("cargo::rustc-cfg=cranelift_137");
-        root.pop();
-    }
+    release::declare()?;
+    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     println!("cargo::rerun-if-changed={}", root.join("isle").display());
 
     let nodes = nodes::parse(&sources(&root, "table")?)?;

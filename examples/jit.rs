@@ -4,13 +4,13 @@
 
 use cranelift_codegen::ir::{AbiParam, InstBuilder, types};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, default_libcall_names};
+// The one line that differs from a JIT on Cranelift's own backend.
+use gantry_x64::jit::{JITBuilder, JITModule};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = JITBuilder::with_flags(&[("opt_level", "speed")], default_libcall_names())?;
-    // The one line that differs from a JIT on Cranelift's own backend.
-    let mut module = gantry_x64::wrap(JITModule::new(builder));
+    let mut module = JITModule::new(builder);
 
     // fn square_plus(x: i64, y: i64) -> i64 { x * x + y }
     let mut context = module.make_context();
@@ -29,7 +29,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let id = module.declare_function("square_plus", Linkage::Local, &context.func.signature)?;
     module.define_function(id, &mut context)?;
-    let mut module = module.into_inner();
     module.finalize_definitions()?;
 
     let address = module.get_finalized_function(id);

@@ -1,7 +1,7 @@
 //! What every pass may read while one function is compiled.
 
 use crate::options::{Lever, Options};
-use crate::target::Target;
+use crate::target::{StackLimit, Target};
 use cranelift_codegen::ir;
 use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
 
@@ -20,7 +20,7 @@ impl Job<'_> {
 
     /// Whether work may move out of a loop. An embedder that meters execution forbids it.
     pub fn hoists(&self) -> bool {
-        self.optimizes() && self.target.flags.enable_licm()
+        self.optimizes() && self.target.enables_licm
     }
 
     /// Whether a debugger asks for values, of which it reads every bit.
@@ -36,6 +36,10 @@ impl Job<'_> {
     /// Whether to run the allocated function on symbols.
     pub fn checks_allocation(&self) -> bool {
         self.options.verify || self.target.flags.regalloc_checker()
+    }
+
+    pub fn stack_limit(&self) -> Option<StackLimit> {
+        (self.target.release.stack_limit)(self.func)
     }
 
     /// Always, but in the benchmark.

@@ -5,10 +5,11 @@
 //!
 //! | Instead of | Write | Cranelift |
 //! | --- | --- | --- |
-//! | `module` | [`wrap(module)`](wrap) | 0.135, 0.137 |
-//! | `context.compile(isa, ..)` | [`compile(&mut context, isa)`](compile) | 0.135, 0.137 |
-//! | `isa::lookup(triple)` | `lookup(triple)` | 0.137 |
-//! | `cranelift_native::builder()` | `native()` | 0.137 |
+//! | `use cranelift_jit::..` | `use gantry_x64::jit::..`, with the feature `jit` | any |
+//! | `module` | [`wrap(module)`](wrap) | any |
+//! | `context.compile(isa, ..)` | [`compile(&mut context, isa)`](compile) | any |
+//! | `isa::lookup(triple)` | `lookup(triple)` | 0.137 on |
+//! | `cranelift_native::builder()` | `native()` | 0.137 on |
 //!
 //! [`Backend`] does the same with [`Options`]. For a target that is not x86-64, all of these hand
 //! over to Cranelift's own backend. For x86-64 they never do.
@@ -88,7 +89,9 @@ mod target;
 mod types;
 mod watch;
 
-pub use cranelift::{Backend, Wrapped, compile, wrap};
+#[cfg(feature = "jit")]
+pub use cranelift::jit;
+pub use cranelift::{Backend, VERSION, Wrapped, compile, wrap};
 #[cfg(cranelift_137)]
 pub use cranelift::{lookup, native};
 #[cfg(feature = "unstable")]

@@ -10,7 +10,7 @@ use crate::rules::Rewriter;
 use crate::watch::Watcher;
 use crate::{build, emit, finish, loops, lower, place, promote};
 use crate::{regalloc, schedule, select, simplify};
-use cranelift_codegen::CodegenResult;
+use cranelift_codegen::{CodegenResult, timing};
 use std::time::{Duration, Instant};
 
 /// Watches a whole compilation.
@@ -42,15 +42,25 @@ const GRAPH_PASSES: [(&str, GraphPass); 6] = [
 pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<Code> {
     let mut driver = Driver::new(job, observer);
     let mut facts = Facts::default();
+    // Cranelift fixes the names of timers, so each stage takes the nearest.
+    let timer = timing::preopt();
     let graph = driver.optimize(&mut facts)?;
+    drop(timer);
+
+    let timer = timing::vcode_lower();
     let mut function = select::run(&graph, &mut facts, job)?;
     drop((graph, facts));
     driver.after_machine("select", &function, verify::selected)?;
     schedule::run(&mut function, job);
     driver.after_machine("schedule", &function, verify::scheduled)?;
+    drop(timer);
+
+    let timer = timing::regalloc();
     regalloc::run(&mut function, job)?;
     driver.after_machine("allocate", &function, verify::allocated)?;
+    drop(timer);
 
+    let _timer = timing::vcode_emit();
     let layout = finish::run(function, job)?;
     driver.after("finish", Stage::Laid(&layout), || Ok(()))?;
     let code = emit::run(&layout, job)?;

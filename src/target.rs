@@ -2,6 +2,7 @@
 
 use crate::machine::Form;
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, MemFlagsData};
 use cranelift_codegen::settings::Flags;
 use iced_x86::CpuidFeature;
 use target_lexicon::{OperatingSystem, Triple};
@@ -38,6 +39,18 @@ pub struct Release {
     pub stack_switch_has_stack_map: bool,
     /// The relocation in `lea reg, [rip + symbol]`.
     pub near_address: Reloc,
+    /// Whether `tail` passes the pointer to the stack results after the other arguments.
+    pub tail_result_area_is_last: bool,
+    pub stack_limit: fn(&Function) -> Option<StackLimit>,
+    pub is_volatile: fn(MemFlagsData) -> bool,
+}
+
+/// What a prologue checks `rsp` against.
+#[derive(Clone, Copy)]
+pub struct StackLimit {
+    pub limit: GlobalValue,
+    /// What to jump to, with the function's arguments, in place of a trap. It does not return.
+    pub handler: Option<FuncRef>,
 }
 
 #[derive(Clone)]
@@ -45,6 +58,8 @@ pub struct Target {
     pub triple: Triple,
     pub flags: Flags,
     pub release: Release,
+    /// The setting `enable_licm`, which not every release has.
+    pub enables_licm: bool,
     /// One bit for each [`CpuidFeature`].
     features: [u64; 4],
 }
@@ -57,7 +72,9 @@ impl Target {
         release: Release,
         features: impl Iterator<Item = CpuidFeature>,
     ) -> Target {
+        let licm = flags.iter().find(|flag| flag.name == "enable_licm");
         let mut target = Target {
+            enables_licm: licm.is_none_or(|flag| flag.as_bool() == Some(true)),
             triple,
             flags,
             release,

@@ -75,7 +75,7 @@ fn tiny() {
 }
 
 /// An example's program. A plain `cargo test` has built it, but `cargo test NAME` has not.
-fn example(name: &str) -> Command {
+pub fn example(name: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     cargo.args([

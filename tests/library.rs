@@ -1,7 +1,7 @@
 //! The library's entry points.
 
 use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, stock};
-use crate::support::{Run, Scratch, root};
+use crate::support::{Run, Scratch};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, Context};
 use cranelift_jit::{JITBuilder, JITModule};
@@ -16,12 +16,12 @@ tests![
     other_targets_go_to_stock,
     a_listing_is_made_on_request,
     a_borrowed_jit_runs_the_code,
+    a_jit_is_finalised_again_and_again,
     a_jit_refuses_handlers_that_it_would_lose,
     an_object_accepts_handlers,
     an_undeclared_name_is_an_error,
     a_shared_library_can_be_unwound,
     eh_frame_can_be_left_out,
-    the_two_packages_are_in_step,
 ];
 
 pub const TRIPLE_IT: &str = "
@@ -129,6 +129,25 @@ fn a_borrowed_jit_runs_the_code() {
     assert_eq!(triple(14), 42);
 }
 
+fn a_jit_is_finalised_again_and_again() {
+    use gantry_x64::jit::{JITBuilder, JITModule};
+    let mut jit = JITModule::new(JITBuilder::new(default_libcall_names()).unwrap());
+    for (name, last, expected) in [("triple", "v0", 42), ("quadruple", "v1", 56)] {
+        let text = TRIPLE_IT.replace("v1, v0", &format!("v1, {last}"));
+        let (id, defined) = define(&mut jit, name, &text).unwrap();
+        let mut alone = context(&text);
+        let by_gantry = gantry_x64::compile(&mut alone, jit.isa()).unwrap();
+        assert_eq!(defined.compiled_code(), Some(by_gantry));
+        jit.finalize_definitions().unwrap();
+        // SAFETY: the function has this signature.
+        let function: extern "sysv64" fn(i64) -> i64 =
+            unsafe { std::mem::transmute(jit.get_finalized_function(id)) };
+        assert_eq!(function(14), expected);
+    }
+    // SAFETY: the functions are not called again.
+    unsafe { jit.free_memory() };
+}
+
 fn a_jit_refuses_handlers_that_it_would_lose() {
     let error = define(&mut gantry_x64::wrap(jit()), "catches", CATCHES).err();
     let message = error.unwrap().to_string();
@@ -216,15 +235,4 @@ fn eh_frame_can_be_left_out() {
     assert!(has_eh_frame("true", false));
     assert!(!has_eh_frame("false", false));
     assert!(!has_eh_frame("true", true));
-}
-
-fn the_two_packages_are_in_step() {
-    let from_features_on = |path| {
-        let manifest = std::fs::read_to_string(root().join(path)).unwrap();
-        manifest[manifest.find("[features]").unwrap()..].to_owned()
-    };
-    assert_eq!(
-        from_features_on("Cargo.toml").replace("0.135", "0.137"),
-        from_features_on("cranelift-137/Cargo.toml")
-    );
 }

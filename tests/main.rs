@@ -9,6 +9,7 @@ mod support;
 mod combines;
 mod command;
 mod conventions;
+mod diagnostics;
 mod examples;
 mod filetests;
 mod fuzz;
@@ -30,6 +31,7 @@ fn main() -> std::process::ExitCode {
         combines::tests,
         command::tests,
         conventions::tests,
+        diagnostics::tests,
         examples::tests,
         filetests::tests,
         fuzz::tests,

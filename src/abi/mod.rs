@@ -66,7 +66,7 @@ pub fn stack_check_scratch(job: Job) -> RegSet {
     let probes = flags.enable_probestack();
     if probes && flags.probestack_strategy() == ProbestackStrategy::Outline {
         RegSet::of(&[RAX, R10, R11])
-    } else if probes || job.func.stack_limit.is_some() {
+    } else if probes || job.stack_limit().is_some() {
         RegSet::of(&[R10, R11])
     } else {
         RegSet::EMPTY

@@ -45,8 +45,8 @@ pub struct Place {
 pub struct Signature {
     pub args: SmallVec<[Place; 8]>,
     pub results: SmallVec<[Place; 8]>,
-    /// The hidden first argument that points to the stack results.
-    pub result_area: Option<Reg>,
+    /// The hidden argument that points to the stack results.
+    pub result_area: Option<Location>,
     /// A multiple of 16.
     pub arg_bytes: u32,
     /// A multiple of 16.
@@ -67,9 +67,17 @@ impl Signature {
             )));
         }
         let mut area = Area::for_args(signature.call_conv);
-        let result_area = (result_bytes > 0).then(|| area.register(false)).flatten();
+        let is_last =
+            signature.call_conv == CallConv::Tail && target.release.tail_result_area_is_last;
+        let mut result_area = None;
+        if result_bytes > 0 && !is_last {
+            result_area = Some(area.locate(false, 8)?);
+        }
         for param in &signature.params {
             area.argument(param, signature.call_conv)?;
+        }
+        if result_bytes > 0 && is_last {
+            result_area = Some(area.locate(false, 8)?);
         }
         area.place_referenced_values()?;
         Ok(Signature {
@@ -240,13 +248,17 @@ impl Area {
         Ok(offset)
     }
 
+    fn locate(&mut self, xmm: bool, size: u32) -> CodegenResult<Location> {
+        Ok(match self.register(xmm) {
+            Some(reg) => Location::Reg(reg),
+            None => Location::Stack(self.reserve(size, size)?),
+        })
+    }
+
     fn value(&mut self, place: Place) -> CodegenResult<()> {
         let by_value = place.passing == Passing::Value;
         let size = if by_value { place.ty.bytes().max(8) } else { 8 };
-        let location = match self.register(by_value && place.ty.in_xmm()) {
-            Some(reg) => Location::Reg(reg),
-            None => Location::Stack(self.reserve(size, size)?),
-        };
+        let location = self.locate(by_value && place.ty.in_xmm(), size)?;
         self.places.push(Place { location, ..place });
         Ok(())
     }

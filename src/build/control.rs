@@ -217,7 +217,7 @@ impl Builder<'_> {
     }
 
     /// A value from the intrinsic's results, starting at `index`.
-    fn results(&mut self, intrinsic: Value, ty: Type, index: &mut u64) -> Value {
+    pub(super) fn results(&mut self, intrinsic: Value, ty: Type, index: &mut u64) -> Value {
         self.assemble(ty, |builder, ty| {
             *index += 1;
             builder.add(Node::new(Op::Result, ty, &[intrinsic]).with(*index - 1))

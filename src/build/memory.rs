@@ -95,6 +95,16 @@ impl Builder<'_> {
         access.clif_flags(self.func).explicit_endianness() == Some(Endianness::Big)
     }
 
+    fn is_volatile(&self, access: Access) -> bool {
+        (self.release.is_volatile)(access.clif_flags(self.func))
+    }
+
+    /// As an intrinsic, an access is never dropped, merged or moved.
+    fn volatile(&mut self, mut stored: Values, address: Value, access: Access) -> Value {
+        stored.push(self.offset_by(address, access.offset.into()));
+        self.graph.add_intrinsic(&stored, self.place)
+    }
+
     fn symbol(&mut self, name: &ir::ExternalName, offset: i64, colocated: bool) -> Value {
         let symbol = Symbol {
             name: name.clone(),
@@ -142,7 +152,10 @@ impl Builder<'_> {
 
     fn load(&mut self, clif: ir::Type, address: Value, access: Access) -> CodegenResult<Value> {
         let ty = convert_type(clif)?;
-        let value = if let Some(carrier) = short_vector_carrier(clif) {
+        let value = if self.is_volatile(access) {
+            let read = self.volatile(Values::new(), address, access);
+            self.results(read, ty, &mut 0)
+        } else if let Some(carrier) = short_vector_carrier(clif) {
             let bits = self.add(Node::new(Op::Load, carrier, &[address]).with(access));
             self.op(Op::ScalarToVector, carrier.vector().unwrap_or(ty), &[bits])
         } else {
@@ -168,10 +181,15 @@ impl Builder<'_> {
             value = self.resize(value, ty, Op::Uextend);
         }
         value = self.in_byte_order(value, ty, access);
+        let mut parts = Values::new();
+        if self.is_volatile(access) {
+            self.split(value, &mut parts);
+            self.volatile(parts, address, access);
+            return Ok(());
+        }
         if let Some(carrier) = short_vector_carrier(clif) {
             value = self.op(Op::Extractlane, carrier, &[value]);
         }
-        let mut parts = Values::new();
         self.split(value, &mut parts);
         for (offset, part) in [0, 8].into_iter().zip(parts) {
             let address = self.offset_by(address, offset);

@@ -13,6 +13,7 @@ use crate::cfg::Block;
 use crate::dag::{Graph, Label, NOTHING, Node, Op, Place, Value};
 use crate::job::Job;
 use crate::symbol::{Symbol, SymbolId};
+use crate::target::Release;
 use crate::types::Type;
 use blocks::{Blocks, Origin};
 use cranelift_codegen::entity::SecondaryMap;
@@ -37,6 +38,7 @@ pub fn run(job: Job) -> CodegenResult<Graph> {
     let (cfg, blocks) = blocks::plan(func, entry);
     let mut builder = Builder {
         func,
+        release: job.target.release,
         graph: Graph::new(cfg, func.dfg.num_insts()),
         blocks,
         values: SecondaryMap::with_default(NOTHING),
@@ -79,6 +81,7 @@ fn unsupported(what: impl std::fmt::Display) -> CodegenError {
 
 struct Builder<'a> {
     func: &'a ir::Function,
+    release: Release,
     graph: Graph,
     blocks: Blocks,
     values: SecondaryMap<ir::Value, Value>,

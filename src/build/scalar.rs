@@ -53,7 +53,11 @@ impl Builder<'_> {
             InstructionData::FloatCompare { cond, .. } => {
                 self.add(Node::new(Op::Fcmp, ty, args).with(cond))
             }
-            InstructionData::IntAddTrap { code, .. } => {
+            InstructionData::IntAddTrap {
+                opcode: Opcode::UaddOverflowTrap,
+                code,
+                ..
+            } => {
                 let overflows = self.op(Op::UaddOverflows, Type::I8, args);
                 let sum = self.op(Op::Iadd, ty, args);
                 self.add(Node::new(Op::Trapnz, Type::Void, &[overflows]).with(Some(code)));

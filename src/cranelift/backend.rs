@@ -1,6 +1,6 @@
 //! Compiling a `Context`.
 
-use super::{listing, stencil};
+use super::{dump, listing, stencil};
 use crate::Options;
 use crate::emit::code::Code;
 use crate::job::Job;
@@ -82,6 +82,7 @@ impl Backend {
     ) -> Result<&'a CompiledCode, CompileError<'a>> {
         let control = &mut ControlPlane::default();
         if !is_x86_64(isa) {
+            log::debug!("leaving {} to Cranelift's own backend", isa.triple());
             return context.compile(isa, control);
         }
         match self.compile_x86_64(context, isa) {
@@ -99,6 +100,7 @@ impl Backend {
         context: &mut Context,
         isa: &dyn TargetIsa,
     ) -> CodegenResult<Code> {
+        dump::if_asked(&context.func, isa, &self.options)?;
         let _timer = timing::compile();
         Backend::prepare(context, isa)?;
         self.compile_prepared(context, isa, None)
@@ -140,6 +142,7 @@ pub(super) fn run_passes(
     observer: Option<&mut dyn Observer>,
 ) -> CodegenResult<Code> {
     let mut code = pipeline::compile(job, observer)?;
+    log::debug!("compiled {} to {} bytes", job.func.name, code.bytes.len());
     if want_listing {
         code.listing = Some(listing::write(&code, &job.func.params));
     }

@@ -1,7 +1,7 @@
 //! Gantry as a `TargetIsa`, which another crate can implement from Cranelift 0.137 on.
 
 use super::backend::{is_x86_64, run_passes};
-use super::{Backend, stencil};
+use super::{Backend, dump, stencil};
 use crate::Options;
 use crate::job::Job;
 use crate::target::Target;
@@ -140,10 +140,12 @@ impl TargetIsa for GantryIsa {
         &self,
         func: &Function,
         _: &DominatorTree,
+        #[cfg(cranelift_139)] _: &cranelift_codegen::loop_analysis::LoopAnalysis,
         _: &mut regalloc2::Ctx,
         want_disasm: bool,
         _: &mut ControlPlane,
     ) -> CodegenResult<CompiledCodeStencil> {
+        dump::if_asked(func, &*self.stock, &self.options)?;
         let job = Job {
             func,
             target: &self.target,

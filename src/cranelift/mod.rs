@@ -19,9 +19,13 @@ macro_rules! forward {
 }
 
 mod backend;
+mod dump;
+#[cfg(cranelift_object)]
 mod eh_frame;
 #[cfg(cranelift_137)]
 mod isa;
+#[cfg(feature = "jit")]
+pub mod jit;
 mod listing;
 mod module;
 pub mod release;
@@ -32,3 +36,6 @@ pub use backend::{Backend, compile};
 #[cfg(cranelift_137)]
 pub use isa::{lookup, native};
 pub use module::{Wrapped, wrap};
+
+/// Gantry's version, for the key of a cache of compiled code.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

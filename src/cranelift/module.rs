@@ -1,6 +1,7 @@
 //! A `Module` that defines its functions through Gantry.
 
 use super::backend::is_x86_64;
+#[cfg(cranelift_object)]
 use super::eh_frame::EhFrame;
 use super::{Backend, release};
 use cranelift_codegen::control::ControlPlane;
@@ -11,6 +12,7 @@ use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleResult,
 };
+#[cfg(cranelift_object)]
 use cranelift_object::{ObjectModule, ObjectProduct};
 use std::any::type_name;
 use std::ops::Deref;
@@ -49,6 +51,7 @@ impl Backend {
         Wrapped {
             isa: self.isa_like(module.isa()),
             backend: self.clone(),
+            #[cfg(cranelift_object)]
             eh_frame: EhFrame::default(),
             inner: module,
         }
@@ -72,8 +75,9 @@ impl Backend {
 /// A [`Module`] whose functions Gantry compiles. [`wrap`] makes one.
 ///
 /// After `define_function`, [`Context::compiled_code`] holds Gantry's code and its metadata.
-/// Methods of the inner module that take `&self` can be called directly. For the others, use
-/// [`into_inner`](Self::into_inner), or wrap a `&mut` for as long as functions are being defined.
+/// Methods of the inner module that take `&self` can be called directly. With the feature `jit`, so
+/// can all of a `JITModule`'s. Otherwise use [`into_inner`](Self::into_inner), or wrap a `&mut` for
+/// as long as functions are being defined.
 ///
 /// # Limits
 ///
@@ -81,13 +85,14 @@ impl Backend {
 /// tables. An `ObjectModule` has no use for them. With any other module, defining a function
 /// that has exception handlers is an error, unless the module's own ISA is Gantry's.
 ///
-/// On Cranelift 0.135, [`Module::isa`] is still Cranelift's own backend, so pass it to
+/// Before Cranelift 0.137, [`Module::isa`] is still Cranelift's own backend, so pass it to
 /// [`compile`](crate::compile) and not to [`Context::compile`].
 pub struct Wrapped<M> {
-    inner: M,
+    pub(super) inner: M,
     backend: Backend,
     /// The backend as an ISA, where the release allows one.
     isa: Option<OwnedTargetIsa>,
+    #[cfg(cranelift_object)]
     eh_frame: EhFrame,
 }
 
@@ -121,6 +126,7 @@ impl<M: Module> Wrapped<M> {
         let relocations: Vec<_> = (code.buffer.relocs().iter())
             .map(|relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, id))
             .collect();
+        #[cfg(cranelift_object)]
         let unwind = if is::<M, ObjectModule>() && EhFrame::is_wanted(self.inner.isa()) {
             code.create_unwind_info(self.inner.isa())?
         } else {
@@ -128,6 +134,7 @@ impl<M: Module> Wrapped<M> {
         };
         let alignment = release::alignment(code).into();
         (self.inner).define_function_bytes(id, alignment, code.code_buffer(), &relocations)?;
+        #[cfg(cranelift_object)]
         self.eh_frame.add(id, unwind);
         Ok(())
     }
@@ -138,6 +145,7 @@ impl<M: Module> Wrapped<M> {
     }
 }
 
+#[cfg(cranelift_object)]
 impl Wrapped<ObjectModule> {
     /// As [`ObjectModule::finish`]. An ELF object for x86-64 also gets an `.eh_frame` section,
     /// unless the setting `unwind_info` is off.
@@ -153,6 +161,10 @@ impl Wrapped<ObjectModule> {
         product
     }
 }
+
+/// Without `cranelift-object`, no module is known to be one.
+#[cfg(not(cranelift_object))]
+enum ObjectModule {}
 
 /// Whether `M` is `T`. `TypeId` cannot tell for a type that borrows.
 fn is<M, T>() -> bool {
@@ -194,7 +206,7 @@ impl<M: Module> Module for Wrapped<M> {
             return Err(self.unsupported(
                 id,
                 "has exception handlers, which `gantry_x64::wrap` cannot pass to this module: \
-                 call `gantry_x64::compile` and register them yourself, or on Cranelift 0.137 \
+                 call `gantry_x64::compile` and register them yourself, or from Cranelift 0.137 on \
                  make the module's ISA with `gantry_x64::lookup`",
             ));
         }

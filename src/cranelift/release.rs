@@ -1,10 +1,10 @@
 //! Where the supported releases differ: in calling conventions, and in how metadata is read.
 
 use crate::emit::code::{CallSite, Handler};
-use crate::target::Release;
+use crate::target::{Release, StackLimit};
 use cranelift_codegen::CompiledCode;
 use cranelift_codegen::binemit::{CodeOffset, Reloc};
-use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::ir::{ExternalName, Function, MemFlagsData};
 #[cfg(not(cranelift_137))]
 use cranelift_codegen::{
     FinalizedMachExceptionHandler as MachExceptionHandler, FinalizedRelocTarget as RelocTarget,
@@ -18,11 +18,29 @@ pub const RELEASE: Release = Release {
     winch_callee_pops: IS_137,
     fastcall_returns_in_xmm1: IS_137,
     stack_switch_has_stack_map: IS_137,
-    near_address: match IS_137 {
+    near_address: match cfg!(cranelift_136) {
         true => Reloc::X86PCRel4,
         false => Reloc::X86CallPCRel4,
     },
+    tail_result_area_is_last: cfg!(cranelift_139),
+    stack_limit,
+    is_volatile,
 };
+
+fn stack_limit(func: &Function) -> Option<StackLimit> {
+    #[cfg(cranelift_139)]
+    let (limit, handler) = (func.stack_limit.limit()?, func.stack_limit.handler());
+    #[cfg(not(cranelift_139))]
+    let (limit, handler) = (func.stack_limit?, None);
+    Some(StackLimit { limit, handler })
+}
+
+fn is_volatile(_flags: MemFlagsData) -> bool {
+    #[cfg(cranelift_138)]
+    return _flags.volatile();
+    #[cfg(not(cranelift_138))]
+    false
+}
 
 /// What the first byte of compiled code must be aligned to.
 pub fn alignment(code: &CompiledCode) -> u32 {

@@ -123,6 +123,9 @@ impl CacheKvStore for OneEntry {
 struct Stencil<'a> {
     buffer: Buffer<'a>,
     nop_units: &'a [Vec<u8>],
+    /// Always absent, since Gantry keeps constants in the code.
+    #[cfg(cranelift_139)]
+    constants: Option<()>,
     vcode: Option<&'a str>,
     value_labels_ranges: &'a [(ValueLabel, Vec<ValueLocRange>)],
     bb_starts: &'a [CodeOffset],
@@ -266,6 +269,8 @@ impl<'a> Stencil<'a> {
         Stencil {
             buffer: Buffer::new(code, func),
             nop_units: &NOP_UNITS,
+            #[cfg(cranelift_139)]
+            constants: None,
             vcode: code.listing.as_deref(),
             value_labels_ranges: &code.value_labels,
             bb_starts: &code.block_starts,

@@ -194,7 +194,7 @@ impl Emitter<'_> {
     /// Checks the limit and probes, for `bytes` below `rbp`.
     fn guard_stack(&mut self, bytes: u32) {
         let flags = &self.job.target.flags;
-        let limit = self.job.func.stack_limit.filter(|_| bytes > 0);
+        let limit = self.job.stack_limit().filter(|_| bytes > 0);
         let page = 1 << flags.probestack_size_log2().clamp(4, 31);
         let probes = flags.enable_probestack() && bytes >= page;
         if limit.is_none() && !probes {
@@ -205,7 +205,7 @@ impl Emitter<'_> {
         kept.iter()
             .for_each(|reg| self.op(Push_r64, &[Arg::Reg(reg)]));
         if let Some(limit) = limit {
-            self.check_limit(limit, bytes);
+            self.check_limit(limit.limit, bytes);
         }
         match flags.probestack_strategy() {
             _ if !probes => {}
@@ -244,6 +244,13 @@ impl Emitter<'_> {
     }
 
     fn overflow_if_below(&mut self) {
+        if let Some(handler) = self.job.stack_limit().and_then(|limit| limit.handler) {
+            let name = &self.job.func.dfg.ext_funcs[handler].name;
+            return self.unless(Cond::Ae, |this| {
+                this.op(Pop_r64, &[BP]);
+                this.branch_to(Jmp_rel32_64, Reloc::X86CallPCRel4, name);
+            });
+        }
         if self.layout.frame.realignment.is_none() {
             return self.trap_if(Cond::B, TrapCode::STACK_OVERFLOW);
         }

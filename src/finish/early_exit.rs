@@ -109,8 +109,11 @@ fn exit_path(function: &Function, flow: &Flow, mut block: Block, most: usize) ->
 /// What the stack checks read or overwrite.
 fn prologue_registers(job: Job) -> Option<RegSet> {
     let checks = abi::stack_check_scratch(job);
-    if job.func.stack_limit.is_none() {
-        return Some(checks);
+    match job.stack_limit() {
+        None => return Some(checks),
+        // A handler takes the arguments as they came.
+        Some(limit) if limit.handler.is_some() => return None,
+        Some(_) => {}
     }
     let signature = Signature::new(&job.func.signature, job.target).ok()?;
     let index = abi::special_param(&job.func.signature, ArgumentPurpose::VMContext)?;

@@ -121,7 +121,7 @@ impl Frame {
             || traps && job.target.unwinds_as_windows()
             || !saved.is_empty()
             || function.spill_bytes + needs.outgoing_bytes + growth > 0
-            || tail_calls && job.func.stack_limit.is_some();
+            || tail_calls && job.stack_limit().is_some();
         let only_pushes = locals == 0 && (saved & RegSet::XMMS).is_empty();
         Ok(Frame {
             present,

@@ -7,11 +7,9 @@ use super::program::{Input, Observation, Program};
 use crate::Options;
 use crate::cli::compiler::{Compiler, GantryArgs};
 use crate::cli::jit::{self, Jit, Outcome};
-use crate::cli::panic::catch_panic;
 use crate::cli::setup::{self, Setup};
 use crate::prove::Evaluator;
 use anyhow::{Result, bail};
-use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use std::cell::{Cell, LazyCell};
 
@@ -84,8 +82,6 @@ impl Configuration {
     pub fn judge(&self, program: &Program, inputs: &[Input]) -> Verdict {
         let ours = match self.load_checked(program) {
             Ok(jit) => jit,
-            // The mid-end is common to both backends, and has faults of its own.
-            Err(_) if self.mid_end_fails(program) => return Verdict::NoOracle,
             Err(error) => {
                 return Verdict::Mismatch(Box::new(Mismatch {
                     description: format!("{error:#}"),
@@ -167,14 +163,6 @@ impl Configuration {
                 }
             },
         )
-    }
-
-    fn mid_end_fails(&self, program: &Program) -> bool {
-        program.functions.iter().any(|function| {
-            let mut context = Context::for_function(function.clone());
-            let optimize = || context.optimize(&*self.isa, &mut Default::default());
-            !matches!(catch_panic(optimize), Ok(Ok(())))
-        })
     }
 
     /// Stock has faults that depend on the CPU, such as a trap on an unaligned vector without

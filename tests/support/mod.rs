@@ -20,10 +20,11 @@ macro_rules! tests {
     };
 }
 
-/// The folder that holds `filetests/`. The package for Cranelift 0.137 lies one below it.
+/// The folder that holds `filetests/`. The packages for later releases lie below it.
 pub fn root() -> &'static Path {
     let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    folders.find(|folder| folder.join("isle").is_dir()).unwrap()
+    let found = folders.find(|folder| folder.join("filetests").is_dir());
+    found.unwrap()
 }
 
 /// The `gantry` command, run from the project's root.

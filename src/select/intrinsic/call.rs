@@ -136,10 +136,10 @@ impl<'a> Site<'a> {
             copy_struct(b, beyond(OUTGOING, offset), source, size);
         }
         self.pass(b, args, OUTGOING, &mut operands);
-        if let Some(real) = signature.result_area {
+        if let Some(location) = signature.result_area {
             let pointer = b.new_reg(Type::I64);
             b.push(lea(pointer, result_area));
-            operands.push(FixedUse(pointer, real));
+            put(b, Type::I64, pointer, location, OUTGOING, &mut operands);
         }
         let handlers = table.map(|table| catches(b, table, contexts, &mut outgoing_bytes));
         let frame = &mut b.function.frame;
@@ -199,14 +199,14 @@ impl<'a> Site<'a> {
         // The epilogue restores no r10, and no argument is passed in it.
         let address = self.address.map(|reg| FixedUse(reg, R10));
         let mut operands: Operands = address.into_iter().collect();
-        match (self.signature.result_area, frame.result_area) {
-            (Some(real), Some(own)) => operands.push(FixedUse(own, real)),
-            (None, _) => {}
+        let result_area = match (self.signature.result_area, frame.result_area) {
+            (Some(location), Some(own)) => Some((own, location)),
+            (None, _) => None,
             (Some(_), None) => {
                 let reason = "a tail call whose results differ from its caller's";
                 return Err(CodegenError::Unsupported(reason.into()));
             }
-        }
+        };
         // A struct may lie in the area that is about to be overwritten, so all go by way of
         // the bottom of the frame.
         for (source, offset, size) in self.structs(args) {
@@ -218,6 +218,9 @@ impl<'a> Site<'a> {
             copy_struct(b, beyond(area, offset), beyond(OUTGOING, offset), size);
         }
         self.pass(b, args, area, &mut operands);
+        if let Some((own, location)) = result_area {
+            put(b, Type::I64, own, location, area, &mut operands);
+        }
         b.push(barrier(Kind::TailCall(self.callee, bytes), operands));
         Ok(())
     }
@@ -244,11 +247,15 @@ impl<'a> Site<'a> {
                     (Type::I64, pointer)
                 }
             };
-            match place.location {
-                Location::Reg(real) => operands.push(FixedUse(reg, real)),
-                Location::Stack(offset) => b.push(store(ty, beyond(area, offset), reg)),
-            }
+            put(b, ty, reg, place.location, area, operands);
         }
+    }
+}
+
+fn put(b: &mut Builder, ty: Type, reg: Reg, to: Location, area: Address, operands: &mut Operands) {
+    match to {
+        Location::Reg(real) => operands.push(FixedUse(reg, real)),
+        Location::Stack(offset) => b.push(store(ty, beyond(area, offset), reg)),
     }
 }
 

@@ -42,9 +42,12 @@ pub fn entry(b: &mut Builder, job: Job, params: &[Reg]) -> CodegenResult<()> {
             fetch(place.ty, param, at(reg));
         }
     }
-    if let Some(real) = signature.result_area {
+    if let Some(location) = signature.result_area {
         let pointer = b.new_reg(Type::I64);
-        entry.operands.push(FixedDef(pointer, real));
+        match location {
+            Location::Reg(real) => entry.operands.push(FixedDef(pointer, real)),
+            Location::Stack(offset) => fetch(Type::I64, pointer, incoming(offset)),
+        }
         b.function.frame.result_area = Some(pointer);
     }
     let struct_return = abi::special_param(clif, ArgumentPurpose::StructReturn);

@@ -3,6 +3,7 @@
 mod atomic;
 mod call;
 mod callee;
+mod volatile;
 
 pub use atomic::locked_for_flags;
 pub use call::libcall;
@@ -39,6 +40,10 @@ pub fn lower(
         (Opcode::Return, _) => return callee::leave(b, job, args),
         (Opcode::AtomicLoad | Opcode::AtomicStore | Opcode::AtomicRmw | Opcode::AtomicCas, _) => {
             return atomic::lower(b, job, inst, args, results).or_else(unsupported);
+        }
+        (_, Data::Load { .. } | Data::Store { .. }) => {
+            volatile::lower(b, job, inst, args, results);
+            return Ok(());
         }
         (Opcode::Fence, _) => barrier(Kind::Real(Code::Mfence), []),
         (Opcode::Debugtrap, _) => barrier(Kind::Real(Code::Int3), []),
