@@ -15,6 +15,8 @@ use std::collections::HashMap;
 /// The forms of one mnemonic and encoding, with their operands.
 type Family = Vec<(Code, Vec<Slot>)>;
 
+type Names = HashMap<String, Code>;
+
 /// The rows, and for each `Code` the number of its row. Row 0 is that of `Code::INVALID`.
 pub fn to_rust() -> String {
     let mut families: HashMap<_, Family> = HashMap::new();
@@ -22,11 +24,18 @@ pub fn to_rust() -> String {
         let family = families.entry((code.mnemonic(), code.encoding()));
         family.or_default().push((code, slots_of(code)));
     }
-    let (mut rows, mut numbers) = (vec![row(Code::INVALID, &Family::new())], Vec::new());
+    let names: Names = Code::values()
+        .map(|code| (format!("{code:?}"), code))
+        .collect();
+    let (mut rows, mut numbers) = (vec![row(Code::INVALID, &Family::new(), &names)], Vec::new());
     for code in Code::values() {
         numbers.push(if is_usable(code) { rows.len() } else { 0 });
         if is_usable(code) {
-            rows.push(row(code, &families[&(code.mnemonic(), code.encoding())]));
+            rows.push(row(
+                code,
+                &families[&(code.mnemonic(), code.encoding())],
+                &names,
+            ));
         }
     }
     format!(
@@ -39,7 +48,7 @@ pub fn to_rust() -> String {
 
 /// Leaves out what needs another mode, or registers and addresses that Gantry never uses.
 fn is_usable(code: Code) -> bool {
-    const FOREIGN: [&str; 9] = ["ymm", "zmm", "tmm", "mm_", "k_", "kp1", "st", "bnd", "mem_"];
+    const FOREIGN: [&str; 8] = ["zmm", "tmm", "mm_", "k_", "kp1", "st", "bnd", "mem_"];
     let form = code.op_code();
     let is_foreign = |kind: &K| {
         let name = format!("{kind:?}");
@@ -48,7 +57,7 @@ fn is_usable(code: Code) -> bool {
     form.is_instruction() && form.mode64() && !form.op_kinds().iter().any(is_foreign)
 }
 
-fn row(code: Code, family: &Family) -> String {
+fn row(code: Code, family: &Family, names: &Names) -> String {
     let (slots, kinds) = (slots_of(code), code.op_code().op_kinds());
     let sibling = |wanted: &[Slot]| {
         let is_free = |code: Code| !code.op_code().op_kinds().iter().any(is_fixed_register);
@@ -93,7 +102,7 @@ fn row(code: Code, family: &Family) -> String {
         "Form {{ code: {code:?}, slots: &{slots:?}, features: [{features}], reads_first: {}, writes_first: {}, \
          counts_in_cl: {}, immediate: OpKind::{:?}, memory_bytes: {memory_bytes}, \
          needs_alignment: {}, flags_modified: {}, with_imm: {:?}, with_imm8: {:?}, \
-         reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?} }},\n",
+         reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?}, doubled: {:?} }},\n",
         !matches!(first, OpAccess::Write | OpAccess::None),
         !matches!(first, OpAccess::Read | OpAccess::CondRead | OpAccess::None),
         kinds.contains(&K::cl),
@@ -103,7 +112,33 @@ fn row(code: Code, family: &Family) -> String {
         with_imm_of(4).or_else(|| with_imm_of(1)),
         with_imm_of(1),
         regrouped(code),
+        doubled(code, names),
     )
+}
+
+/// The form that does the same to each half of 256 bits.
+fn doubled(code: Code, names: &Names) -> Option<Code> {
+    use Mnemonic::*;
+    let has_count = matches!(
+        code.mnemonic(),
+        Vpsllw | Vpslld | Vpsllq | Vpsrlw | Vpsrld | Vpsrlq | Vpsraw | Vpsrad | Vpsraq
+    ) && code.op_code().op_kinds().last() == Some(&K::xmm_or_mem);
+    let name = match code.mnemonic() {
+        Vmovlhps => return Some(Code::VEX_Vunpcklpd_ymm_ymm_ymmm256),
+        Vpermi2b => return None,
+        _ => format!("{code:?}"),
+    };
+    let widened = |word: &str| match word {
+        "xmm" => "ymm".to_owned(),
+        _ if has_count => word.to_owned(),
+        _ => word.replace("xmmm128", "ymmm256").replace("m128", "m256"),
+    };
+    let wide = Vec::from_iter(name.split('_').map(widened)).join("_");
+    let is_whole = matches!(code.op_code().memory_size().size(), 0 | 16);
+    names
+        .get(&wide)
+        .copied()
+        .filter(|&wide| wide != code && is_whole && is_usable(wide))
 }
 
 fn immediate(kinds: &[K]) -> OpKind {
@@ -154,6 +189,8 @@ fn slots_of(code: Code) -> Vec<Slot> {
         K::r32_reg | K::r32_rm | K::r32_opcode | K::r32_vvvv | K::eax => Slot::Reg(Gpr, 4),
         K::r64_reg | K::r64_rm | K::r64_opcode | K::r64_vvvv | K::rax => Slot::Reg(Gpr, 8),
         K::xmm_reg | K::xmm_rm | K::xmm_vvvv | K::xmm_is4 => Slot::Reg(Xmm, 16),
+        K::ymm_reg | K::ymm_rm | K::ymm_vvvv | K::ymm_is4 => Slot::Reg(Xmm, 32),
+        K::ymm_or_mem => Slot::RegOrMem(Xmm, 32),
         K::r8_or_mem => Slot::RegOrMem(Gpr, 1),
         K::r16_or_mem => Slot::RegOrMem(Gpr, 2),
         K::r32_or_mem => Slot::RegOrMem(Gpr, 4),

@@ -18,6 +18,17 @@ impl Block {
     pub const ENTRY: Block = Block(0);
 }
 
+/// What the vectoriser has made a block for. It is only a hint.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub enum Breadth {
+    #[default]
+    Any,
+    /// The few iterations that a vector loop leaves over.
+    Remainder,
+    Vectors,
+    Pairs,
+}
+
 #[derive(Clone, Default)]
 pub struct BlockInfo {
     pub preds: SmallVec<[Block; 4]>,
@@ -32,6 +43,7 @@ pub struct BlockInfo {
     pub rank: u32,
     /// Marked cold in CLIF, or on an edge from or to such a block.
     pub cold: bool,
+    pub breadth: Breadth,
     pub idom: Option<Block>,
     /// The header of the innermost natural loop that holds the block, which may be itself.
     pub loop_header: Option<Block>,
@@ -396,10 +408,16 @@ mod tests {
         let count = rng.usize(2..24);
         (0..count).for_each(|_| _ = cfg.add_block(rng.u32(..8), false));
         for to in 1..count {
-            cfg.connect(Block::new(rng.usize(to.saturating_sub(3)..to)), Block::new(to));
+            cfg.connect(
+                Block::new(rng.usize(to.saturating_sub(3)..to)),
+                Block::new(to),
+            );
         }
         for _ in 0..rng.usize(..count) {
-            let (from, to) = (Block::new(rng.usize(..count)), Block::new(rng.usize(1..count)));
+            let (from, to) = (
+                Block::new(rng.usize(..count)),
+                Block::new(rng.usize(1..count)),
+            );
             if !cfg[from].succs.contains(&to) {
                 cfg.connect(from, to);
             }

@@ -56,7 +56,11 @@ impl<'g> Composer<'g> {
 
     /// An operation with a constant.
     pub fn with(&mut self, op: Op, a: Value, k: i64) -> Value {
-        let ty = if op.info().shift { Type::I8 } else { self.graph.ty(a) };
+        let ty = if op.info().shift {
+            Type::I8
+        } else {
+            self.graph.ty(a)
+        };
         let b = self.int(ty, k);
         self.binary(op, a, b)
     }
@@ -112,9 +116,15 @@ impl<'g> Composer<'g> {
             return self.cast(value, ty);
         }
         let part = if from.bits() == 128 {
-            let lane = if ty.vector().is_some() { ty } else { ty.as_int() };
+            let lane = if ty.vector().is_some() {
+                ty
+            } else {
+                ty.as_int()
+            };
             let vector = self.cast(value, Type::I8X16);
-            self.node(Node::new(Op::Extractlane, lane, &[vector]).with(u64::from(skip / ty.bytes())))
+            self.node(
+                Node::new(Op::Extractlane, lane, &[vector]).with(u64::from(skip / ty.bytes())),
+            )
         } else {
             let bits = self.cast(value, from.as_int());
             let shifted = self.with(Op::Ushr, bits, (8 * skip).into());
@@ -126,7 +136,11 @@ impl<'g> Composer<'g> {
     /// What a load of `ty` would give from these values, each stored at its offset. They must
     /// cover it, and each must be one that [`can_extract`] from it.
     pub fn assemble(&mut self, ty: Type, parts: &[(u32, Value)]) -> Value {
-        let carrier = if ty.bits() == 128 { Type::I8X16 } else { ty.as_int() };
+        let carrier = if ty.bits() == 128 {
+            Type::I8X16
+        } else {
+            ty.as_int()
+        };
         let mut whole = self.int(carrier, 0);
         for &(offset, part) in parts {
             let from = self.graph.ty(part);

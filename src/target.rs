@@ -108,7 +108,11 @@ impl Target {
     /// Whether a 64-bit division may take several times as long as a 32-bit one of the same
     /// numbers. It does on Intel's CPUs before Ice Lake, which have none of these features.
     pub fn divides_slowly(&self) -> bool {
-        let newer = [CpuidFeature::AVX_VNNI, CpuidFeature::AVX512_VBMI, CpuidFeature::AVX512_BITALG];
+        let newer = [
+            CpuidFeature::AVX_VNNI,
+            CpuidFeature::AVX512_VBMI,
+            CpuidFeature::AVX512_BITALG,
+        ];
         !newer.into_iter().any(|feature| self.has(feature))
     }
 

@@ -25,6 +25,8 @@ pub enum Type {
     I64X2,
     F32X4,
     F64X2,
+    /// Two vectors in one register. Only machine code has this type.
+    Pair,
 }
 
 use Type::*;
@@ -136,6 +138,7 @@ impl Type {
             I16 | F16 => 16,
             I32 | F32 => 32,
             I64 | F64 => 64,
+            Pair => 256,
             _ => 128,
         }
     }
@@ -177,7 +180,7 @@ impl Type {
 
     /// Whether a value lives in a vector register.
     pub const fn in_xmm(self) -> bool {
-        self.is_vector() || self.is_float()
+        self.is_vector() || self.is_float() || matches!(self, Pair)
     }
 
     /// Every bit of a value.

@@ -83,6 +83,18 @@ impl KnownBits {
             .all(|&bits| bits == bits.rotate_left(ty.lane_bits()))
     }
 
+    /// What follows from two facts about one value.
+    pub fn both(self, other: KnownBits) -> KnownBits {
+        let (zeros, ones) = (self.zeros | other.zeros, self.ones | other.ones);
+        // They contradict each other only in code that cannot run.
+        if other == self || zeros & ones != 0 {
+            return self;
+        }
+        let mut known = KnownBits::new(self.width, zeros, ones, self.repeats | other.repeats);
+        known.nonzero |= self.nonzero | other.nonzero;
+        known
+    }
+
     pub fn is_unknown(self) -> bool {
         self.zeros | self.ones | self.repeats == 0 && !self.nonzero
     }

@@ -75,26 +75,42 @@ impl Conditions {
     }
 
     fn note(&mut self, graph: &Graph, condition: Value, truth: bool, block: Block, trap: Value) {
-        split(graph, condition, truth, MAX_SPLITS, &mut |value, relation| {
-            let earlier = std::mem::replace(&mut self.latest[value], self.tests.len() as u32 + 1);
-            self.tests.push(Test {
-                relation,
-                block,
-                trap,
-                earlier,
-            });
-        });
+        split(
+            graph,
+            condition,
+            truth,
+            MAX_SPLITS,
+            &mut |value, relation| {
+                let earlier =
+                    std::mem::replace(&mut self.latest[value], self.tests.len() as u32 + 1);
+                self.tests.push(Test {
+                    relation,
+                    block,
+                    trap,
+                    earlier,
+                });
+            },
+        );
     }
 
     /// What is known of a value at a place.
     pub fn relations(&self, graph: &Graph, value: Value, place: Place) -> Relations {
         let mut found = Relations::new();
         let above = std::iter::successors(Some(place.block), |&block| graph.cfg[block].idom);
-        for block in above.take(MAX_UNNOTED).take_while(|b| b.index() > self.block) {
+        for block in above
+            .take(MAX_UNNOTED)
+            .take_while(|b| b.index() > self.block)
+        {
             if let Some((condition, truth)) = entry_condition(graph, block) {
-                split(graph, condition, truth, MAX_SPLITS, &mut |subject, relation| {
-                    found.extend((subject == value).then_some(relation));
-                });
+                split(
+                    graph,
+                    condition,
+                    truth,
+                    MAX_SPLITS,
+                    &mut |subject, relation| {
+                        found.extend((subject == value).then_some(relation));
+                    },
+                );
             }
         }
         let test = |number: u32| self.tests.get(number.checked_sub(1)? as usize);
@@ -116,7 +132,8 @@ fn entry_condition(graph: &Graph, block: Block) -> Option<(Value, bool)> {
         return None;
     };
     let branch = graph.terminator(pred);
-    (graph.op(branch) == Op::Brif).then(|| (graph.args(branch)[0], graph.cfg[pred].succs[0] == block))
+    (graph.op(branch) == Op::Brif)
+        .then(|| (graph.args(branch)[0], graph.cfg[pred].succs[0] == block))
 }
 
 /// Tells what follows for each value from whether a condition is other than zero.

@@ -23,7 +23,11 @@ impl Interval {
             return None;
         }
         let (cc, k) = (node.imm::<IntCC>(), graph.constant(bound)? as u64);
-        let least = if cc == cc.unsigned() { 0 } else { 1 << (ty.bits() - 1) };
+        let least = if cc == cc.unsigned() {
+            0
+        } else {
+            1 << (ty.bits() - 1)
+        };
         let below = |cc: IntCC| match cc.unsigned() {
             IntCC::Equal => Some((k, 1)),
             IntCC::UnsignedLessThan => Some((least, k.wrapping_sub(least))),
@@ -42,7 +46,11 @@ impl Interval {
             ty,
         };
         let interval = interval.with(start, size)?;
-        Some(if below(cc).is_some() { interval } else { interval.complement() })
+        Some(if below(cc).is_some() {
+            interval
+        } else {
+            interval.complement()
+        })
     }
 
     fn with(self, start: u64, size: u64) -> Option<Interval> {

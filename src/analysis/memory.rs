@@ -54,7 +54,7 @@ pub enum Touch {
     Nothing,
     Read,
     Write,
-    /// A call, an atomic or a fence, which may read and write all that has escaped.
+    /// A call, an atomic, a fence or a masked access, which may read and write all that has escaped.
     Anything,
 }
 
@@ -63,7 +63,7 @@ pub fn touch(graph: &Graph, value: Value) -> Touch {
     match graph.op(value) {
         Op::Load => Touch::Read,
         Op::Store => Touch::Write,
-        Op::Intrinsic => Touch::Anything,
+        Op::Intrinsic | Op::MaskedLoad | Op::MaskedStore => Touch::Anything,
         _ => Touch::Nothing,
     }
 }
@@ -81,7 +81,7 @@ pub fn may_trap(graph: &Graph, value: Value) -> bool {
 
 /// The address operand of a load or store.
 pub fn address(graph: &Graph, access: Value) -> Value {
-    graph.args(access)[usize::from(graph.op(access) == Op::Store)]
+    graph.args(access)[usize::from(graph.op(access) != Op::Load)]
 }
 
 /// Splits off the constants that are added to a value.

@@ -18,7 +18,7 @@ mod weights;
 
 pub use bits::KnownBits;
 pub use orders::joint_condition;
-pub use ranges::{Range, View};
+pub use ranges::{Bounds, Range, View, exact};
 pub use weights::{Shares, weight};
 
 use crate::dag::{Graph, Op, Value};
@@ -28,8 +28,8 @@ use cranelift_codegen::entity::SecondaryMap;
 /// path led there, and stays true when a value is replaced by an equal one.
 #[derive(Default)]
 pub struct Facts {
-    /// One more than each value's index in `found`, or 0.
-    slots: SecondaryMap<Value, u32>,
+    /// One more than each value's index in `found`, or 0. It is negated if more may be known now.
+    slots: SecondaryMap<Value, i32>,
     found: Vec<KnownBits>,
     pending: Vec<Value>,
     /// What the shuffle search has answered and built.
@@ -51,18 +51,23 @@ impl Facts {
         self.known_bits(graph, value).nonzero
     }
 
-    /// What has already been found out about a value.
     #[inline]
-    pub fn cached(&self, value: Value) -> Option<KnownBits> {
-        let slot = self.slots[value].checked_sub(1)?;
+    fn cached(&self, value: Value) -> Option<KnownBits> {
+        let slot = self.slots[value];
+        (slot > 0).then(|| self.found[slot as usize - 1])
+    }
+
+    /// What has already been found out about a value.
+    pub fn found_so_far(&self, value: Value) -> Option<KnownBits> {
+        let slot = self.slots[value].unsigned_abs().checked_sub(1)?;
         Some(self.found[slot as usize])
     }
 
-    /// Has what is known of a value found out afresh, now that its operands may tell more.
+    /// Has a value looked at again, now that its operands may tell more.
     #[inline]
-    pub fn forget(&mut self, value: Value) {
-        if self.slots[value] != 0 {
-            self.slots[value] = 0;
+    pub fn reconsider(&mut self, value: Value) {
+        if self.slots[value] > 0 {
+            self.slots[value] *= -1;
         }
     }
 
@@ -70,8 +75,8 @@ impl Facts {
     pub fn forget_users(&mut self, graph: &Graph, value: Value) {
         self.pending.extend(graph.users(value));
         while let Some(user) = self.pending.pop() {
-            if self.cached(user).is_some() {
-                self.forget(user);
+            if self.slots[user] != 0 {
+                self.slots[user] = 0;
                 self.pending.extend(graph.users(user));
             }
         }
@@ -85,13 +90,15 @@ impl Facts {
         }
         self.pending.push(root);
         while let Some(&value) = self.pending.last() {
-            if self.slots[value] == 0 {
+            if self.slots[value] <= 0 {
                 let Some(found) = self.derive(graph, value) else {
                     continue;
                 };
-                known = found;
-                self.found.push(found);
-                self.slots[value] = self.found.len() as u32;
+                known = self
+                    .found_so_far(value)
+                    .map_or(found, |before| found.both(before));
+                self.found.push(known);
+                self.slots[value] = self.found.len() as i32;
             }
             self.pending.pop();
         }

@@ -37,7 +37,9 @@ impl Orders {
 
     /// Of the first value to the third, given this to the second and `next` from there.
     fn then(self, next: Orders) -> u8 {
-        let sides = LESS.into_iter().flat_map(|less| [less, ANY & !less & !EQUAL]);
+        let sides = LESS
+            .into_iter()
+            .flat_map(|less| [less, ANY & !less & !EQUAL]);
         let one_way = sides.filter(|side| (self.0 | next.0) & !(side | EQUAL) == 0);
         one_way.fold(ANY, |all, side| all & (side | self.0 & next.0 & EQUAL))
     }
@@ -65,7 +67,10 @@ pub fn joint_condition(op: Op, first: IntCC, second: IntCC) -> Option<IntCC> {
         Op::Bor => a | b,
         _ => a ^ b,
     };
-    IntCC::all().iter().copied().find(|&cc| Orders::of(cc).0 == joint)
+    IntCC::all()
+        .iter()
+        .copied()
+        .find(|&cc| Orders::of(cc).0 == joint)
 }
 
 impl Facts {
@@ -83,12 +88,26 @@ impl Facts {
         }
     }
 
-    pub fn compare(&mut self, graph: &Graph, cc: IntCC, a: Value, b: Value, place: Place) -> Option<bool> {
+    pub fn compare(
+        &mut self,
+        graph: &Graph,
+        cc: IntCC,
+        a: Value,
+        b: Value,
+        place: Place,
+    ) -> Option<bool> {
         self.start_query(graph, place);
         self.orders(graph, a, b, place, MAX_LINKS).decide(cc)
     }
 
-    pub(super) fn orders(&mut self, graph: &Graph, a: Value, b: Value, place: Place, links: u32) -> Orders {
+    pub(super) fn orders(
+        &mut self,
+        graph: &Graph,
+        a: Value,
+        b: Value,
+        place: Place,
+        links: u32,
+    ) -> Orders {
         if a == b {
             return Orders(EQUAL);
         }
@@ -123,7 +142,14 @@ impl Facts {
     }
 
     /// What follows from how the first value is made.
-    fn orders_by_origin(&mut self, graph: &Graph, a: Value, b: Value, place: Place, links: u32) -> u8 {
+    fn orders_by_origin(
+        &mut self,
+        graph: &Graph,
+        a: Value,
+        b: Value,
+        place: Place,
+        links: u32,
+    ) -> u8 {
         let [inner, second, _] = graph.args(a);
         let towards = |rises: bool, view: View| {
             let less = LESS[view as usize];
@@ -143,8 +169,14 @@ impl Facts {
                 }
                 let narrow = self.orders(graph, inner, other, place, links + 1).0;
                 let may = |orders: u8, wide: u8| if narrow & orders != 0 { wide } else { 0 };
-                let by_bits = may(EQUAL, EQUAL) | may(LESS[0], LESS[0]) | may(!LESS[0] & !EQUAL, !LESS[0] & !EQUAL);
-                if op == Op::Sextend { narrow } else { by_bits & VIEWS_AGREE }
+                let by_bits = may(EQUAL, EQUAL)
+                    | may(LESS[0], LESS[0])
+                    | may(!LESS[0] & !EQUAL, !LESS[0] & !EQUAL);
+                if op == Op::Sextend {
+                    narrow
+                } else {
+                    by_bits & VIEWS_AGREE
+                }
             }
             Op::Remainder | Op::Urem if second == b => LESS[View::Unsigned as usize],
             Op::Param if graph.block(b) < graph.block(a) => {
@@ -155,15 +187,20 @@ impl Facts {
                 let mut on_edges = 0;
                 for &pred in preds {
                     if on_edges != ANY {
-                        on_edges |= self.orders(graph, graph.argument(a, pred), b, graph.exit(pred), 0).0;
+                        on_edges |= self
+                            .orders(graph, graph.argument(a, pred), b, graph.exit(pred), 0)
+                            .0;
                     }
                 }
                 let Some(drift) = self.drift(graph, a, 2) else {
                     return on_edges;
                 };
-                let views = View::BOTH.into_iter().filter(|&view| drift.furthest[view as usize].is_some());
+                let views = View::BOTH
+                    .into_iter()
+                    .filter(|&view| drift.furthest[view as usize].is_some());
                 let moved = views.fold(ANY, |all, view| all & (towards(drift.rises, view) | EQUAL));
-                on_edges & Orders(moved).then(self.orders(graph, drift.start, b, drift.entry, links))
+                on_edges
+                    & Orders(moved).then(self.orders(graph, drift.start, b, drift.entry, links))
             }
             _ => ANY,
         }

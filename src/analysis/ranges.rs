@@ -25,7 +25,11 @@ impl View {
 
     /// Equality counts as unsigned.
     pub fn of(cc: IntCC) -> View {
-        if cc == cc.unsigned() { View::Unsigned } else { View::Signed }
+        if cc == cc.unsigned() {
+            View::Unsigned
+        } else {
+            View::Signed
+        }
     }
 
     pub fn limits(self, ty: Type) -> Bounds {
@@ -77,7 +81,9 @@ impl Range {
     }
 
     fn within(self, bounds: Bounds) -> Range {
-        self.combine(Range::wrapped(self.ty, bounds), |a, b| (a.0.max(b.0), a.1.min(b.1)))
+        self.combine(Range::wrapped(self.ty, bounds), |a, b| {
+            (a.0.max(b.0), a.1.min(b.1))
+        })
     }
 
     fn either(self, other: Range) -> Range {
@@ -102,7 +108,10 @@ impl Range {
             IntCC::Equal => self.meet(other),
             IntCC::NotEqual if low == high => View::BOTH.into_iter().fold(self, |range, view| {
                 let ((least, greatest), (only, _)) = (range.bounds(view), other.bounds(view));
-                range.within((least + i128::from(least == only), greatest - i128::from(greatest == only)))
+                range.within((
+                    least + i128::from(least == only),
+                    greatest - i128::from(greatest == only),
+                ))
             }),
             IntCC::UnsignedLessThan => self.within((least, greatest.min(high - 1))),
             IntCC::UnsignedLessThanOrEqual => self.within((least, greatest.min(high))),
@@ -114,11 +123,13 @@ impl Range {
 }
 
 /// The bounds of a sum, difference or product before it wraps.
-fn exact(op: Op, a: Bounds, b: Bounds) -> Option<Bounds> {
+pub fn exact(op: Op, a: Bounds, b: Bounds) -> Option<Bounds> {
     match op {
         Op::Iadd => Some((a.0 + b.0, a.1 + b.1)),
         Op::Isub => Some((a.0 - b.1, a.1 - b.0)),
-        Op::Ishl if b.0 == b.1 && (0..63).contains(&b.0) => exact(Op::Imul, a, (1 << b.0, 1 << b.0)),
+        Op::Ishl if b.0 == b.1 && (0..63).contains(&b.0) => {
+            exact(Op::Imul, a, (1 << b.0, 1 << b.0))
+        }
         Op::Imul => [(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)]
             .into_iter()
             .try_fold((i128::MAX, i128::MIN), |(least, greatest), (x, y)| {
@@ -174,7 +185,8 @@ impl Facts {
             _ => self.range_within(graph, b, place, depth).bounds(view),
         };
         let (floor, ceiling) = view.limits(graph.ty(value));
-        exact(op, left, right).is_some_and(|(least, greatest)| floor <= least && greatest <= ceiling)
+        exact(op, left, right)
+            .is_some_and(|(least, greatest)| floor <= least && greatest <= ceiling)
     }
 
     /// Whether a counter never wraps on its way round its loop.
@@ -186,7 +198,13 @@ impl Facts {
         drift.is_some_and(|drift| drift.furthest[view as usize].is_some())
     }
 
-    pub(super) fn range_within(&mut self, graph: &Graph, value: Value, place: Place, depth: u32) -> Range {
+    pub(super) fn range_within(
+        &mut self,
+        graph: &Graph,
+        value: Value,
+        place: Place,
+        depth: u32,
+    ) -> Range {
         let ty = graph.ty(value);
         if let Some(k) = graph.signed_constant(value) {
             return Range::wrapped(ty, (k.into(), k.into()));
@@ -229,12 +247,19 @@ impl Facts {
         range
     }
 
-    fn derive_range(&mut self, graph: &Graph, value: Value, place: Place, depth: u32) -> Option<Range> {
+    fn derive_range(
+        &mut self,
+        graph: &Graph,
+        value: Value,
+        place: Place,
+        depth: u32,
+    ) -> Option<Range> {
         use Op::*;
         let (op, ty, [a, b, c]) = (graph.op(value), graph.ty(value), graph.args(value));
         let divisor = graph.signed_constant(b).filter(|&k| k > 0).map(i128::from);
         let mut of = |operand| self.range_within(graph, operand, place, depth);
-        let each_end = |(least, greatest): Bounds, f: &dyn Fn(i128) -> i128| (f(least), f(greatest));
+        let each_end =
+            |(least, greatest): Bounds, f: &dyn Fn(i128) -> i128| (f(least), f(greatest));
         let view = match op {
             Sextend | Sshr | SignedQuotient | Smin | Smax => View::Signed,
             _ => View::Unsigned,
@@ -249,15 +274,26 @@ impl Facts {
                 return Some(results.fold(Range::full(ty), Range::within));
             }
             Ireduce if graph.ty(a).in_gpr() => {
-                return Some(of(a).bounds.into_iter().fold(Range::full(ty), Range::within));
+                return Some(
+                    of(a)
+                        .bounds
+                        .into_iter()
+                        .fold(Range::full(ty), Range::within),
+                );
             }
             Uextend | Sextend => of(a).bounds(view),
             Ushr | Sshr => divisor.map(|count| each_end(of(a).bounds(view), &|x| x >> count))?,
-            Quotient | SignedQuotient => divisor.map(|k| each_end(of(a).bounds(view), &|x| x / k))?,
+            Quotient | SignedQuotient => {
+                divisor.map(|k| each_end(of(a).bounds(view), &|x| x / k))?
+            }
             Remainder | Urem => (0, of(b).bounds(view).1 - 1),
             Band => (0, of(a).bounds(view).1.min(of(b).bounds(view).1)),
             Smin | Umin | Smax | Umax => {
-                let pick = if matches!(op, Smin | Umin) { i128::min } else { i128::max };
+                let pick = if matches!(op, Smin | Umin) {
+                    i128::min
+                } else {
+                    i128::max
+                };
                 let (a, b) = (of(a).bounds(view), of(b).bounds(view));
                 (pick(a.0, b.0), pick(a.1, b.1))
             }
@@ -274,14 +310,21 @@ impl Facts {
             let ends = View::BOTH.into_iter().zip(drift.furthest);
             let bounds = ends.filter_map(|(view, furthest)| {
                 let (least, greatest) = start.bounds(view);
-                furthest.map(|end| if drift.rises { (least, end) } else { (end, greatest) })
+                furthest.map(|end| {
+                    if drift.rises {
+                        (least, end)
+                    } else {
+                        (end, greatest)
+                    }
+                })
             });
             return Some(bounds.fold(Range::full(ty), Range::within));
         }
         let mut all = None;
         for &pred in preds.iter().take_while(|_| preds.len() <= MAX_EDGES) {
             let depth = if pred < block { depth } else { 0 };
-            let range = self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
+            let range =
+                self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
             if range == Range::full(ty) {
                 return None;
             }
@@ -296,7 +339,9 @@ impl Facts {
         if !cfg.is_header(header) || preds.len() > MAX_EDGES {
             return None;
         }
-        let mut entries = preds.clone().filter(|&pred| !cfg.loop_contains(header, pred));
+        let mut entries = preds
+            .clone()
+            .filter(|&pred| !cfg.loop_contains(header, pred));
         let entry = entries.next().filter(|_| entries.next().is_none())?;
         let step = |pred| {
             let (base, step) = without_constant(graph, graph.argument(param, pred));
@@ -304,7 +349,11 @@ impl Facts {
         };
         let latches = preds.filter(|&pred| pred != entry);
         let rises = latches.clone().all(|pred| step(pred) >= Some(0));
-        if !rises && !latches.clone().all(|pred| step(pred).is_some_and(|step| step <= 0)) {
+        if !rises
+            && !latches
+                .clone()
+                .all(|pred| step(pred).is_some_and(|step| step <= 0))
+        {
             return None;
         }
         let mut drift = Drift {
@@ -325,21 +374,34 @@ impl Facts {
             let [before, after] = [param, graph.argument(param, pred)].map(|value| {
                 let mut relations = self.conditions.relations(graph, value, place);
                 for relation in &mut relations {
-                    let order = self.approach(graph, param, &drift, stride, *relation, value != param);
+                    let order =
+                        self.approach(graph, param, &drift, stride, *relation, value != param);
                     relation.0 = order.unwrap_or(relation.0);
                 }
-                self.narrow(graph, Range::full(graph.ty(param)), &relations, place, depth.min(2))
+                self.narrow(
+                    graph,
+                    Range::full(graph.ty(param)),
+                    &relations,
+                    place,
+                    depth.min(2),
+                )
             });
             for view in View::BOTH {
                 let end = &mut reach[view as usize];
-                *end = far(after.bounds(view)).min(far(before.bounds(view)) + size).max(*end);
+                *end = far(after.bounds(view))
+                    .min(far(before.bounds(view)) + size)
+                    .max(*end);
             }
             tested.push((before, size));
         }
         drift.furthest = View::BOTH.map(|view| {
             let (end, limit) = (reach[view as usize], far(view.limits(graph.ty(param))));
-            let fits = |&(before, size): &(Range, i128)| end.min(far(before.bounds(view))) + size <= limit;
-            tested.iter().all(fits).then_some(if rises { end } else { -end })
+            let fits =
+                |&(before, size): &(Range, i128)| end.min(far(before.bounds(view))) + size <= limit;
+            tested
+                .iter()
+                .all(fits)
+                .then_some(if rises { end } else { -end })
         });
         Some(drift)
     }
@@ -355,14 +417,20 @@ impl Facts {
         (cc, bound): Relation,
         is_next: bool,
     ) -> Option<IntCC> {
-        let is_fixed = bound != NOTHING && !graph.cfg.loop_contains(graph.block(param), graph.block(bound));
+        let is_fixed = bound != NOTHING
+            && !graph
+                .cfg
+                .loop_contains(graph.block(param), graph.block(bound));
         let stride = stride.filter(|&size| size > 0 && cc == IntCC::NotEqual && is_fixed)?;
         let mut low_zeros = |value| self.known_bits(graph, value).trailing_zeros();
         let hits = match (graph.constant(drift.start), graph.constant(bound)) {
             (Some(start), Some(end)) if start.max(end) <= graph.ty(param).mask() >> 1 => {
                 (start.abs_diff(end) as i128) % stride == 0
             }
-            _ => stride.count_ones() == 1 && low_zeros(drift.start).min(low_zeros(bound)) >= stride.ilog2(),
+            _ => {
+                stride.count_ones() == 1
+                    && low_zeros(drift.start).min(low_zeros(bound)) >= stride.ilog2()
+            }
         };
         let orders = hits.then(|| self.orders(graph, drift.start, bound, drift.entry, 0))?;
         let sides = [View::Signed, View::Unsigned].map(|view| match drift.rises {

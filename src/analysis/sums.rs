@@ -59,9 +59,37 @@ impl Sum {
         }
     }
 
+    pub fn zero(ty: Type) -> Sum {
+        Sum {
+            ty,
+            terms: Terms::new(),
+            constant: 0,
+        }
+    }
+
+    /// Adds a multiple of another sum of i64.
+    pub fn add(&mut self, other: &Sum, times: i64) {
+        for &(value, factor) in &other.terms {
+            let factor = factor.wrapping_mul(times);
+            match self.terms.binary_search_by_key(&value, |term| term.0) {
+                Ok(index) => self.terms[index].1 = self.terms[index].1.wrapping_add(factor),
+                Err(index) => self.terms.insert(index, (value, factor)),
+            }
+        }
+        self.terms.retain(|term| term.1 != 0);
+        self.constant = self
+            .constant
+            .wrapping_add(other.constant.wrapping_mul(times));
+    }
+
     /// Moves out the terms that `takes` accepts.
     pub fn split_off(&mut self, takes: impl Fn(Value) -> bool) -> Sum {
-        let terms = self.terms.iter().copied().filter(|term| takes(term.0)).collect();
+        let terms = self
+            .terms
+            .iter()
+            .copied()
+            .filter(|term| takes(term.0))
+            .collect();
         self.terms.retain(|term| !takes(term.0));
         Sum {
             ty: self.ty,

@@ -15,7 +15,9 @@ pub fn weight(graph: &Graph, value: Value) -> u32 {
         Iadd if graph.op(b) == Const && graph.uses(value) == 1 && is_address(graph, value) => 0,
         Imul | Umulhi | Smulhi | Fadd | Fsub | Fmul | Fma | Smin | Smax | Umin | Umax | Iabs => 2,
         Quotient | SignedQuotient | FcvtFromSint | Ceil | Floor | Trunc | Nearest => 4,
-        Remainder | SignedRemainder | Intrinsic | Ambient | Fmin | Fmax | FcvtFromUint | Bitrev => 5,
+        Remainder | SignedRemainder | Intrinsic | Ambient | Fmin | Fmax | FcvtFromUint | Bitrev => {
+            5
+        }
         Udiv | Sdiv | Urem | Srem | Fdiv | Sqrt => 8,
         FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat => 8,
         _ => 1,
@@ -24,7 +26,9 @@ pub fn weight(graph: &Graph, value: Value) -> u32 {
 }
 
 fn is_address(graph: &Graph, value: Value) -> bool {
-    graph.users(value).all(|user| matches!(graph.op(user), Op::Load | Op::Store))
+    graph
+        .users(value)
+        .all(|user| matches!(graph.op(user), Op::Load | Op::Store))
 }
 
 /// For each block, a guess at the share of its loop's iterations, or of all calls, that run it.
@@ -39,8 +43,12 @@ impl Shares {
         // Into how many likely ways each block branches.
         let mut ways = vec![1.0; cfg.len()];
         for block in cfg.blocks() {
-            let stays = |succ: Block| cfg.enclosing_loop(succ) == cfg[block].loop_header || succ <= block;
-            let likely = cfg[block].succs.iter().filter(|&&succ| stays(succ) && !cfg[succ].cold);
+            let stays =
+                |succ: Block| cfg.enclosing_loop(succ) == cfg[block].loop_header || succ <= block;
+            let likely = cfg[block]
+                .succs
+                .iter()
+                .filter(|&&succ| stays(succ) && !cfg[succ].cold);
             ways[block.index()] = likely.count().max(1) as f32;
             let flow = |&pred: &Block| match cfg[pred].loop_header {
                 Some(header) if !cfg.loop_contains(header, block) => entries[header.index()],
@@ -52,7 +60,11 @@ impl Shares {
                 false if block == Block::ENTRY => 1.0,
                 false => earlier.map(flow).sum::<f32>().min(1.0),
             };
-            let own = if cfg.is_header(block) { &mut entries } else { &mut shares };
+            let own = if cfg.is_header(block) {
+                &mut entries
+            } else {
+                &mut shares
+            };
             own[block.index()] = share;
         }
         Shares(shares)

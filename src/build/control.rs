@@ -46,23 +46,11 @@ impl Builder<'_> {
             }
             data => match data.opcode() {
                 Nop => {}
-                Return
-                | Call
-                | CallIndirect
-                | ReturnCall
-                | ReturnCallIndirect
-                | TryCall
-                | TryCallIndirect
-                | AtomicRmw
-                | AtomicCas
-                | AtomicLoad
-                | AtomicStore
-                | Fence
-                | Debugtrap
-                | SequencePoint
-                | StackSwitch
-                | GetPinnedReg
-                | SetPinnedReg => self.intrinsic(inst)?,
+                Return | Call | CallIndirect | ReturnCall | ReturnCallIndirect | TryCall
+                | TryCallIndirect | AtomicRmw | AtomicCas | AtomicLoad | AtomicStore | Fence
+                | Debugtrap | SequencePoint | StackSwitch | GetPinnedReg | SetPinnedReg => {
+                    self.intrinsic(inst)?
+                }
                 TlsValue
                 | GetFramePointer
                 | GetStackPointer
@@ -87,7 +75,10 @@ impl Builder<'_> {
     }
 
     pub(super) fn jump(&mut self, call: BlockCall) -> CodegenResult<()> {
-        let (info, source) = (&self.graph.cfg[self.place.block], call.block(&self.func.dfg.value_lists));
+        let (info, source) = (
+            &self.graph.cfg[self.place.block],
+            call.block(&self.func.dfg.value_lists),
+        );
         let (target, edge) = (info.succs[0], info.edge as usize);
         if self.blocks.entries[source] == 1 {
             self.bind(call)?;

@@ -155,10 +155,18 @@ impl Builder<'_> {
     /// Notes the variables that take these values, which have just been built.
     fn label(&mut self, values: &[ir::Value]) {
         let labelled = values.iter().take_while(|_| !self.variables.is_empty());
-        for (&source, variables) in labelled.filter_map(|value| self.variables.get_key_value(value)) {
+        for (&source, variables) in labelled.filter_map(|value| self.variables.get_key_value(value))
+        {
             for &variable in variables {
                 let value = self.values[source];
-                (self.graph).add_label(self.place.block, Label { variable, source, value });
+                (self.graph).add_label(
+                    self.place.block,
+                    Label {
+                        variable,
+                        source,
+                        value,
+                    },
+                );
             }
         }
     }

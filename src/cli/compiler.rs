@@ -201,7 +201,9 @@ impl Observer for Limited<'_> {
 
 impl Limited<'_> {
     fn is_on(&self, switch: Switch) -> bool {
-        self.limits.max_rewrites.is_none_or(|max| self.rewrites < max)
+        self.limits
+            .max_rewrites
+            .is_none_or(|max| self.rewrites < max)
             && !self.limits.disable_rule.contains(&switch)
     }
 }

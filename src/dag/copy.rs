@@ -17,12 +17,6 @@ pub struct Copies {
 }
 
 impl Copies {
-    /// Says that `other` stands for a value of `region` on paths that avoid the region.
-    pub fn add_alternative(&mut self, region: &[Block], original: Value, other: Value) {
-        self.add_region(region);
-        self.pairs.push((original, other));
-    }
-
     fn add_region(&mut self, region: &[Block]) {
         (self.regions).extend(region.iter().map(|&block| (block, region[0])));
     }
@@ -58,10 +52,11 @@ impl Graph {
             let mut blocks = self.each_use(value).map(|found| self.use_block(found));
             blocks.all(|block| region.binary_search(&block).is_ok())
         };
-        let fits = |value| !matches!(self.ty(value), Type::Flags | Type::I128) || stays_inside(value);
+        let fits =
+            |value| !matches!(self.ty(value), Type::Flags | Type::I128) || stays_inside(value);
         region.iter().all(|&block| {
-            let throws =
-                self.op(self.terminator(block)) == Op::Intrinsic && !self.cfg[block].succs.is_empty();
+            let throws = self.op(self.terminator(block)) == Op::Intrinsic
+                && !self.cfg[block].succs.is_empty();
             !throws && self.nodes(block).all(fits)
         })
     }
@@ -135,7 +130,8 @@ impl Graph {
         let inner = duplicate.blocks.get(&to).filter(|_| to != start).copied();
         if inner.is_none() && self.op(self.terminator(block)) != Op::Jump {
             // The target becomes a join, and only a jump may lead to one.
-            let only_jumps = matches!(self.revivable_nodes(to)[..], [only] if self.op(only) == Op::Jump);
+            let only_jumps =
+                matches!(self.revivable_nodes(to)[..], [only] if self.op(only) == Op::Jump);
             from = match only_jumps && self.params(to).is_empty() {
                 true => to,
                 false => self.split_edge(block, index),
@@ -144,7 +140,10 @@ impl Graph {
             let edge = self.add_block(from);
             self.connect(twin, edge, &[]);
             twin = edge;
-            self.emit(Node::new(Op::Jump, Type::Void, &[]), Place::end(edge, None.into()));
+            self.emit(
+                Node::new(Op::Jump, Type::Void, &[]),
+                Place::end(edge, None.into()),
+            );
         }
         let params = self.params(to).iter();
         let arguments: Values = params.map(|&param| self.argument(param, from)).collect();

@@ -114,7 +114,10 @@ impl Graph {
     }
 
     fn take_exits(&mut self, block: Block, from: Block) {
-        let (succs, edge) = (std::mem::take(&mut self.cfg[from].succs), self.cfg[from].edge);
+        let (succs, edge) = (
+            std::mem::take(&mut self.cfg[from].succs),
+            self.cfg[from].edge,
+        );
         for &succ in &succs {
             self.cfg[succ].preds[edge as usize] = block;
         }
@@ -127,7 +130,9 @@ impl Graph {
     pub fn gather(&mut self, preds: &[Block], to: Block) -> Block {
         let join = self.add_block(preds[0]);
         self.cfg[join].cold = preds.iter().all(|&pred| self.cfg[pred].cold);
-        self.cfg[join].rank = preds.iter().fold(0, |last, &pred| last.max(self.cfg[pred].rank));
+        self.cfg[join].rank = preds
+            .iter()
+            .fold(0, |last, &pred| last.max(self.cfg[pred].rank));
         let params = Values::from_slice(self.params(to));
         let passed_on: Values = (params.iter())
             .map(|&param| self.add_param(join, self.ty(param), Values::new()))
@@ -176,6 +181,7 @@ impl Graph {
         self.take_exits(block, next);
         self.pass_labels(next, block, |_, value| value);
         self.cfg[next].preds.clear();
+        self.cfg[block].breadth = self.cfg[block].breadth.max(self.cfg[next].breadth);
         self.cfg[block].cold |= self.cfg[next].cold && block != Block::ENTRY;
     }
 }

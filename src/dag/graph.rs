@@ -69,6 +69,8 @@ pub struct Graph {
     pub tables: Vec<Box<[u8]>>,
     /// The slots that became values.
     pub vacated: EntitySet<ir::StackSlot>,
+    /// Whether any value may be a pair of vectors.
+    pub has_pairs: bool,
     pub(super) bodies: Vec<Body>,
     pub(super) entries: Vec<Entry>,
     pub(super) marks: Vec<Marks>,

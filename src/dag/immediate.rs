@@ -47,7 +47,8 @@ impl Access {
 
     pub fn clif_flags(self, func: &Function) -> MemFlagsData {
         let of_table = MemFlagsData::trusted().with_readonly();
-        self.flags.map_or(of_table, |flags| func.dfg.mem_flags[flags])
+        self.flags
+            .map_or(of_table, |flags| func.dfg.mem_flags[flags])
     }
 
     /// Whether a load gives the same each time, and does nothing else.
@@ -109,7 +110,9 @@ impl Immediate for Access {
             aligned: bits >> 40 & 1 != 0,
             flags: (bits >> 42 & 1 != 0).then(|| MemFlags::from_bits((bits >> 48) as u32)),
             readonly: bits >> 41 & 1 != 0,
-            private: ((bits >> 80) as u32).checked_sub(1).map(StackSlot::from_u32),
+            private: ((bits >> 80) as u32)
+                .checked_sub(1)
+                .map(StackSlot::from_u32),
         }
     }
     fn show(self) -> String {

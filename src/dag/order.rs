@@ -110,8 +110,10 @@ impl Graph {
     /// The live nodes of a block, from the last up.
     pub fn nodes_backwards(&self, block: Block) -> impl Iterator<Item = Value> {
         let present = |value: Value| (value != NOTHING).then_some(value);
-        std::iter::successors(present(self.last(block)), move |&v| present(self.previous(v)))
-            .filter(|&value| self.is_live(value))
+        std::iter::successors(present(self.last(block)), move |&v| {
+            present(self.previous(v))
+        })
+        .filter(|&value| self.is_live(value))
     }
 
     /// Every live node but the parameters and constants, each after its operands.

@@ -338,7 +338,10 @@ impl Graph {
     #[inline]
     pub fn take_marks(&mut self, value: Value) -> (bool, bool) {
         let marks = &mut self.marks[value.index()];
-        (std::mem::take(&mut marks.awake), std::mem::take(&mut marks.due))
+        (
+            std::mem::take(&mut marks.awake),
+            std::mem::take(&mut marks.due),
+        )
     }
 
     /// Passes a change on to the users of a node that stays as it is.

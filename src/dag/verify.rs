@@ -16,7 +16,11 @@ pub fn verify(graph: &Graph) -> Result<(), String> {
     for block in graph.cfg.blocks() {
         check_edges(graph, block).map_err(|what| format!("{block} {what}"))?;
         let mut previous = NOTHING;
-        for value in graph.live_params(block).into_iter().chain(graph.nodes(block)) {
+        for value in graph
+            .live_params(block)
+            .into_iter()
+            .chain(graph.nodes(block))
+        {
             check_node(graph, value, block, previous).map_err(|what| fault(value, &what))?;
             (graph.inputs(value).iter()).for_each(|input| uses[input.index()] += 1);
             is_placed[value.index()] = true;
@@ -78,7 +82,10 @@ fn check_edges(graph: &Graph, block: Block) -> Result<(), &'static str> {
 
 fn check_node(graph: &Graph, value: Value, block: Block, previous: Value) -> Result<(), String> {
     let (node, place, inputs) = (graph.node(value), graph.place(value), graph.inputs(value));
-    let is_terminator = matches!(node.op, Op::Jump | Op::Brif | Op::Jcc | Op::BrTable | Op::Trap);
+    let is_terminator = matches!(
+        node.op,
+        Op::Jump | Op::Brif | Op::Jcc | Op::BrTable | Op::Trap
+    );
     let preds = &graph.cfg[block].preds;
     let fault = if place.block != block {
         "stands in another block than it says"
@@ -152,8 +159,7 @@ fn well_typed(graph: &Graph, node: &Node) -> bool {
         Load => a == Type::I64 && ty != Type::I128,
         Store => b == Type::I64 && a.in_xmm() == ty.in_xmm() && a.bits() >= ty.bits(),
         Udiv | Sdiv | Urem | Srem | Quotient | Remainder | SignedQuotient | SignedRemainder
-        | Bitrev | Bswap | Clz | Cls | Ctz | Bsf | Bsr | Lea
-        | Address => own(node.operands()),
+        | Bitrev | Bswap | Clz | Cls | Ctz | Bsf | Bsr | Lea | Address => own(node.operands()),
         // A vector node may take a scalar too, such as a count or a lane.
         _ if info.lanewise && !ty.is_vector() => own(node.operands()),
         _ => true,

@@ -29,6 +29,10 @@ impl Emitter<'_> {
         match (reg.real_class(), bits) {
             (Class::Gpr, _) => self.integer(reg, bits as i64),
             (_, 0) => self.zero_vector(reg),
+            _ if self.layout.function.is_paired(id) => match bits {
+                u128::MAX => self.op(VEX_Vpcmpeqd_ymm_ymm_ymmm256, &[Arg::Reg(reg); 3]),
+                _ => self.op(VEX_Vbroadcasti128_ymm_m128, &[Arg::Reg(reg), pooled]),
+            },
             (_, u128::MAX) => {
                 let args = [Arg::Reg(reg); 3];
                 self.sse(Pcmpeqd_xmm_xmmm128, VEX_Vpcmpeqd_xmm_xmm_xmmm128, &args);
@@ -78,6 +82,7 @@ impl Emitter<'_> {
             4 => self.sse(Movss_xmm_xmmm32, VEX_Vmovss_xmm_m32, &args),
             8 => self.sse(Movsd_xmm_xmmm64, VEX_Vmovsd_xmm_m64, &args),
             16 => self.sse(Movups_xmm_xmmm128, VEX_Vmovups_xmm_xmmm128, &args),
+            32 => self.op(VEX_Vmovups_ymm_ymmm256, &args),
             _ => self.fail(format_args!("no load of {ty} into {to:?}")),
         }
     }
@@ -107,6 +112,7 @@ impl Emitter<'_> {
             (4, _) => self.sse(Movss_xmmm32_xmm, VEX_Vmovss_m32_xmm, &args),
             (8, _) => self.sse(Movsd_xmmm64_xmm, VEX_Vmovsd_m64_xmm, &args),
             (16, _) => self.sse(Movups_xmmm128_xmm, VEX_Vmovups_xmmm128_xmm, &args),
+            (32, _) => self.op(VEX_Vmovups_ymmm256_ymm, &args),
             _ => self.fail(format_args!("no store of {ty} from a vector register")),
         }
     }

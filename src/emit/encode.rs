@@ -77,7 +77,10 @@ impl Emitter<'_> {
                     instruction.set_immediate_i64(index, value);
                 }
                 Arg::Mem(address)
-                    if !matches!(address.base, Base::Constant(_) | Base::Table(_) | Base::Symbol(_)) =>
+                    if !matches!(
+                        address.base,
+                        Base::Constant(_) | Base::Table(_) | Base::Symbol(_)
+                    ) =>
                 {
                     set_address(&mut instruction, index, self.layout.frame.resolve(address));
                 }
@@ -200,6 +203,7 @@ fn register(reg: Reg, slot: Slot) -> Register {
     let number = u32::from(reg.encoding());
     match (class, bytes) {
         _ if !reg.is_real() || reg.real_class() != class => Register::None,
+        (Class::Xmm, 32) => Register::YMM0 + number,
         (Class::Xmm, _) => Register::XMM0 + number,
         // `ah` to `bh` come between `bl` and `spl`.
         (_, 1) if number >= 4 => Register::SPL + (number - 4),

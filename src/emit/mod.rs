@@ -16,10 +16,10 @@ mod pool;
 mod prologue;
 
 use crate::cfg::Block;
+use crate::fault::internal_error;
 use crate::finish::Layout;
 use crate::job::Job;
 use crate::machine::{Inst, Kind, Reg};
-use crate::fault::internal_error;
 use assembler::{Assembler, Label};
 use code::Code;
 use cranelift_codegen::{CodegenError, CodegenResult};

@@ -28,7 +28,9 @@ impl Pool {
         } else {
             disp.clamp(0, 16) as u32 + bytes
         };
-        *size = end.next_power_of_two().clamp(*size, 16);
+        *size = end
+            .next_power_of_two()
+            .clamp(*size, bytes.max(*size).max(16));
         *label
     }
 
@@ -54,7 +56,8 @@ impl Pool {
         asm.align(alignment, alignment as u8 - 1);
         for (id, (label, size)) in used {
             asm.bind(label);
-            asm.bytes(&layout.function.constants[id].to_le_bytes()[..size as usize]);
+            let twice = [layout.function.constants[id].to_le_bytes(); 2];
+            asm.bytes(&twice.as_flattened()[..size as usize]);
         }
         for (&index, &label) in &self.data {
             asm.align(8, 7);

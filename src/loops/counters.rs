@@ -36,7 +36,9 @@ impl Counter {
 
     pub fn all(graph: &Graph, one: &Loop) -> Vec<Counter> {
         let params = graph.live_params(one.header).into_iter();
-        params.filter_map(|param| Counter::of(graph, one, param)).collect()
+        params
+            .filter_map(|param| Counter::of(graph, one, param))
+            .collect()
     }
 }
 
@@ -85,14 +87,18 @@ impl Affine {
     /// The nodes that it makes are dead until they are used.
     pub fn of(graph: &mut Graph, one: &Loop, value: Value) -> Option<Affine> {
         let place = one.entry(graph);
-        is_affine(graph, one, value).then(|| Affine::build(&mut Composer::at(graph, place), one, value))?
+        is_affine(graph, one, value)
+            .then(|| Affine::build(&mut Composer::at(graph, place), one, value))?
     }
 
     fn build(composer: &mut Composer, one: &Loop, value: Value) -> Option<Affine> {
         let node = composer.graph.node(value);
         let zero = composer.int(node.ty, 0);
         if one.is_invariant(composer.graph, value) {
-            return Some(Affine { start: value, step: zero });
+            return Some(Affine {
+                start: value,
+                step: zero,
+            });
         }
         if node.op == Op::Param {
             let (variable, k) = step_of(composer.graph, one, value)?;
@@ -109,10 +115,14 @@ impl Affine {
         let [start, step] = match node.op {
             Op::Iadd | Op::Isub => {
                 let second = Affine::build(composer, one, b)?;
-                [(first.start, second.start), (first.step, second.step)].map(|(x, y)| composer.binary(node.op, x, y))
+                [(first.start, second.start), (first.step, second.step)]
+                    .map(|(x, y)| composer.binary(node.op, x, y))
             }
-            Op::Imul | Op::Ishl => [first.start, first.step].map(|x| composer.binary(node.op, x, b)),
-            Op::Bnot => [(Op::Bnot, first.start), (Op::Ineg, first.step)].map(|(op, x)| composer.op(op, node.ty, &[x])),
+            Op::Imul | Op::Ishl => {
+                [first.start, first.step].map(|x| composer.binary(node.op, x, b))
+            }
+            Op::Bnot => [(Op::Bnot, first.start), (Op::Ineg, first.step)]
+                .map(|(op, x)| composer.op(op, node.ty, &[x])),
             op => [first.start, first.step].map(|x| composer.op(op, node.ty, &[x])),
         };
         Some(Affine { start, step })
@@ -158,18 +168,30 @@ impl Repeats {
         let test = one.test(graph)?;
         let node = graph.node(graph.args(test.branch)[0]);
         let [mut tested, mut bound, _] = node.args;
-        let mut cc = Some(node).filter(|node| node.op == Op::Icmp)?.imm::<IntCC>();
+        let mut cc = Some(node)
+            .filter(|node| node.op == Op::Icmp)?
+            .imm::<IntCC>();
         if test.stay == 1 {
             cc = cc.complement();
         }
         if one.is_invariant(graph, tested) {
             (tested, bound, cc) = (bound, tested, cc.swap_args());
         }
-        let first = Affine::of(graph, one, Some(tested).filter(|_| one.is_invariant(graph, bound))?)?;
-        let step = graph.signed_constant(first.step).filter(|&step| step != 0 && step != i64::MIN)?;
+        let first = Affine::of(
+            graph,
+            one,
+            Some(tested).filter(|_| one.is_invariant(graph, bound))?,
+        )?;
+        let step = graph
+            .signed_constant(first.step)
+            .filter(|&step| step != 0 && step != i64::MIN)?;
         let (ty, place, stride) = (graph.ty(tested), one.entry(graph), step.abs());
         let mut composer = Composer::at(graph, place);
-        let (low, high) = if step > 0 { (first.start, bound) } else { (bound, first.start) };
+        let (low, high) = if step > 0 {
+            (first.start, bound)
+        } else {
+            (bound, first.start)
+        };
         let distance = composer.binary(Op::Isub, high, low);
         let strides = |composer: &mut Composer, distance| match stride {
             1 => distance,
@@ -198,13 +220,20 @@ impl Repeats {
                     true => (view.less_than().swap_args(), ceiling - overshoot),
                     false => (view.less_than(), floor + overshoot),
                 };
-                let has_room = (overshoot > 0).then(|| composer.compare_with(beyond.complement(), bound, limit as i64));
+                let has_room = (overshoot > 0)
+                    .then(|| composer.compare_with(beyond.complement(), bound, limit as i64));
                 (composer.select(goes_on, count, none), has_room)
             }
             _ => return None,
         };
         let count = composer.resize(count, Type::I64, Op::Uextend);
-        let proviso = proviso.filter(|&condition| facts.truth(graph, condition, place) != Some(true));
-        Some(Repeats { test, count, ty, proviso })
+        let proviso =
+            proviso.filter(|&condition| facts.truth(graph, condition, place) != Some(true));
+        Some(Repeats {
+            test,
+            count,
+            ty,
+            proviso,
+        })
     }
 }

@@ -27,7 +27,8 @@ pub fn results(graph: &Graph, one: &Loop) -> Vec<(Value, Use)> {
     let params = one.blocks().flat_map(|block| graph.live_params(block));
     let uses = |value| graph.each_use(value).map(move |found| (value, found));
     let all = params.chain(one.nodes(graph)).flat_map(uses);
-    all.filter(|&(_, found)| !one.contains(graph.use_block(found))).collect()
+    all.filter(|&(_, found)| !one.contains(graph.use_block(found)))
+        .collect()
 }
 
 /// Has all that the loop leaves behind computed before it, so that one iteration will do.
@@ -38,11 +39,16 @@ fn compute_results(rewriter: &mut Rewriter, one: &Loop) -> Option<Test> {
         return None;
     }
     let results = results(graph, one);
-    if !results.iter().all(|&(value, _)| is_affine(graph, one, value)) {
+    if !results
+        .iter()
+        .all(|&(value, _)| is_affine(graph, one, value))
+    {
         return None;
     }
     let repeats = Repeats::certain(graph, rewriter.facts, one)?;
-    rewriter.takes(Step::DeleteLoop, repeats.test.branch).then_some(())?;
+    rewriter
+        .takes(Step::DeleteLoop, repeats.test.branch)
+        .then_some(())?;
     let graph = &mut *rewriter.graph;
     for (value, Use { user, slot }) in results {
         let (affine, place) = (Affine::of(graph, one, value)?, one.entry(graph));

@@ -33,7 +33,10 @@ pub struct Test {
 /// The loops of the graph, each before those that begin earlier. This tidies the graph.
 pub fn loops(graph: &mut Graph) -> Vec<Loop> {
     for header in graph.cfg.blocks() {
-        let preds = graph.cfg[header].preds.iter().filter(|_| graph.cfg.is_header(header));
+        let preds = graph.cfg[header]
+            .preds
+            .iter()
+            .filter(|_| graph.cfg.is_header(header));
         let (latches, entries): (Vec<Block>, Vec<Block>) =
             preds.partition(|&&pred| graph.cfg.loop_contains(header, pred));
         if entries.len() > 1 {
@@ -54,14 +57,23 @@ pub fn loops(graph: &mut Graph) -> Vec<Loop> {
             heights[outer.index()] = heights[outer.index()].max(height + 1);
         }
         let preds = &cfg[header].preds;
-        let find = |inside| preds.iter().copied().find(|&pred| cfg.loop_contains(header, pred) == inside);
-        all.extend(find(false).filter(|_| height < MAX_HEIGHT).map(|preheader| Loop {
-            header,
-            preheader,
-            latch: find(true).filter(|_| preds.len() == 2),
-            is_innermost: height == 0,
-            size: cfg.loop_size(header),
-        }));
+        let find = |inside| {
+            preds
+                .iter()
+                .copied()
+                .find(|&pred| cfg.loop_contains(header, pred) == inside)
+        };
+        all.extend(
+            find(false)
+                .filter(|_| height < MAX_HEIGHT)
+                .map(|preheader| Loop {
+                    header,
+                    preheader,
+                    latch: find(true).filter(|_| preds.len() == 2),
+                    is_innermost: height == 0,
+                    size: cfg.loop_size(header),
+                }),
+        );
     }
     all
 }
@@ -96,17 +108,27 @@ impl Loop {
     /// Its weight, unless that is over `limit`.
     pub fn weight(&self, graph: &Graph, limit: u32) -> Option<u32> {
         let mut weights = self.nodes(graph).map(|value| weight(graph, value));
-        weights.try_fold(0, |total, own| Some(total + own).filter(|&sum| sum <= limit))
+        weights.try_fold(0, |total, own| {
+            Some(total + own).filter(|&sum| sum <= limit)
+        })
     }
 
     pub fn has_calls(&self, graph: &Graph) -> bool {
-        self.nodes(graph).any(|value| graph.op(value) == Op::Intrinsic)
+        self.nodes(graph)
+            .any(|value| graph.op(value) == Op::Intrinsic)
     }
 
     /// Each edge that leaves the loop.
     pub fn exits(&self, graph: &Graph) -> impl Iterator<Item = (Block, Block)> {
-        let edges = |block: Block| graph.cfg[block].succs.iter().map(move |&succ| (block, succ));
-        self.blocks().flat_map(edges).filter(|&(_, succ)| !self.contains(succ))
+        let edges = |block: Block| {
+            graph.cfg[block]
+                .succs
+                .iter()
+                .map(move |&succ| (block, succ))
+        };
+        self.blocks()
+            .flat_map(edges)
+            .filter(|&(_, succ)| !self.contains(succ))
     }
 
     /// Whether the only edge that leads back is the latch's.
@@ -122,9 +144,15 @@ impl Loop {
         };
         let (branch, succs) = (graph.terminator(block), &graph.cfg[block].succs);
         let stay = usize::from(succs[0] != latch);
-        let is_quiet = graph.nodes(latch).all(|v| graph.op(v).is_pure() || graph.op(v) == Op::Jump);
+        let is_quiet = graph
+            .nodes(latch)
+            .all(|v| graph.op(v).is_pure() || graph.op(v) == Op::Jump);
         let is_own = graph.cfg[block].loop_header == Some(self.header);
         (graph.op(branch) == Op::Brif && !self.contains(succs[1 - stay]) && is_quiet && is_own)
-            .then_some(Test { block, branch, stay })
+            .then_some(Test {
+                block,
+                branch,
+                stay,
+            })
     }
 }

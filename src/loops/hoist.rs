@@ -24,7 +24,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(graph: &Graph, one: &Loop) -> Progress {
-        let latches = graph.cfg[one.header].preds.iter().copied().filter(|&pred| one.contains(pred));
+        let latches = graph.cfg[one.header]
+            .preds
+            .iter()
+            .copied()
+            .filter(|&pred| one.contains(pred));
         Progress {
             last: (latches.reduce(|a, b| graph.cfg.common_dominator(a, b))).unwrap_or(one.header),
             is_undisturbed: true,
@@ -51,7 +55,10 @@ impl Progress {
 
 pub fn run(rewriter: &mut Rewriter) {
     let loops = form::loops(rewriter.graph);
-    let (shares, writes) = (Shares::new(rewriter.graph), Writes::of_loops(rewriter.graph));
+    let (shares, writes) = (
+        Shares::new(rewriter.graph),
+        Writes::of_loops(rewriter.graph),
+    );
     let mut values = Vec::new();
     for one in &loops {
         let (graph, job) = (&*rewriter.graph, rewriter.job);
@@ -65,9 +72,14 @@ pub fn run(rewriter: &mut Rewriter) {
             values.extend(rewriter.graph.nodes(block));
             for value in values.drain(..) {
                 let graph = &*rewriter.graph;
-                let is_invariant = graph.is_live(value) && graph.args(value).iter().all(|&v| one.is_invariant(graph, v));
+                let is_invariant = graph.is_live(value)
+                    && graph
+                        .args(value)
+                        .iter()
+                        .all(|&v| one.is_invariant(graph, v));
                 let is_frequent = shares.of(block) >= LEAST_SHARE;
-                let moves = is_invariant && may_move(graph, job, value, &progress, is_frequent, &spares);
+                let moves =
+                    is_invariant && may_move(graph, job, value, &progress, is_frequent, &spares);
                 if moves && rewriter.takes(Step::Hoist, value) {
                     let graph = &mut *rewriter.graph;
                     graph.relocate(value, one.entry(graph));
@@ -97,7 +109,9 @@ fn may_move(
         Load => {
             let location = Location::of(graph, job, value);
             let is_safe = !node.has_effect() && is_frequent && location.is_inside_slot(graph, job);
-            is_movable(graph, job, value) || (runs_first || is_safe) && spares(&location.with_readonly(location.readonly && !node.has_effect()))
+            is_movable(graph, job, value)
+                || (runs_first || is_safe)
+                    && spares(&location.with_readonly(location.readonly && !node.has_effect()))
         }
         Trapz | Trapnz | Udiv | Sdiv | Urem | Srem | FcvtToSint | FcvtToUint => runs_first,
         op => op.is_pure() && is_frequent,
@@ -114,5 +128,8 @@ fn is_movable(graph: &Graph, job: Job, load: Value) -> bool {
         Op::Load => graph.node(base).imm::<Access>().is_constant(),
         op => op == Op::Symbol,
     };
-    access.is_constant() && access.clif_flags(job.func).can_move() && is_plain && location.pointer.index == NOTHING
+    access.is_constant()
+        && access.clif_flags(job.func).can_move()
+        && is_plain
+        && location.pointer.index == NOTHING
 }

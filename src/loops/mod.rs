@@ -12,6 +12,7 @@ mod rotate;
 mod strength;
 mod unroll;
 mod unswitch;
+mod vectorize;
 mod widen;
 
 use crate::rules::Rewriter;
@@ -28,7 +29,11 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         return Ok(());
     }
     let may_grow = rewriter.job.may_grow();
-    let mut budget = if may_grow { BASE_BUDGET + rewriter.graph.all_nodes().count() } else { 0 };
+    let mut budget = if may_grow {
+        BASE_BUDGET + rewriter.graph.all_nodes().count()
+    } else {
+        0
+    };
     if may_grow && rotate::run(rewriter) {
         simplify::values(rewriter)?;
     }
@@ -36,7 +41,8 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         hoist::run(rewriter);
         let reshaped = round + 1 < MAX_ROUNDS
             && (delete::run(rewriter)
-                | (unroll::whole(rewriter, &mut budget) || unswitch::run(rewriter, &mut budget)));
+                | (unroll::whole(rewriter, &mut budget, true)
+                    || unswitch::run(rewriter, &mut budget)));
         if !reshaped {
             break;
         }
@@ -44,6 +50,13 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     }
     if registers::keep_locations(rewriter) | widen::run(rewriter) {
         simplify::values(rewriter)?;
+        hoist::run(rewriter);
+    }
+    if may_grow && vectorize::run(rewriter, &mut budget) {
+        simplify::values(rewriter)?;
+        if unroll::whole(rewriter, &mut budget, false) {
+            simplify::fully(rewriter)?;
+        }
         hoist::run(rewriter);
     }
     registers::carry_stores(rewriter);

@@ -3,7 +3,7 @@
 use super::counters::Counter;
 use super::form::{self, Loop};
 use super::hoist::Progress;
-use crate::analysis::memory::{self, Location};
+use crate::analysis::memory::{self, Location, Touch};
 use crate::analysis::sums::Sum;
 use crate::cfg::Block;
 use crate::compose::Composer;
@@ -35,8 +35,8 @@ fn accesses(graph: &Graph, job: Job, one: &Loop) -> Option<Vec<Use>> {
                 is_store: graph.op(value) == Op::Store,
                 is_certain: progress.reaches(graph, value),
             }),
-            Op::Load | Op::Store | Op::Intrinsic => return None,
-            _ => {}
+            _ if matches!(memory::touch(graph, value), Touch::Nothing) => {}
+            _ => return None,
         }
         progress.pass(graph, one, value);
     }
@@ -45,7 +45,8 @@ fn accesses(graph: &Graph, job: Job, one: &Loop) -> Option<Vec<Use>> {
 
 /// Whether an access moves exactly its own value, and cannot trap.
 fn is_plain(graph: &Graph, access: Value) -> bool {
-    let is_whole = graph.op(access) == Op::Load || graph.ty(graph.args(access)[0]) == graph.ty(access);
+    let is_whole =
+        graph.op(access) == Op::Load || graph.ty(graph.args(access)[0]) == graph.ty(access);
     is_whole && !memory::may_trap(graph, access)
 }
 
@@ -79,7 +80,9 @@ struct Kept {
 impl Kept {
     fn find(graph: &Graph, job: Job, one: &Loop) -> Option<Kept> {
         let all = accesses(graph, job, one)?;
-        let is_fixed = |access: &&Use| access.is_store && one.is_invariant(graph, memory::address(graph, access.value));
+        let is_fixed = |access: &&Use| {
+            access.is_store && one.is_invariant(graph, memory::address(graph, access.value))
+        };
         all.iter().filter(is_fixed).find_map(|model| {
             let is_member = |other: &&Use| {
                 other.location.is_same(&model.location)
@@ -87,18 +90,25 @@ impl Kept {
                     && is_plain(graph, other.value)
             };
             let (members, others): (Vec<&Use>, Vec<&Use>) = all.iter().partition(is_member);
-            let mut rivals = others.iter().filter(|other| other.location.may_overlap(&model.location));
-            let is_readable = members.iter().any(|member| member.is_certain) || model.location.is_inside_slot(graph, job);
+            let mut rivals = others
+                .iter()
+                .filter(|other| other.location.may_overlap(&model.location));
+            let is_readable = members.iter().any(|member| member.is_certain)
+                || model.location.is_inside_slot(graph, job);
             if !is_readable || rivals.clone().any(|rival| rival.is_store) {
                 return None;
             }
             // No store may be added on a path that had none, unless no other thread can see it.
             let is_stored_before = |(block, _): (Block, Block)| {
-                members.iter().any(|member| member.is_store && graph.cfg.dominates(graph.block(member.value), block))
+                members.iter().any(|member| {
+                    member.is_store && graph.cfg.dominates(graph.block(member.value), block)
+                })
             };
             let is_unseen = !model.location.has_escaped()
-                || one.exits(graph).all(is_stored_before) && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
-            let sinks = rivals.next().is_none() && is_unseen && (1..=4).contains(&one.exits(graph).count());
+                || one.exits(graph).all(is_stored_before)
+                    && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
+            let sinks =
+                rivals.next().is_none() && is_unseen && (1..=4).contains(&one.exits(graph).count());
             (sinks || members.iter().any(|member| !member.is_store)).then(|| Kept {
                 model: model.value,
                 members: members.iter().map(|member| member.value).collect(),
@@ -112,11 +122,16 @@ impl Kept {
         let load = Node::new(Op::Load, store.ty, &store.args[1..2]).with(store.imm::<Access>());
         let first = graph.add(load, one.entry(graph).with_source(source));
         let mut assignments = vec![(one.preheader, first)];
-        for &member in self.members.iter().filter(|&&member| graph.op(member) == Op::Store) {
+        for &member in self
+            .members
+            .iter()
+            .filter(|&&member| graph.op(member) == Op::Store)
+        {
             assignments.pop_if(|last| last.0 == graph.block(member));
             assignments.push((graph.block(member), graph.args(member)[0]));
         }
-        let mut variable = Variable::new(&graph.cfg, frontiers, store.ty, &assignments, one.preheader);
+        let mut variable =
+            Variable::new(&graph.cfg, frontiers, store.ty, &assignments, one.preheader);
         let mut latest = None;
         for &member in &self.members {
             let block = graph.block(member);
@@ -149,11 +164,15 @@ pub fn carry_stores(rewriter: &mut Rewriter) {
         };
         let all = accesses(rewriter.graph, rewriter.job, &one).unwrap_or_default();
         for position in 0..all.len() {
-            if let Some((store, address)) = stored_before(rewriter.graph, &one, latch, &all, position)
+            if let Some((store, address)) =
+                stored_before(rewriter.graph, &one, latch, &all, position)
                 && rewriter.takes(Step::CarryStore, all[position].value)
             {
                 let (graph, load) = (&mut *rewriter.graph, all[position].value);
-                let (mut node, place) = (graph.node(load), one.entry(graph).with_source(graph.source(load)));
+                let (mut node, place) = (
+                    graph.node(load),
+                    one.entry(graph).with_source(graph.source(load)),
+                );
                 node.args[0] = address.compute(&mut Composer::at(graph, place));
                 let mut incoming = Values::from_elem(graph.add(node, place), 2);
                 incoming[graph.cfg[latch].edge as usize] = graph.args(store)[0];
@@ -165,25 +184,57 @@ pub fn carry_stores(rewriter: &mut Rewriter) {
 }
 
 /// The store whose value a load reads one iteration later, and the load's first address.
-fn stored_before(graph: &Graph, one: &Loop, latch: Block, all: &[Use], position: usize) -> Option<(Value, Sum)> {
+fn stored_before(
+    graph: &Graph,
+    one: &Loop,
+    latch: Block,
+    all: &[Use],
+    position: usize,
+) -> Option<(Value, Sum)> {
     let load = &all[position];
-    let spoils = |others: &[Use], location| others.iter().any(|other| other.is_store && other.location.may_overlap(location));
-    if load.is_store || !load.is_certain || !is_plain(graph, load.value) || !graph.is_live(load.value) || spoils(&all[..position], &load.location) {
+    let spoils = |others: &[Use], location| {
+        others
+            .iter()
+            .any(|other| other.is_store && other.location.may_overlap(location))
+    };
+    if load.is_store
+        || !load.is_certain
+        || !is_plain(graph, load.value)
+        || !graph.is_live(load.value)
+        || spoils(&all[..position], &load.location)
+    {
         return None;
     }
-    let sum_of = |access| Sum::of(graph, memory::address(graph, access), |v| !one.is_invariant(graph, v));
+    let sum_of = |access| {
+        Sum::of(graph, memory::address(graph, access), |v| {
+            !one.is_invariant(graph, v)
+        })
+    };
     let offset_of = |access| i64::from(graph.node(access).imm::<Access>().offset);
     let (address, mut stride) = (sum_of(load.value), 0i64);
     let mut first = address.clone();
-    for (value, factor) in first.terms.iter_mut().filter(|term| !one.is_invariant(graph, term.0)) {
+    for (value, factor) in first
+        .terms
+        .iter_mut()
+        .filter(|term| !one.is_invariant(graph, term.0))
+    {
         let counter = Counter::of(graph, one, *value)?;
-        (*value, stride) = (counter.start, stride.wrapping_add(counter.step.wrapping_mul(*factor)));
+        (*value, stride) = (
+            counter.start,
+            stride.wrapping_add(counter.step.wrapping_mul(*factor)),
+        );
     }
-    let next = address.constant.wrapping_add(offset_of(load.value)).wrapping_add(stride);
+    let next = address
+        .constant
+        .wrapping_add(offset_of(load.value))
+        .wrapping_add(stride);
     let stores = all.iter().enumerate().filter(|(_, access)| access.is_store);
     let (_, store) = stores.rev().find(|&(index, store)| {
         let own = sum_of(store.value);
-        (&own.terms, own.constant.wrapping_add(offset_of(store.value))) == (&address.terms, next)
+        (
+            &own.terms,
+            own.constant.wrapping_add(offset_of(store.value)),
+        ) == (&address.terms, next)
             && graph.ty(store.value) == graph.ty(load.value)
             && is_plain(graph, store.value)
             && graph.cfg.dominates(graph.block(store.value), latch)

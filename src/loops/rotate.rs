@@ -14,7 +14,9 @@ const MAX_WEIGHT: u32 = 16;
 /// Returns whether any loop was rotated.
 pub fn run(rewriter: &mut Rewriter) -> bool {
     let mut loops = form::loops(rewriter.graph);
-    loops.retain(|one| suits(rewriter.graph, one) && rewriter.takes(Step::RotateLoop, one.name(rewriter.graph)));
+    loops.retain(|one| {
+        suits(rewriter.graph, one) && rewriter.takes(Step::RotateLoop, one.name(rewriter.graph))
+    });
     let (graph, mut copies) = (&mut *rewriter.graph, Copies::default());
     for one in &loops {
         let guard = graph.copy(&[one.header], &mut copies).block(one.header);
@@ -28,12 +30,19 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
 
 fn suits(graph: &Graph, one: &Loop) -> bool {
     let header = one.header;
-    let leaves = graph.cfg[header].succs.iter().any(|&succ| !one.contains(succ));
+    let leaves = graph.cfg[header]
+        .succs
+        .iter()
+        .any(|&succ| !one.contains(succ));
     graph.op(graph.terminator(header)) == Op::Brif
         && leaves
         && !graph.cfg[header].cold
         && one.latch.is_some()
         && one.test(graph).is_none()
-        && graph.nodes(header).map(|value| weight(graph, value)).sum::<u32>() <= MAX_WEIGHT
+        && graph
+            .nodes(header)
+            .map(|value| weight(graph, value))
+            .sum::<u32>()
+            <= MAX_WEIGHT
         && graph.can_copy(&[header])
 }

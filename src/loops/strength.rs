@@ -32,7 +32,11 @@ struct Root {
 pub fn run(rewriter: &mut Rewriter) {
     let loops = form::loops(rewriter.graph);
     let shares = Shares::new(rewriter.graph);
-    for one in loops.iter().rev().filter(|one| one.is_innermost && one.latch.is_some()) {
+    for one in loops
+        .iter()
+        .rev()
+        .filter(|one| one.is_innermost && one.latch.is_some())
+    {
         if one.weight(rewriter.graph, MAX_WEIGHT).is_some() && !one.has_calls(rewriter.graph) {
             merge_counters(rewriter, one);
             let roots = roots(rewriter.graph, one, &shares);
@@ -51,17 +55,30 @@ fn is_arithmetic(graph: &Graph, value: Value) -> bool {
 }
 
 fn roots(graph: &Graph, one: &Loop, shares: &Shares) -> Vec<Root> {
-    let frequent = one.blocks().filter(|&block| shares.of(block) >= LEAST_SHARE);
+    let frequent = one
+        .blocks()
+        .filter(|&block| shares.of(block) >= LEAST_SHARE);
     let candidates = frequent.flat_map(|block| graph.nodes(block));
     let root = |value: Value| {
-        if !graph.ty(value).in_gpr() || !is_arithmetic(graph, value) && graph.op(value) != Op::Imul {
+        if !graph.ty(value).in_gpr() || !is_arithmetic(graph, value) && graph.op(value) != Op::Imul
+        {
             return None;
         }
-        let addresses = |user| matches!(graph.op(user), Op::Load | Op::Store) && memory::address(graph, user) == value;
+        let addresses = |user| {
+            matches!(
+                graph.op(user),
+                Op::Load | Op::Store | Op::MaskedLoad | Op::MaskedStore
+            ) && memory::address(graph, user) == value
+        };
         let is_address = graph.users(value).any(addresses);
-        let is_inner = graph.users(value).all(|user| is_arithmetic(graph, user) && !one.is_invariant(graph, user));
+        let is_inner = graph
+            .users(value)
+            .all(|user| is_arithmetic(graph, user) && !one.is_invariant(graph, user));
         let is_carried = graph.users(value).any(|user| graph.op(user) == Op::Param);
-        let opens = |v| !one.is_invariant(graph, v) && (v == value || graph.uses(v) == 1 || is_address && is_affine(graph, one, v));
+        let opens = |v| {
+            !one.is_invariant(graph, v)
+                && (v == value || graph.uses(v) == 1 || is_address && is_affine(graph, one, v))
+        };
         let mut fixed = (!is_inner && !is_carried).then(|| Sum::of(graph, value, opens))?;
         Some(Root {
             value,
@@ -84,7 +101,12 @@ impl Root {
                     false => factor.unsigned_abs().count_ones() > 1 && !matches!(factor, 3 | 5 | 9),
                 }
         };
-        self.moving.terms.iter().any(is_costly) && self.moving.terms.iter().all(|term| is_affine(graph, one, term.0))
+        self.moving.terms.iter().any(is_costly)
+            && self
+                .moving
+                .terms
+                .iter()
+                .all(|term| is_affine(graph, one, term.0))
     }
 }
 
@@ -92,18 +114,27 @@ fn rewrite(rewriter: &mut Rewriter, one: &Loop, roots: &[Root]) -> Option<()> {
     // Each new counter, its moving terms, and whether it includes the fixed ones.
     let mut counters: Vec<(&Terms, Value, bool)> = Vec::new();
     let mut invariants = Vec::new();
-    let last = (one.test(rewriter.graph)).map_or(rewriter.graph.terminator(one.latch?), |test| test.branch);
+    let last = (one.test(rewriter.graph))
+        .map_or(rewriter.graph.terminator(one.latch?), |test| test.branch);
     for root in roots {
         let graph = &mut *rewriter.graph;
         // An earlier root may be one of this one's terms.
-        let is_current = root.moving.terms.iter().all(|term| graph.resolve(term.0) == term.0);
+        let is_current = root
+            .moving
+            .terms
+            .iter()
+            .all(|term| graph.resolve(term.0) == term.0);
         if !is_current || !graph.is_live(root.value) {
             continue;
         }
         let entry = one.entry(graph);
         let fixed = root.fixed.compute(&mut Composer::at(graph, entry));
-        let known = counters.iter().find(|counter| *counter.0 == root.moving.terms).copied();
-        let reduces = root.wants_counter(graph, one) && (known.is_some() || counters.len() < MAX_NEW_COUNTERS);
+        let known = counters
+            .iter()
+            .find(|counter| *counter.0 == root.moving.terms)
+            .copied();
+        let reduces = root.wants_counter(graph, one)
+            && (known.is_some() || counters.len() < MAX_NEW_COUNTERS);
         let regroups = !matches!(root.fixed.terms[..], [] | [(_, 1 | -1)])
             && !root.moving.terms.is_empty()
             && (invariants.contains(&fixed) || invariants.len() < MAX_NEW_INVARIANTS);
@@ -116,7 +147,8 @@ fn rewrite(rewriter: &mut Rewriter, one: &Loop, roots: &[Root]) -> Option<()> {
                     let is_whole = peers.all(|other| other.fixed == root.fixed);
                     let mut affine = affine_of(graph, one, &root.moving)?;
                     if is_whole {
-                        affine.start = Composer::at(graph, entry).binary(Op::Iadd, affine.start, fixed);
+                        affine.start =
+                            Composer::at(graph, entry).binary(Op::Iadd, affine.start, fixed);
                     }
                     let [counter, _] = affine.add_counter(graph, one, last)?;
                     counters.push((&root.moving.terms, counter, is_whole));
@@ -124,14 +156,20 @@ fn rewrite(rewriter: &mut Rewriter, one: &Loop, roots: &[Root]) -> Option<()> {
                 }
             };
             let mut composer = Composer::before(graph, root.value);
-            if is_whole { counter } else { composer.binary(Op::Iadd, fixed, counter) }
+            if is_whole {
+                counter
+            } else {
+                composer.binary(Op::Iadd, fixed, counter)
+            }
         } else if regroups && rewriter.takes(Step::RegroupSum, root.value) {
             invariants.extend((!invariants.contains(&fixed)).then_some(fixed));
-            root.moving.add_to(&mut Composer::before(rewriter.graph, root.value), fixed)
+            root.moving
+                .add_to(&mut Composer::before(rewriter.graph, root.value), fixed)
         } else {
             continue;
         };
-        let value = Composer::before(rewriter.graph, root.value).with(Op::Iadd, value, root.constant);
+        let value =
+            Composer::before(rewriter.graph, root.value).with(Op::Iadd, value, root.constant);
         if value != root.value {
             rewriter.graph.replace(root.value, value);
         }
@@ -156,11 +194,17 @@ fn merge_counters(rewriter: &mut Rewriter, one: &Loop) {
     let mut kept: Vec<(Counter, Sum)> = Vec::new();
     for counter in counters.into_iter().take(MAX_NEW_INVARIANTS) {
         let start = Sum::of(rewriter.graph, counter.start, |_| true);
-        let is_twin = |(other, first): &&(Counter, Sum)| (other.step, first.ty, &first.terms) == (counter.step, start.ty, &start.terms);
+        let is_twin = |(other, first): &&(Counter, Sum)| {
+            (other.step, first.ty, &first.terms) == (counter.step, start.ty, &start.terms)
+        };
         match kept.iter().find(is_twin) {
             Some((other, first)) if rewriter.takes(Step::DropCounter, counter.param) => {
                 let distance = start.constant.wrapping_sub(first.constant);
-                let same = Composer::before(rewriter.graph, counter.param).with(Op::Iadd, other.param, distance);
+                let same = Composer::before(rewriter.graph, counter.param).with(
+                    Op::Iadd,
+                    other.param,
+                    distance,
+                );
                 rewriter.graph.replace(counter.param, same);
             }
             _ => kept.push((counter, start)),
@@ -169,7 +213,13 @@ fn merge_counters(rewriter: &mut Rewriter, one: &Loop) {
 }
 
 /// Whether a value serves nothing but the loop's test and the counter's own step.
-fn only_counts(graph: &Graph, value: Value, counter: Counter, condition: Value, depth: u32) -> bool {
+fn only_counts(
+    graph: &Graph,
+    value: Value,
+    counter: Counter,
+    condition: Value,
+    depth: u32,
+) -> bool {
     graph.users(value).all(|user| {
         user == condition
             || user == counter.param
@@ -185,8 +235,9 @@ fn replace_test(rewriter: &mut Rewriter, one: &Loop) -> Option<()> {
     let graph = &mut *rewriter.graph;
     let test = one.test(graph)?;
     let (condition, counters) = (graph.args(test.branch)[0], Counter::all(graph, one));
-    let (idle, busy): (Vec<Counter>, Vec<Counter>) =
-        counters.iter().partition(|&&counter| only_counts(graph, counter.param, counter, condition, 3));
+    let (idle, busy): (Vec<Counter>, Vec<Counter>) = counters
+        .iter()
+        .partition(|&&counter| only_counts(graph, counter.param, counter, condition, 3));
     if idle.is_empty() || graph.uses(condition) > 1 {
         return None;
     }
@@ -194,7 +245,8 @@ fn replace_test(rewriter: &mut Rewriter, one: &Loop) -> Option<()> {
     // It must not come round to its last value before the loop is over.
     let other = busy.iter().find(|counter| {
         let bits = repeats.ty.bits() + counter.step.trailing_zeros();
-        bits <= graph.ty(counter.param).bits() && graph.comes_before(counter.next, graph.place(test.branch))
+        bits <= graph.ty(counter.param).bits()
+            && graph.comes_before(counter.next, graph.place(test.branch))
     });
     let tests_zero = graph.constant(graph.args(condition)[1]) == Some(0);
     if other.is_none() && tests_zero || !rewriter.takes(Step::DropCounter, idle[0].param) {
@@ -204,14 +256,24 @@ fn replace_test(rewriter: &mut Rewriter, one: &Loop) -> Option<()> {
     let (next, last) = match other {
         Some(counter) => {
             let (affine, entry) = (Affine::of(graph, one, counter.next)?, one.entry(graph));
-            (counter.next, affine.after(&mut Composer::at(graph, entry), repeats.count))
+            (
+                counter.next,
+                affine.after(&mut Composer::at(graph, entry), repeats.count),
+            )
         }
         None => {
             let (ty, entry) = (repeats.ty.max(Type::I32), one.entry(graph));
             let mut composer = Composer::at(graph, entry);
             let count = composer.resize(repeats.count, ty, Op::Uextend);
-            let (start, step, zero) = (composer.with(Op::Iadd, count, 1), composer.int(ty, -1), composer.int(ty, 0));
-            (Affine { start, step }.add_counter(graph, one, test.branch)?[1], zero)
+            let (start, step, zero) = (
+                composer.with(Op::Iadd, count, 1),
+                composer.int(ty, -1),
+                composer.int(ty, 0),
+            );
+            (
+                Affine { start, step }.add_counter(graph, one, test.branch)?[1],
+                zero,
+            )
         }
     };
     let cc = [IntCC::NotEqual, IntCC::Equal][test.stay];

@@ -2,9 +2,10 @@
 
 use super::counters::Repeats;
 use super::form::{self, Loop, Test};
+use super::vectorize;
 use crate::analysis::View;
 use crate::analysis::memory::{self, Location, Touch};
-use crate::cfg::Block;
+use crate::cfg::{Block, Breadth};
 use crate::compose::Composer;
 use crate::dag::{Copies, Graph, Op, Value, Values};
 use crate::rules::Rewriter;
@@ -16,17 +17,19 @@ use cranelift_codegen::ir::condcodes::IntCC;
 /// constant offsets into a slot, which can then become values.
 const MAX_WHOLE_WEIGHT: u32 = 200;
 const SLOT_BONUS: u32 = 3;
+/// A loop with fewer iterations is unrolled though it could be vectorised.
+const LEAST_VECTORIZED: u32 = 8;
 /// What the step, the compare and the branch weigh, which the copies do without.
 const OVERHEAD: u32 = 3;
 /// A loop is unrolled in part up to this weight, and this many times at most.
 const MAX_PARTIAL_WEIGHT: u32 = 32;
 const MAX_FACTOR: u32 = 4;
 
-/// Returns whether any loop was unrolled.
-pub fn whole(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
+/// Returns whether any loop was unrolled. It leaves some to the vectoriser, if that is `to_come`.
+pub fn whole(rewriter: &mut Rewriter, budget: &mut usize, to_come: bool) -> bool {
     let mut plans = Vec::new();
     for one in form::loops(rewriter.graph) {
-        if let Some((test, repeats, cost)) = plan_whole(rewriter, &one)
+        if let Some((test, repeats, cost)) = plan_whole(rewriter, &one, to_come)
             && cost <= *budget
             && rewriter.takes(Step::UnrollWhole, test.branch)
         {
@@ -45,9 +48,15 @@ pub fn whole(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
     !plans.is_empty()
 }
 
-fn plan_whole(rewriter: &mut Rewriter, one: &Loop) -> Option<(Test, u32, usize)> {
+fn plan_whole(
+    rewriter: &mut Rewriter,
+    one: &Loop,
+    may_vectorize: bool,
+) -> Option<(Test, u32, usize)> {
     let (graph, job) = (&mut *rewriter.graph, rewriter.job);
-    let weight = one.weight(graph, SLOT_BONUS * MAX_WHOLE_WEIGHT).filter(|_| one.is_innermost)?;
+    let weight = one
+        .weight(graph, SLOT_BONUS * MAX_WHOLE_WEIGHT)
+        .filter(|_| one.is_innermost)?;
     let repeats = Repeats::certain(graph, rewriter.facts, one)?;
     let count = u32::try_from(graph.constant(repeats.count)?).ok()?;
     let indexes_slot = |value| {
@@ -56,14 +65,30 @@ fn plan_whole(rewriter: &mut Rewriter, one: &Loop) -> Option<(Test, u32, usize)>
             !location.has_escaped() && !location.is_inside_slot(graph, job)
         }
     };
-    let bonus = if one.nodes(graph).any(indexes_slot) { SLOT_BONUS } else { 1 };
+    let bonus = if one.nodes(graph).any(indexes_slot) {
+        SLOT_BONUS
+    } else {
+        1
+    };
     let cost = weight.saturating_sub(OVERHEAD).max(1).checked_mul(count)?;
     let fits = cost <= bonus * MAX_WHOLE_WEIGHT && (count == 0 || !graph.cfg[one.header].cold);
-    (fits && graph.can_copy(&Vec::from_iter(one.blocks()))).then_some((repeats.test, count, cost as usize))
+    let may_vectorize =
+        may_vectorize && job.may_grow() && bonus == 1 && count + 1 >= LEAST_VECTORIZED;
+    let is_taken = fits
+        && graph.can_copy(&Vec::from_iter(one.blocks()))
+        && !(may_vectorize && vectorize::would_take(rewriter, one));
+    is_taken.then_some((repeats.test, count, cost as usize))
 }
 
 /// Puts copies of the body that do not test whether to go on between some jumps and the header.
-fn prefix_copies(graph: &mut Graph, one: &Loop, test: &Test, count: u32, jumps: &[Block], copies: &mut Copies) {
+fn prefix_copies(
+    graph: &mut Graph,
+    one: &Loop,
+    test: &Test,
+    count: u32,
+    jumps: &[Block],
+    copies: &mut Copies,
+) {
     let region = Vec::from_iter(one.blocks());
     let latch = graph.cfg[test.block].succs[test.stay];
     let twins: Vec<_> = (0..count).map(|_| graph.copy(&region, copies)).collect();
@@ -98,7 +123,9 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) {
     }
     let (graph, mut copies) = (&mut *rewriter.graph, Copies::default());
     for plan in &plans {
-        let Partial { one, test, factor, .. } = plan;
+        let Partial {
+            one, test, factor, ..
+        } = plan;
         let mut jumps = run_odd_iterations(graph, plan, &mut copies);
         jumps.extend(one.latch);
         prefix_copies(graph, one, test, factor - 1, &jumps, &mut copies);
@@ -112,14 +139,23 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) {
 fn plan_partial(rewriter: &mut Rewriter, one: Loop) -> Option<(Partial, usize)> {
     let graph = &mut *rewriter.graph;
     let weight = one.weight(graph, MAX_PARTIAL_WEIGHT / 2)?;
-    let is_straight = one.blocks().count() == 2 && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
-    if !is_straight || graph.cfg[one.header].cold || !graph.can_copy(&Vec::from_iter(one.blocks())) {
+    let is_straight =
+        one.blocks().count() == 2 && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
+    let header = &graph.cfg[one.header];
+    if !is_straight
+        || header.cold
+        || header.breadth != Breadth::Any
+        || !graph.can_copy(&Vec::from_iter(one.blocks()))
+    {
         return None;
     }
     let repeats = Repeats::certain(graph, rewriter.facts, &one)?;
     let factor = 1 << (MAX_PARTIAL_WEIGHT / weight).min(MAX_FACTOR).ilog2();
     let place = one.entry(graph);
-    let (_, most) = rewriter.facts.range(graph, repeats.count, place).bounds(View::Unsigned);
+    let (_, most) = rewriter
+        .facts
+        .range(graph, repeats.count, place)
+        .bounds(View::Unsigned);
     let mut composer = Composer::at(graph, place);
     let count = composer.resize(repeats.count, Type::I32, Op::Uextend);
     let iterations = composer.with(Op::Iadd, count, 1);
@@ -140,7 +176,10 @@ fn run_odd_iterations(graph: &mut Graph, plan: &Partial, copies: &mut Copies) ->
         return vec![one.preheader];
     }
     let twin = graph.copy(&Vec::from_iter(one.blocks()), copies);
-    let (header, latch) = (twin.block(one.header), twin.block(graph.cfg[test.block].succs[test.stay]));
+    let (header, latch) = (
+        twin.block(one.header),
+        twin.block(graph.cfg[test.block].succs[test.stay]),
+    );
     let mut left = graph.add_param(header, Type::I32, Values::new());
     let mut entries = Vec::new();
     for from in [one.preheader, latch] {
@@ -152,7 +191,11 @@ fn run_odd_iterations(graph: &mut Graph, plan: &Partial, copies: &mut Copies) ->
             continue;
         }
         let mut composer = Composer::at(graph, place);
-        let count = if from == latch { composer.with(Op::Iadd, std::mem::take(&mut left), -1) } else { *odd };
+        let count = if from == latch {
+            composer.with(Op::Iadd, std::mem::take(&mut left), -1)
+        } else {
+            *odd
+        };
         let goes_on = composer.compare_with(IntCC::NotEqual, count, 0);
         let [again, done] = graph.branch(place, goes_on);
         graph.jump(done, one.header, &arguments);

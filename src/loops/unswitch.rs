@@ -31,7 +31,10 @@ pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
         for latch in one.latch.map(|latch| twin.block(latch)).into_iter() {
             graph.redirect(latch, twin.block(one.header), &graph.arguments(latch));
         }
-        let (condition, arguments) = (graph.args(graph.terminator(block))[0], graph.arguments(one.preheader));
+        let (condition, arguments) = (
+            graph.args(graph.terminator(block))[0],
+            graph.arguments(one.preheader),
+        );
         let place = graph.reopen(one.preheader);
         let [if_true, if_false] = graph.branch(place, condition);
         graph.jump(if_true, one.header, &arguments);
@@ -47,7 +50,9 @@ pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
 
 /// The block that ends in the branch, and the weight of the loop.
 fn plan(graph: &Graph, one: &Loop, shares: &Shares) -> Option<(Block, usize)> {
-    let weight = one.weight(graph, MAX_WEIGHT).filter(|_| one.latch.is_some())?;
+    let weight = one
+        .weight(graph, MAX_WEIGHT)
+        .filter(|_| one.latch.is_some())?;
     let block = one.blocks().find(|&block| {
         let branch = graph.terminator(block);
         graph.op(branch) == Op::Brif
@@ -55,5 +60,6 @@ fn plan(graph: &Graph, one: &Loop, shares: &Shares) -> Option<(Block, usize)> {
             && shares.of(block) >= LEAST_SHARE
     })?;
     let is_worthwhile = !graph.cfg[one.header].cold && !one.has_calls(graph);
-    (is_worthwhile && graph.can_copy(&Vec::from_iter(one.blocks()))).then_some((block, weight as usize))
+    (is_worthwhile && graph.can_copy(&Vec::from_iter(one.blocks())))
+        .then_some((block, weight as usize))
 }

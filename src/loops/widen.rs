@@ -23,7 +23,9 @@ pub fn removable_extensions(graph: &Graph) -> &'static [(Op, View)] {
     for value in graph.all_nodes() {
         match graph.op(value) {
             Op::GuardedSelect => return &[],
-            Op::Load | Op::Store if graph.node(value).imm::<Access>().trap.is_some() => allowed = &allowed[..1],
+            Op::Load | Op::Store if graph.node(value).imm::<Access>().trap.is_some() => {
+                allowed = &allowed[..1]
+            }
             _ => {}
         }
     }
@@ -36,8 +38,12 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
     let mut plans = Vec::new();
     for one in form::loops(rewriter.graph).into_iter().rev() {
         for counter in Counter::all(rewriter.graph, &one) {
-            let found = |&(op, view): &(Op, View)| (op, extensions(rewriter, &one, counter, op, view));
-            let best = allowed.iter().map(found).max_by_key(|(_, found)| found.len());
+            let found =
+                |&(op, view): &(Op, View)| (op, extensions(rewriter, &one, counter, op, view));
+            let best = allowed
+                .iter()
+                .map(found)
+                .max_by_key(|(_, found)| found.len());
             if let Some((op, found)) = best.filter(|(_, found)| !found.is_empty())
                 && rewriter.takes(Step::WidenCounter, counter.param)
             {
@@ -46,21 +52,35 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
         }
     }
     for (one, counter, op, found) in &plans {
-        found.iter().for_each(|&extension| rewriter.facts.forget_users(rewriter.graph, extension));
+        found
+            .iter()
+            .for_each(|&extension| rewriter.facts.forget_users(rewriter.graph, extension));
         widen(rewriter.graph, one, counter.param, *op, found);
     }
     !plans.is_empty()
 }
 
 /// The extensions that can be computed from the extended counter.
-fn extensions(rewriter: &mut Rewriter, one: &Loop, counter: Counter, op: Op, view: View) -> Vec<Value> {
+fn extensions(
+    rewriter: &mut Rewriter,
+    one: &Loop,
+    counter: Counter,
+    op: Op,
+    view: View,
+) -> Vec<Value> {
     let graph = &*rewriter.graph;
     let (mut found, mut pending, mut budget) = (Vec::new(), vec![(counter.param, 0)], MAX_USERS);
     while let Some((value, depth)) = pending.pop() {
-        for user in graph.users(value).filter(|&user| !one.is_invariant(graph, user)).take(budget) {
+        for user in graph
+            .users(value)
+            .filter(|&user| !one.is_invariant(graph, user))
+            .take(budget)
+        {
             budget -= 1;
             match graph.op(user) {
-                Op::Iadd | Op::Isub | Op::Imul | Op::Ishl if depth < MAX_DEPTH => pending.push((user, depth + 1)),
+                Op::Iadd | Op::Isub | Op::Imul | Op::Ishl if depth < MAX_DEPTH => {
+                    pending.push((user, depth + 1))
+                }
                 own if own == op && graph.ty(user) == Type::I64 => found.push(user),
                 _ => {}
             }
@@ -72,19 +92,37 @@ fn extensions(rewriter: &mut Rewriter, one: &Loop, counter: Counter, op: Op, vie
     found.sort_unstable();
     found.dedup();
     found.retain(|&extension| {
-        let (narrow, place) = (rewriter.graph.args(extension)[0], rewriter.graph.place(extension));
-        distributes(rewriter, one, counter.param, narrow, (view, place), MAX_DEPTH)
+        let (narrow, place) = (
+            rewriter.graph.args(extension)[0],
+            rewriter.graph.place(extension),
+        );
+        distributes(
+            rewriter,
+            one,
+            counter.param,
+            narrow,
+            (view, place),
+            MAX_DEPTH,
+        )
     });
     found
 }
 
-fn distributes(rewriter: &mut Rewriter, one: &Loop, counter: Value, value: Value, at: (View, Place), depth: u32) -> bool {
+fn distributes(
+    rewriter: &mut Rewriter,
+    one: &Loop,
+    counter: Value,
+    value: Value,
+    at: (View, Place),
+    depth: u32,
+) -> bool {
     let operands = rewriter.graph.args(value);
     value == counter
         || one.is_invariant(rewriter.graph, value)
         || depth > 0
             && rewriter.facts.is_exact(rewriter.graph, value, at.0, at.1)
-            && (operands[..2].iter()).all(|&operand| distributes(rewriter, one, counter, operand, at, depth - 1))
+            && (operands[..2].iter())
+                .all(|&operand| distributes(rewriter, one, counter, operand, at, depth - 1))
 }
 
 fn widen(graph: &mut Graph, one: &Loop, param: Value, op: Op, extensions: &[Value]) -> Option<()> {
@@ -97,7 +135,13 @@ fn widen(graph: &mut Graph, one: &Loop, param: Value, op: Op, extensions: &[Valu
     let [wide, wide_next] = affine.add_counter(graph, one, counter.next)?;
     for &extension in extensions {
         let narrow = graph.args(extension)[0];
-        let value = extended(&mut Composer::before(graph, extension), one, narrow, op, (param, wide));
+        let value = extended(
+            &mut Composer::before(graph, extension),
+            one,
+            narrow,
+            op,
+            (param, wide),
+        );
         graph.replace(extension, value);
     }
     for (narrow, wide) in [(counter.next, wide_next), (param, wide)] {
@@ -109,7 +153,13 @@ fn widen(graph: &mut Graph, one: &Loop, param: Value, op: Op, extensions: &[Valu
 }
 
 /// `counter` is the narrow counter and the wide one.
-fn extended(composer: &mut Composer, one: &Loop, value: Value, extension: Op, counter: (Value, Value)) -> Value {
+fn extended(
+    composer: &mut Composer,
+    one: &Loop,
+    value: Value,
+    extension: Op,
+    counter: (Value, Value),
+) -> Value {
     let (op, [a, b, _]) = (composer.graph.op(value), composer.graph.args(value));
     if value == counter.0 {
         return counter.1;

@@ -13,7 +13,10 @@ use cranelift_codegen::ir::{AtomicRmwOp, InstructionData};
 
 pub fn run(rewriter: &mut Rewriter) {
     let (graph, job) = (&*rewriter.graph, rewriter.job);
-    let updates: Vec<_> = graph.values().filter_map(|old| Some((old, update_of(graph, job, old)?))).collect();
+    let updates: Vec<_> = graph
+        .values()
+        .filter_map(|old| Some((old, update_of(graph, job, old)?)))
+        .collect();
     if updates.is_empty() {
         return;
     }
@@ -21,8 +24,12 @@ pub fn run(rewriter: &mut Rewriter) {
     for (old, op) in updates {
         let graph = &*rewriter.graph;
         let (ty, update) = (graph.ty(old), graph.args(old)[0]);
-        let (operand, flags) = (graph.inputs(update)[1], Node::new(Op::LockedFlags, Type::Flags, &[update]));
-        if let Some(bit) = changed_bit(graph, op, operand).filter(|bit| demanded[old] & !(1 << bit) == 0)
+        let (operand, flags) = (
+            graph.inputs(update)[1],
+            Node::new(Op::LockedFlags, Type::Flags, &[update]),
+        );
+        if let Some(bit) =
+            changed_bit(graph, op, operand).filter(|bit| demanded[old] & !(1 << bit) == 0)
             && rewriter.takes(Step::LockForFlags, old)
         {
             rewriter.facts.forget_users(rewriter.graph, old);
@@ -43,7 +50,9 @@ pub fn run(rewriter: &mut Rewriter) {
 
 /// The operation of the `atomic_rmw` whose result this is.
 fn update_of(graph: &Graph, job: Job, old: Value) -> Option<AtomicRmwOp> {
-    let is_whole = graph.op(old) == Op::Result && graph.is_live(old) && graph.inputs(graph.args(old)[0]).len() == 2;
+    let is_whole = graph.op(old) == Op::Result
+        && graph.is_live(old)
+        && graph.inputs(graph.args(old)[0]).len() == 2;
     match job.func.dfg.insts[graph.source(old).expand().filter(|_| is_whole)?] {
         InstructionData::AtomicRmw { op, .. } => Some(op),
         _ => None,
@@ -68,12 +77,17 @@ fn changed_bit(graph: &Graph, op: AtomicRmwOp, operand: Value) -> Option<u32> {
 
 /// The only user of the old value, if it compares that with what was subtracted.
 fn matching_compare(graph: &Graph, op: AtomicRmwOp, old: Value, operand: Value) -> Option<Value> {
-    let compare = graph.users(old).next().filter(|&user| graph.op(user) == Op::Icmp && graph.uses(old) == 1)?;
+    let compare = graph
+        .users(old)
+        .next()
+        .filter(|&user| graph.op(user) == Op::Icmp && graph.uses(old) == 1)?;
     let [first, second, _] = graph.args(compare);
     let is_subtracted = match op {
         AtomicRmwOp::Sub => second == operand,
         AtomicRmwOp::Add => {
-            let sum = graph.constant(second)?.wrapping_add(graph.constant(operand)?);
+            let sum = graph
+                .constant(second)?
+                .wrapping_add(graph.constant(operand)?);
             sum & graph.ty(old).mask() == 0
         }
         _ => false,

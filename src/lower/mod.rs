@@ -33,7 +33,8 @@ fn clamp_switches(rewriter: &mut Rewriter) {
     for block in graph.cfg.blocks().filter(|_| may_switch) {
         let branch = graph.terminator(block);
         let node = graph.node(branch);
-        if node.op != Op::BrTable || switch::ranges(&graph.jump_tables[node.imm as usize]).is_some() {
+        if node.op != Op::BrTable || switch::ranges(&graph.jump_tables[node.imm as usize]).is_some()
+        {
             continue;
         }
         let (mut index, last) = (node.args[0], graph.jump_tables[node.imm as usize].len() - 1);

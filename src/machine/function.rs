@@ -71,6 +71,7 @@ pub struct Function {
     reg_types: Vec<Type>,
     flags_count: u32,
     constant_ids: FxHashMap<u128, ConstantId>,
+    paired_constants: EntitySet<ConstantId>,
 }
 
 impl Function {
@@ -116,6 +117,21 @@ impl Function {
     pub fn new_flags(&mut self) -> FlagsId {
         self.flags_count += 1;
         FlagsId(NonZeroU32::MIN.saturating_add(self.flags_count - 1))
+    }
+
+    /// A constant with these bits in each half of a pair.
+    pub fn paired_constant(&mut self, bits: u128) -> ConstantId {
+        let known = self
+            .paired_constants
+            .iter()
+            .find(|&id| self.constants[id] == bits);
+        let id = known.unwrap_or_else(|| self.constants.push(bits));
+        self.paired_constants.insert(id);
+        id
+    }
+
+    pub fn is_paired(&self, id: ConstantId) -> bool {
+        self.paired_constants.contains(id)
     }
 
     pub fn constant(&mut self, bits: u128) -> ConstantId {

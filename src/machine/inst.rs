@@ -38,7 +38,7 @@ const _: () = assert!(size_of::<Inst>() <= 128);
 pub enum Kind {
     /// One x86 instruction.
     Real(Code),
-    /// `Def`, `Use`: a copy of the whole register, within one class.
+    /// `Def`, `Use`: a copy of the whole register, within one class. Of a pair it is the lower half.
     Copy,
     /// `Def`: a constant, zero-extended to the whole register. It leaves the flags alone
     /// and can be recomputed anywhere.

@@ -15,13 +15,17 @@ const MAX_USES: u32 = 32;
 
 pub fn run(rewriter: &mut Rewriter) {
     let graph = &*rewriter.graph;
-    let cheap: Vec<_> = graph.all_nodes().filter(|&v| graph.is_cheap(&graph.node(v))).collect();
+    let cheap: Vec<_> = graph
+        .all_nodes()
+        .filter(|&v| graph.is_cheap(&graph.node(v)))
+        .collect();
     let mut roomy = FxHashMap::default();
     let mut uses = Vec::new();
     for value in cheap.into_iter().rev() {
         let graph = &*rewriter.graph;
         let (home, operand) = (graph.block(value), graph.args(value)[0]);
-        let elsewhere = |found: &Use| graph.block(found.user) != home && graph.op(found.user) != Op::Param;
+        let elsewhere =
+            |found: &Use| graph.block(found.user) != home && graph.op(found.user) != Op::Param;
         uses.extend(graph.each_use(value).filter(elsewhere));
         if uses.is_empty() {
             continue;
@@ -29,9 +33,15 @@ pub fn run(rewriter: &mut Rewriter) {
         let last = last_need(graph, operand, value);
         uses.retain(|found| {
             let block = graph.block(found.user);
-            match graph.cfg[block].loop_header.filter(|&h| !graph.cfg.loop_contains(h, home)) {
+            match graph.cfg[block]
+                .loop_header
+                .filter(|&h| !graph.cfg.loop_contains(h, home))
+            {
                 Some(header) => {
-                    last >= Some(header) && !*roomy.entry(header).or_insert_with(|| has_room(graph, header))
+                    last >= Some(header)
+                        && !*roomy
+                            .entry(header)
+                            .or_insert_with(|| has_room(graph, header))
                 }
                 None => last >= Some(block),
             }
@@ -61,8 +71,12 @@ fn last_need(graph: &Graph, operand: Value, value: Value) -> Option<Block> {
     let others = graph.each_use(operand).filter(|found| found.user != value);
     let until = |found: Use| {
         let block = graph.use_block(found);
-        let repeating = graph.cfg[block].loop_header.filter(|&h| !graph.cfg.loop_contains(h, graph.block(operand)));
-        repeating.and_then(|header| graph.cfg.loop_blocks(header).next_back()).unwrap_or(block)
+        let repeating = graph.cfg[block]
+            .loop_header
+            .filter(|&h| !graph.cfg.loop_contains(h, graph.block(operand)));
+        repeating
+            .and_then(|header| graph.cfg.loop_blocks(header).next_back())
+            .unwrap_or(block)
     };
     others.map(until).max()
 }
@@ -72,12 +86,20 @@ fn has_room(graph: &Graph, header: Block) -> bool {
         return false;
     }
     let mut held: FxHashSet<Value> = graph.live_params(header).into_iter().collect();
-    for value in graph.cfg.loop_blocks(header).flat_map(|block| graph.nodes(block)) {
+    for value in graph
+        .cfg
+        .loop_blocks(header)
+        .flat_map(|block| graph.nodes(block))
+    {
         if graph.op(value) == Op::Intrinsic {
             return false;
         }
-        let is_outside = |&v: &Value| !graph.op(v).floats() && !graph.cfg.loop_contains(header, graph.block(v));
+        let is_outside =
+            |&v: &Value| !graph.op(v).floats() && !graph.cfg.loop_contains(header, graph.block(v));
         held.extend(graph.operands(value).filter(is_outside));
     }
-    held.iter().filter(|&&value| graph.ty(value).in_gpr()).count() <= ROOM
+    held.iter()
+        .filter(|&&value| graph.ty(value).in_gpr())
+        .count()
+        <= ROOM
 }

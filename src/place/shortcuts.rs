@@ -15,7 +15,9 @@ pub fn run(rewriter: &mut Rewriter) {
     for value in rewriter.graph.values() {
         let graph = &*rewriter.graph;
         let step = match (graph.op(value), graph.ty(value)) {
-            (Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem, Type::I64) if divides_slowly => Step::ShortDivision,
+            (Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem, Type::I64) if divides_slowly => {
+                Step::ShortDivision
+            }
             (Op::Fmin | Op::Fmax, Type::F32 | Type::F64) => Step::OrderedExtreme,
             _ => continue,
         };
@@ -25,7 +27,9 @@ pub fn run(rewriter: &mut Rewriter) {
                 Step::ShortDivision => may_be_short(graph, rewriter.facts, value),
                 _ => is_carried(graph, value),
             };
-        let is_paired = plans.last().is_some_and(|&(_, first, _)| partner(graph, first) == Some(value));
+        let is_paired = plans
+            .last()
+            .is_some_and(|&(_, first, _)| partner(graph, first) == Some(value));
         let partner = pays.then(|| partner(graph, value)).flatten();
         if pays && !is_paired && rewriter.takes(step, value) {
             plans.push((step, value, partner));
@@ -61,7 +65,10 @@ fn partner(graph: &Graph, division: Value) -> Option<Value> {
         Op::Sdiv => Op::Srem,
         _ => return None,
     };
-    let is_below = |&other: &Value| graph.block(other) == graph.block(division) && graph.comes_before(division, graph.place(other));
+    let is_below = |&other: &Value| {
+        graph.block(other) == graph.block(division)
+            && graph.comes_before(division, graph.place(other))
+    };
     graph.find(Node { op, ..node }).find(is_below)
 }
 
@@ -70,21 +77,33 @@ fn is_carried(graph: &Graph, extreme: Value) -> bool {
     let mut operands = graph.operands(extreme);
     operands.all(|operand| graph.op(operand) != Op::Const)
         && graph.operands(extreme).any(|operand| {
-            graph.op(operand) == Op::Param && graph.cfg[graph.block(extreme)].loop_header == Some(graph.block(operand))
+            graph.op(operand) == Op::Param
+                && graph.cfg[graph.block(extreme)].loop_header == Some(graph.block(operand))
         })
 }
 
 /// Replaces some nodes by parameters. The nodes run if the condition holds, and else `quick`
 /// gives their values. Returns the block of the nodes.
-fn fork(graph: &mut Graph, slow: &[Value], condition: Value, quick: impl Fn(&mut Composer, Node) -> Value) -> Block {
+fn fork(
+    graph: &mut Graph,
+    slow: &[Value],
+    condition: Value,
+    quick: impl Fn(&mut Composer, Node) -> Value,
+) -> Block {
     let place = graph.place(slow[0]);
     let join = graph.split_block(place);
     let end = |block| Place::end(block, place.source);
     let arms = graph.branch(end(place.block), condition);
     arms.into_iter().for_each(|arm| graph.jump(arm, join, &[]));
     for &value in slow {
-        let (node, [hard, easy]) = (graph.node(value), arms.map(|arm| graph.exit(arm).with_source(graph.source(value))));
-        let incoming = Values::from_slice(&[graph.emit_apart(node, hard), quick(&mut Composer::at(graph, easy), node)]);
+        let (node, [hard, easy]) = (
+            graph.node(value),
+            arms.map(|arm| graph.exit(arm).with_source(graph.source(value))),
+        );
+        let incoming = Values::from_slice(&[
+            graph.emit_apart(node, hard),
+            quick(&mut Composer::at(graph, easy), node),
+        ]);
         let param = graph.add_param(join, node.ty, incoming);
         graph.replace(value, param);
     }
@@ -99,7 +118,11 @@ fn shorten_division(graph: &mut Graph, first: Value, partner: Option<Value>) {
     let is_long = composer.compare_with(IntCC::NotEqual, high, 0);
     let divisions = Values::from_iter([first].into_iter().chain(partner));
     fork(graph, &divisions, is_long, |composer, node| {
-        let op = if matches!(node.op, Op::Udiv | Op::Sdiv) { Op::Udiv } else { Op::Urem };
+        let op = if matches!(node.op, Op::Udiv | Op::Sdiv) {
+            Op::Udiv
+        } else {
+            Op::Urem
+        };
         let operands = [a, b].map(|operand| composer.op(Op::Ireduce, Type::I32, &[operand]));
         let result = composer.op(op, Type::I32, &operands);
         composer.op(Op::Uextend, Type::I64, &[result])
@@ -111,7 +134,11 @@ fn order_extreme(graph: &mut Graph, extreme: Value) {
     let compare = Node::new(Op::Fcmp, Type::I8, &graph.args(extreme)[..2]);
     let is_tied = Composer::before(graph, extreme).node(compare.with(FloatCC::UnorderedOrEqual));
     let rare = fork(graph, &[extreme], is_tied, |composer, node| {
-        let op = if node.op == Op::Fmin { Op::MinOrSecond } else { Op::MaxOrSecond };
+        let op = if node.op == Op::Fmin {
+            Op::MinOrSecond
+        } else {
+            Op::MaxOrSecond
+        };
         composer.node(Node { op, ..node })
     });
     graph.cfg[rare].cold = true;

@@ -2,8 +2,8 @@
 
 use crate::analysis::memory::Location;
 use crate::cfg::Block;
-use crate::job::Job;
 use crate::dag::{Access, Graph, Op, Place, Value};
+use crate::job::Job;
 use crate::rules::Rewriter;
 use crate::watch::Step;
 use cranelift_codegen::entity::EntityRef;
@@ -25,10 +25,15 @@ pub fn run(rewriter: &mut Rewriter) {
     let mut values = Vec::new();
     for block in rewriter.graph.cfg.blocks().rev() {
         let graph = &*rewriter.graph;
-        values.extend(graph.nodes_backwards(block).filter(|&value| can_move(graph, value)));
+        values.extend(
+            graph
+                .nodes_backwards(block)
+                .filter(|&value| can_move(graph, value)),
+        );
         for value in values.drain(..) {
             let target = lowest_block(rewriter.graph, value);
-            if let Some(target) = target.filter(|target| guards[target.index()] > guards[block.index()])
+            if let Some(target) =
+                target.filter(|target| guards[target.index()] > guards[block.index()])
                 && !holds_operands(rewriter.graph, value)
                 && rewriter.takes(Step::Sink, value)
             {
@@ -54,12 +59,15 @@ fn user_beyond_stores(graph: &Graph, job: Job, load: Value) -> Option<Value> {
     if graph.op(load) != Op::Load || graph.uses(load) != 1 || graph.is_pinned(load) {
         return None;
     }
-    let user = graph.users(load).next().filter(|&user| graph.block(user) == graph.block(load))?;
+    let user = graph
+        .users(load)
+        .next()
+        .filter(|&user| graph.block(user) == graph.block(load))?;
     let mut location = None;
     for value in graph.nodes_from(load).take(MAX_DISTANCE) {
         match graph.op(value) {
             _ if value == user => return location.map(|_| user),
-            Op::Intrinsic => return None,
+            Op::Intrinsic | Op::MaskedStore => return None,
             Op::Store => {
                 let own: &Location = location.get_or_insert_with(|| Location::of(graph, job, load));
                 if own.is_changed_by(&Location::of(graph, job, value)) {
@@ -84,7 +92,10 @@ fn lowest_block(graph: &Graph, value: Value) -> Option<Block> {
     let first = blocks.next().filter(|_| graph.uses(value) <= MAX_USES)?;
     let below = |block: Block| Some(block).filter(|&block| block != home);
     let mut lowest = blocks.try_fold(below(first)?, |a, b| below(cfg.common_dominator(a, b)))?;
-    while let Some(header) = cfg[lowest].loop_header.filter(|&h| !cfg.loop_contains(h, home)) {
+    while let Some(header) = cfg[lowest]
+        .loop_header
+        .filter(|&h| !cfg.loop_contains(h, home))
+    {
         lowest = cfg[header].idom?;
     }
     below(lowest)
@@ -96,20 +107,30 @@ fn holds_operands(graph: &Graph, value: Value) -> bool {
     let is_left_behind = |&operand: &Value| {
         graph.uses(operand) == 1 && !graph.op(operand).floats() && !can_move(graph, operand)
     };
-    let is_absorbed = |operand: Value| graph.op(operand) == Op::Load && graph.block(operand) == graph.block(value);
+    let is_absorbed = |operand: Value| {
+        graph.op(operand) == Op::Load && graph.block(operand) == graph.block(value)
+    };
     // The next value of a loop's parameter wants that one's register.
     let is_carried = |operand: Value| {
-        graph.op(operand) == Op::Param && graph.cfg[graph.block(value)].loop_header == Some(graph.block(operand))
+        graph.op(operand) == Op::Param
+            && graph.cfg[graph.block(value)].loop_header == Some(graph.block(operand))
     };
-    let leaves_loop = graph.users(value).any(|user| graph.cfg[graph.block(user)].loop_depth < graph.cfg[graph.block(value)].loop_depth);
+    let leaves_loop = graph.users(value).any(|user| {
+        graph.cfg[graph.block(user)].loop_depth < graph.cfg[graph.block(value)].loop_depth
+    });
     graph.operands(value).filter(is_left_behind).count() > 1
-        || graph.operands(value).filter(is_left_behind).any(is_absorbed)
+        || graph
+            .operands(value)
+            .filter(is_left_behind)
+            .any(is_absorbed)
         || leaves_loop && graph.operands(value).any(is_carried)
 }
 
 /// Just before the first user in a block, or else at its end.
 fn first_use(graph: &Graph, value: Value, block: Block) -> Place {
-    let here = graph.users(value).filter(|&user| graph.block(user) == block && graph.op(user) != Op::Param);
+    let here = graph
+        .users(value)
+        .filter(|&user| graph.block(user) == block && graph.op(user) != Op::Param);
     let first = here.min_by_key(|&user| graph.sequence(user));
     first.map_or(graph.exit(block), |user| graph.place(user))
 }

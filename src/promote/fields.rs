@@ -47,7 +47,8 @@ impl Fields {
         let mut cuts: Vec<u32> = written.clone().flat_map(|span| [span.0, span.1]).collect();
         let mut fields = Fields::between(&mut cuts, &spans);
         // A load that straddles fields must take them whole, and its cuts may make another do so.
-        while let Some(&(start, end, ..)) = spans.iter().find(|span| !fields.serve(span.0..span.1)) {
+        while let Some(&(start, end, ..)) = spans.iter().find(|span| !fields.serve(span.0..span.1))
+        {
             let before = cuts.len();
             cuts.extend([start, end]);
             fields = Fields::between(&mut cuts, &spans);
@@ -67,7 +68,9 @@ impl Fields {
             let is_reached = spans.iter().any(|span| span.0 <= start && end <= span.1);
             while is_reached && start < end {
                 let bytes = 1 << (end - start).ilog2();
-                let exact = spans.iter().filter(|span| (span.0, span.1) == (start, start + bytes));
+                let exact = spans
+                    .iter()
+                    .filter(|span| (span.0, span.1) == (start, start + bytes));
                 // Floats are often copied as integers, and seldom the other way round.
                 let ty = exact.map(|span| span.3).max();
                 let plain = Type::int(8 * bytes).filter(|ty| ty.in_gpr());
@@ -95,13 +98,21 @@ impl Fields {
                     let skip = part.start.checked_sub(bytes.start);
                     skip.is_some_and(|skip| can_extract(size, skip, part.ty.bytes()))
                 };
-                parts.iter().all(fits) && parts.iter().map(|part| part.ty.bytes()).sum::<u32>() == size
+                parts.iter().all(fits)
+                    && parts.iter().map(|part| part.ty.bytes()).sum::<u32>() == size
             }
         }
     }
 
-    pub fn promote(&self, graph: &mut Graph, frontiers: &mut Frontiers, accesses: Vec<(Value, Option<i64>)>) {
-        let placed = accesses.into_iter().filter_map(|(access, at)| Some((access, at? as u32)));
+    pub fn promote(
+        &self,
+        graph: &mut Graph,
+        frontiers: &mut Frontiers,
+        accesses: Vec<(Value, Option<i64>)>,
+    ) {
+        let placed = accesses
+            .into_iter()
+            .filter_map(|(access, at)| Some((access, at? as u32)));
         let mut accesses: Vec<Placed> = placed.collect();
         accesses.sort_unstable_by_key(|&(access, _)| graph.sequence(access));
         let mut histories: Vec<History> = self.0.iter().map(|_| History::default()).collect();
@@ -112,7 +123,11 @@ impl Fields {
             for index in self.within(&(start..start + node.ty.bytes())) {
                 let field = &self.0[index];
                 let value = (node.op == Op::Store).then(|| {
-                    Composer::before(graph, access).extract(node.args[0], field.start - start, field.ty)
+                    Composer::before(graph, access).extract(
+                        node.args[0],
+                        field.start - start,
+                        field.ty,
+                    )
                 });
                 histories[index].note(graph, block, value);
                 written.extend(value);
@@ -130,7 +145,10 @@ impl Fields {
             }
             let parts = indexes.map(|index| {
                 let field = &self.0[index];
-                (field.start, histories[index].read(graph, frontiers, field.ty, block))
+                (
+                    field.start,
+                    histories[index].read(graph, frontiers, field.ty, block),
+                )
             });
             let parts: SmallVec<[_; 2]> = parts.collect();
             let mut composer = Composer::before(graph, access);
@@ -173,7 +191,13 @@ impl History {
         }
     }
 
-    fn read(&mut self, graph: &mut Graph, frontiers: &mut Frontiers, ty: Type, block: Block) -> Value {
+    fn read(
+        &mut self,
+        graph: &mut Graph,
+        frontiers: &mut Frontiers,
+        ty: Type,
+        block: Block,
+    ) -> Value {
         let scope = self.scope.unwrap_or(Block::ENTRY);
         let value = match (self.latest, &self.assignments[..]) {
             ((home, value), _) if home == block && value != NOTHING => value,

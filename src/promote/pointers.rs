@@ -22,7 +22,11 @@ pub fn resolve(graph: &mut Graph, group: Group) -> SmallVec<[Slot; 1]> {
     for (position, slot) in slots.iter_mut().enumerate() {
         let accesses = slot.accesses.drain(..);
         cases.extend(accesses.filter_map(|(access, offset)| Some((access, position, offset?))));
-        let end = cases.iter().filter(|case| case.1 == position).map(|case| case.2 + 1).max();
+        let end = cases
+            .iter()
+            .filter(|case| case.1 == position)
+            .map(|case| case.2 + 1)
+            .max();
         starts.push(starts[position] + end.unwrap_or(0));
     }
     cases.sort_unstable();
@@ -48,7 +52,8 @@ pub fn resolve(graph: &mut Graph, group: Group) -> SmallVec<[Slot; 1]> {
             if node.op == Op::Store {
                 let new = composer.extract(node.args[0], 0, node.ty);
                 let kept = composer.select(is_target, new, old);
-                let store = composer.node(Node::new(Op::Store, node.ty, &[kept, pointer]).with(safe));
+                let store =
+                    composer.node(Node::new(Op::Store, node.ty, &[kept, pointer]).with(safe));
                 slots[position].accesses.push((store, Some(offset)));
             }
             result = Some(result.map_or(old, |other| composer.select(is_target, old, other)));

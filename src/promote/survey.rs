@@ -48,7 +48,9 @@ pub fn groups(graph: &Graph, job: Job) -> Vec<Group> {
         reach: Vec::new(),
         merges: Vec::new(),
     };
-    let addresses = graph.values().filter(|&v| graph.op(v) == Op::StackAddr && graph.is_live(v));
+    let addresses = graph
+        .values()
+        .filter(|&v| graph.op(v) == Op::StackAddr && graph.is_live(v));
     addresses.for_each(|address| survey.follow(address));
     if survey.slots.is_empty() {
         return Vec::new();
@@ -65,14 +67,22 @@ pub fn groups(graph: &Graph, job: Job) -> Vec<Group> {
 /// The slots that a collector or a debugger reads.
 fn watched_slots(graph: &Graph, job: Job) -> EntitySet<StackSlot> {
     let mut watched = EntitySet::new();
-    let intrinsics = graph.values().filter(|&value| graph.op(value) == Op::Intrinsic);
+    let intrinsics = graph
+        .values()
+        .filter(|&value| graph.op(value) == Op::Intrinsic);
     for inst in intrinsics.filter_map(|value| graph.source(value).expand()) {
         let entries = job.func.dfg.user_stack_map_entries(inst).unwrap_or(&[]);
         watched.extend(entries.iter().map(|entry| entry.slot));
-        watched.extend(job.func.debug_tags.get(inst).iter().filter_map(|tag| match tag {
-            DebugTag::StackSlot(slot) => Some(*slot),
-            DebugTag::User(_) => None,
-        }));
+        watched.extend(
+            job.func
+                .debug_tags
+                .get(inst)
+                .iter()
+                .filter_map(|tag| match tag {
+                    DebugTag::StackSlot(slot) => Some(*slot),
+                    DebugTag::User(_) => None,
+                }),
+        );
     }
     watched
 }
@@ -98,7 +108,11 @@ impl Survey<'_> {
         let mut reach = Reach::Known;
         self.flow(address, position, Some(0));
         while let Some((pointer, offset)) = self.pending.pop() {
-            for Use { user, slot: operand } in graph.each_use(pointer) {
+            for Use {
+                user,
+                slot: operand,
+            } in graph.each_use(pointer)
+            {
                 let node = graph.node(user);
                 let [a, b, _] = node.args;
                 let moved = |by: Option<i64>| offset.zip(by).map(|(at, by)| at.wrapping_add(by));
@@ -136,7 +150,10 @@ impl Survey<'_> {
     fn flow(&mut self, pointer: Value, position: usize, mut offset: Option<i64>) {
         let targets = self.targets.entry(pointer).or_default();
         // Those of the slot that is being followed stand last.
-        let mut own = targets.iter().rev().take_while(|target| target.0 == position);
+        let mut own = targets
+            .iter()
+            .rev()
+            .take_while(|target| target.0 == position);
         if own.any(|target| target.1 == offset || target.1.is_none()) {
             return;
         }
@@ -173,8 +190,12 @@ impl Survey<'_> {
         self.merges.dedup();
         for &merge in &self.merges {
             let position = self.targets[&merge][0].0;
-            let choices = &self.graph.inputs(merge)[usize::from(self.graph.op(merge) == Op::Select)..];
-            if !choices.iter().all(|choice| self.targets.contains_key(choice)) {
+            let choices =
+                &self.graph.inputs(merge)[usize::from(self.graph.op(merge) == Op::Select)..];
+            if !choices
+                .iter()
+                .all(|choice| self.targets.contains_key(choice))
+            {
                 self.reach[position] = Reach::Anywhere;
             }
             is_plain[position] = false;

@@ -6,8 +6,8 @@ use super::term::{self, Filler, Id, Term, Terms, id};
 use super::translate::{Translator, Unstated};
 use crate::dag::{Access, Graph, Immediate, Op, Trap, Value};
 use crate::meaning::Bits;
-use crate::watch::Firing;
 use crate::types::Type;
+use crate::watch::Firing;
 use std::fmt::Write;
 
 /// Other values for the old side's undefined bits than zero, to see which results follow them.

@@ -7,8 +7,8 @@ use crate::analysis::Facts;
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Value};
 use crate::meaning::{self, Bits, Inputs};
-use crate::watch::Firing;
 use crate::types::Type;
+use crate::watch::Firing;
 use rustc_hash::FxHashMap;
 
 /// Why a rewrite cannot be stated as a formula.
@@ -140,7 +140,7 @@ impl<'a> Translator<'a> {
         let (graph, ty) = (self.graph, self.graph.ty(value));
         let mut bits = self.terms.variable(meaning::width_of(ty), ty);
         if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
-            let given = self.firing.facts.cached(value);
+            let given = self.firing.facts.found_so_far(value);
             let known = given.unwrap_or_else(|| facts.known_bits(graph, value));
             let repeating = |x: Bits<'a>| {
                 Bits::join(x.width(), |bit| {
@@ -168,8 +168,10 @@ impl<'a> Translator<'a> {
     fn moment(&self, load: Value) -> Moment {
         let place = self.graph.place(load);
         let writes = |&effect: &Value| {
-            matches!(self.graph.op(effect), Op::Store | Op::Intrinsic)
-                && self.graph.comes_before(effect, place)
+            matches!(
+                self.graph.op(effect),
+                Op::Store | Op::MaskedStore | Op::Intrinsic
+            ) && self.graph.comes_before(effect, place)
         };
         let last = self.graph.nodes_backwards(place.block).find(writes);
         (place.block, last)

@@ -56,7 +56,9 @@ pub fn assignments(function: &Function, job: Job) -> Vec<Assignment> {
         let follows = |inst: &Inst, definition: ValueDef| {
             let home = |inst| layout.inst_block(inst).map(|block| ranks[&block]);
             inst.source.expand().is_some_and(|own| match definition {
-                ValueDef::Result(other, _) if home(own) == home(other) => layout.pp_cmp(own, other).is_gt(),
+                ValueDef::Result(other, _) if home(own) == home(other) => {
+                    layout.pp_cmp(own, other).is_gt()
+                }
                 ValueDef::Result(other, _) => home(own) > home(other),
                 ValueDef::Param(block, _) => home(own) >= ranks.get(&block).copied(),
                 ValueDef::Union(..) => true,
@@ -67,7 +69,9 @@ pub fn assignments(function: &Function, job: Job) -> Vec<Assignment> {
         for labelled in labels {
             let definition = job.func.dfg.value_def(labelled.source);
             let inst = definition.inst();
-            let is_param = labelled.reg.is_some_and(|reg| results[reg.index()].is_none());
+            let is_param = labelled
+                .reg
+                .is_some_and(|reg| results[reg.index()].is_none());
             let is_first = inst.is_none() && (is_param || all.len() == first);
             while !is_first && reached < last && !follows(&code.insts[reached], definition) {
                 reached += 1;

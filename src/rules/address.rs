@@ -56,6 +56,10 @@ impl Rewriter<'_, '_> {
         Some(matcher.node(Op::Address, mode))
     }
 
+    pub fn plain_address_mode(&mut self, pointer: Value) -> Option<Value> {
+        self.address_mode(pointer, Access::of_table())
+    }
+
     pub fn without_offset(&self, access: Access) -> Access {
         Access {
             offset: 0,

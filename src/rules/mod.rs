@@ -18,7 +18,6 @@ mod worklist;
 pub use byte_moves::prune_lanes;
 pub use rewriter::{Phase, Rewriter};
 
-
 /// The code that `build.rs` makes of the rules.
 #[allow(warnings, clippy::all)]
 mod matchers {

@@ -1,6 +1,7 @@
 //! The terms of `isle/prelude/nodes.isle`.
 
 use super::{Phase, Rewriter};
+use crate::cfg::Breadth;
 use crate::cond::Cond;
 use crate::dag::{Access, Immediate, Node, Op, Trap, Value};
 use crate::machine::Form;
@@ -158,7 +159,13 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn native(&self, op: Op, ty: Type) -> bool {
-        Form::for_op(self.job.target, op, ty, ty).is_some()
+        let is_split = op == Op::SwidenLow || op == Op::UwidenLow;
+        Form::for_op(self.job.target, op, ty, ty).is_some() && !(is_split && self.is_among_pairs())
+    }
+
+    /// Whether the root is likely to be a pair of vectors.
+    pub(super) fn is_among_pairs(&self) -> bool {
+        self.graph.has_pairs && self.graph.cfg[self.place.block].breadth == Breadth::Pairs
     }
 
     pub fn before_lowering(&self) -> bool {

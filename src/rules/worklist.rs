@@ -55,9 +55,12 @@ impl Rewriter<'_, '_> {
         }
         let (is_awake, is_due) = self.graph.take_marks(value);
         if is_awake {
-            self.facts.forget(value);
+            self.facts.reconsider(value);
         }
-        if (is_awake || is_due) && self.graph.op(value) != Op::Param && self.visit(value, is_awake)? {
+        if (is_awake || is_due)
+            && self.graph.op(value) != Op::Param
+            && self.visit(value, is_awake)?
+        {
             self.waiting.push(value);
             self.waiting.extend(self.new_effects.iter().rev());
         } else {
@@ -102,7 +105,8 @@ impl Rewriter<'_, '_> {
             let first_new = self.graph.len();
             if self.graph.is_live(value)
                 && !self.graph.op(value).floats()
-                && (self.graph.is_stale(value) && self.respell(value) || self.visit(value, false)?)
+                && (self.graph.is_stale(value) && self.respell(value)
+                    || self.visit(value, false)?)
             {
                 work.extend((first_new..self.graph.len()).map(Value::new));
             }

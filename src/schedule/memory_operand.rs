@@ -25,7 +25,7 @@ impl Memory {
             function.class(reg) == Class::Xmm && !matches!(function.constants[id], 0 | u128::MAX);
         is_loaded.then_some(Memory {
             address: Address::new(Base::Constant(id), 0),
-            bytes: 16,
+            bytes: if function.is_paired(id) { 32 } else { 16 },
             may_narrow: true,
             aligned: true,
         })
@@ -140,6 +140,7 @@ pub fn fold_result(inst: &mut Inst, address: Address, bytes: u32) -> bool {
     let fits = matches!(
         form.slots[..],
         [Slot::RegOrMem(Class::Gpr, _), Slot::Reg(Class::Xmm, _), ..]
+            | [Slot::RegOrMem(Class::Xmm, 16), Slot::Reg(Class::Xmm, 32), _]
     ) && matches!(inst.operands[0], Operand::Def(_))
         && form.memory_bytes == bytes;
     if fits {

@@ -18,7 +18,9 @@ impl Selector<'_> {
                 if block == Block::ENTRY {
                     arguments.push(self.define(param, graph.ty(param)));
                 } else if graph.is_live(param) {
-                    let reg = self.define(param, graph.ty(param));
+                    let is_pair = self.pairs.contains(param);
+                    let reg =
+                        self.define(param, if is_pair { Type::Pair } else { graph.ty(param) });
                     self.out.function.blocks[block].params.push(reg);
                 }
             }
@@ -45,7 +47,11 @@ impl Selector<'_> {
                 for &param in graph.params(graph.cfg[self.out.block].succs[0]) {
                     if graph.is_live(param) {
                         let argument = graph.argument(param, self.out.block);
-                        jump.operands.push(Operand::Use(self.reg(argument)?));
+                        jump.operands
+                            .push(Operand::Use(match self.pairs.contains(param) {
+                                true => self.pair_reg(argument)?,
+                                false => self.reg(argument)?,
+                            }));
                     }
                 }
                 jump
@@ -56,7 +62,9 @@ impl Selector<'_> {
                     [(); 2].map(|()| Operand::EarlyDef(self.define(NOTHING, Type::I64)));
                 let succs = &graph.cfg[self.out.block].succs;
                 let positions = graph.jump_tables[node.imm as usize].iter();
-                let targets = positions.map(|&position| succs[position as usize]).collect();
+                let targets = positions
+                    .map(|&position| succs[position as usize])
+                    .collect();
                 let kind = Kind::JumpTable(Box::new(Table { targets }));
                 Inst::new(kind, [index].into_iter().chain(temporaries))
             }
@@ -72,7 +80,10 @@ impl Selector<'_> {
     fn intrinsic(&mut self, value: Value) -> CodegenResult<()> {
         let graph = self.graph;
         let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
-        if let Some(flags) = graph.users(value).find(|&user| graph.op(user) == Op::LockedFlags) {
+        if let Some(flags) = graph
+            .users(value)
+            .find(|&user| graph.op(user) == Op::LockedFlags)
+        {
             return self.locked_for_flags(value, inst, flags);
         }
         let mut args = SmallVec::<[Reg; 8]>::new();
@@ -98,9 +109,16 @@ impl Selector<'_> {
         Ok(())
     }
 
-    fn locked_for_flags(&mut self, update: Value, inst: ir::Inst, flags: Value) -> CodegenResult<()> {
+    fn locked_for_flags(
+        &mut self,
+        update: Value,
+        inst: ir::Inst,
+        flags: Value,
+    ) -> CodegenResult<()> {
         let (graph, data) = (self.graph, self.job.func.dfg.insts[inst]);
-        let (&[address, operand], ir::InstructionData::AtomicRmw { op, .. }) = (graph.inputs(update), data) else {
+        let (&[address, operand], ir::InstructionData::AtomicRmw { op, .. }) =
+            (graph.inputs(update), data)
+        else {
             return Err(self.fault(update, "is no atomic update"));
         };
         let ty = graph.ty(operand);

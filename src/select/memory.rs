@@ -2,7 +2,7 @@
 
 use super::{Selected, Selector};
 use crate::dag::{Access, NOTHING, Node, Op, Value};
-use crate::machine::{Address, Base, Effect, Inst, Kind, Operand, SymbolId};
+use crate::machine::{Address, Base, Effect, Form, Inst, Kind, Operand, SymbolId};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntityRef;
@@ -59,6 +59,42 @@ impl Selector<'_> {
         Ok(())
     }
 
+    pub(super) fn masked(&mut self, value: Value, node: &Node) -> CodegenResult<()> {
+        let ([mask, pointer, stored], is_pair) = (node.args, node.imm == 32);
+        let form = Form::for_op(self.job.target, node.op, node.ty, node.ty);
+        let code = form.and_then(|form| {
+            if is_pair {
+                form.doubled
+            } else {
+                Some(form.code)
+            }
+        });
+        let code = code.ok_or_else(|| self.fault(value, "has no form"))?;
+        let register = if is_pair { Self::pair_reg } else { Self::reg };
+        let (mask, address) = (
+            Operand::Use(register(self, mask)?),
+            Operand::Mem(self.address_of(pointer, 0)?),
+        );
+        let flags = MemFlagsData::new().with_notrap();
+        let (effect, operands) = if node.op == Op::MaskedLoad {
+            let result = self.define(value, if is_pair { Type::Pair } else { node.ty });
+            (Effect::Load(flags), [Operand::Def(result), mask, address])
+        } else {
+            (
+                Effect::Store(flags),
+                [address, mask, Operand::Use(register(self, stored)?)],
+            )
+        };
+        self.push(
+            value,
+            Inst {
+                effect,
+                ..Inst::real(code, operands)
+            },
+        );
+        Ok(())
+    }
+
     /// Lets the load of a cast's operand serve as the cast, if it can: a load goes to
     /// either class of register, and zeroes what it does not fill.
     pub(super) fn load_in_place(&mut self, cast: Value, node: &Node) -> bool {
@@ -96,7 +132,7 @@ impl Selector<'_> {
     }
 
     /// A rule that narrows an access may have lost its alignment.
-    fn mem_flags(&self, access: Access) -> MemFlagsData {
+    pub(super) fn mem_flags(&self, access: Access) -> MemFlagsData {
         let original = access.clif_flags(self.job.func);
         if original.aligned() == access.aligned {
             return original;
@@ -104,7 +140,7 @@ impl Selector<'_> {
         (MemFlagsData::new().with_trap_code(access.trap)).with_alias_region(original.alias_region())
     }
 
-    fn address_of(&mut self, pointer: Value, offset: i32) -> CodegenResult<Address> {
+    pub(super) fn address_of(&mut self, pointer: Value, offset: i32) -> CodegenResult<Address> {
         let node = self.graph.node(pointer);
         match node.op {
             Op::Address if offset == 0 => self.mode(&node),

@@ -8,7 +8,9 @@ mod flags;
 mod intrinsic;
 mod memory;
 mod multiply;
+mod pairs;
 mod tabled;
+mod upper_halves;
 
 use crate::analysis::Facts;
 use crate::cfg::Block;
@@ -42,6 +44,7 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
         divisions: FxHashMap::default(),
         results: FxHashMap::default(),
         pending: Vec::new(),
+        pairs: pairs::Pairs::find(graph),
     };
     selector.selected.resize(graph.len());
     selector.parameters()?;
@@ -56,6 +59,9 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
         selector.block(block, &values)?;
     }
     selector.value_labels();
+    if graph.has_pairs {
+        upper_halves::clear_before_leaving(&mut selector.out.function);
+    }
     Ok(selector.out.function)
 }
 
@@ -84,6 +90,7 @@ struct Selector<'a> {
     /// The registers that each intrinsic defines.
     results: FxHashMap<Value, SmallVec<[Reg; 2]>>,
     pending: Vec<Value>,
+    pairs: pairs::Pairs,
 }
 
 impl Selector<'_> {
@@ -102,10 +109,16 @@ impl Selector<'_> {
 
     /// Whether a loop needs the address in a register. The allocator makes it again if need be.
     fn is_hoisted_symbol(&self, value: Value) -> bool {
-        let (graph, depth) = (self.graph, |value| self.graph.cfg[self.graph.block(value)].loop_depth);
-        let is_indexed = |user| graph.op(user) != Op::Address || graph.constant(graph.args(user)[1]) != Some(0);
+        let (graph, depth) = (self.graph, |value| {
+            self.graph.cfg[self.graph.block(value)].loop_depth
+        });
+        let is_indexed =
+            |user| graph.op(user) != Op::Address || graph.constant(graph.args(user)[1]) != Some(0);
         let wants_register = |user| graph.op(user) != Op::Load && is_indexed(user);
-        graph.op(value) == Op::Symbol && graph.users(value).any(|user| depth(user) > depth(value) && wants_register(user))
+        graph.op(value) == Op::Symbol
+            && graph
+                .users(value)
+                .any(|user| depth(user) > depth(value) && wants_register(user))
     }
 
     fn is_made_in_each_block(&self, value: Value) -> bool {
@@ -150,10 +163,17 @@ impl Selector<'_> {
     }
 
     fn select(&mut self, value: Value) -> CodegenResult<()> {
-        let node = self.graph.node(value);
-        let [a, ..] = node.args;
         self.out.source = self.graph.source(value).expand();
         self.selected[value].block = Some(self.out.block);
+        match self.graph.has_pairs && self.select_for_pairs(value)? {
+            true => Ok(()),
+            false => self.select_single(value),
+        }
+    }
+
+    fn select_single(&mut self, value: Value) -> CodegenResult<()> {
+        let node = self.graph.node(value);
+        let [a, ..] = node.args;
         let from = self.graph.ty(a);
         match node.op {
             // The flags of a locked instruction were selected with it.
@@ -166,6 +186,7 @@ impl Selector<'_> {
                 Ok(())
             }
             Op::Load | Op::Store | Op::Lea | Op::Symbol | Op::Table => self.memory(value, &node),
+            Op::MaskedLoad | Op::MaskedStore => self.masked(value, &node),
             Op::Setcc | Op::Cmov | Op::GuardedCmov | Op::TrapIf | Op::Jcc => {
                 self.flags_user(value, &node)
             }
@@ -194,6 +215,9 @@ impl Selector<'_> {
 
     /// The register that holds an operand.
     fn reg(&mut self, value: Value) -> CodegenResult<Reg> {
+        if let Some(reg) = self.pairs.stand_in(value) {
+            return Ok(reg);
+        }
         if let Some(bits) = self.graph.constant(value) {
             return Ok(self.constant(self.graph.ty(value), bits));
         }

@@ -17,6 +17,8 @@ pub mod cost {
     pub const LOAD: i32 = 9;
     /// An operand in the constant pool.
     pub const POOL: i32 = 3;
+    /// Taking a pair apart, a second instruction, and putting the results together.
+    pub const HALVES: i32 = 30;
     /// A register of zeros, which takes no port and which others share.
     pub const ZERO: i32 = 2;
 
@@ -37,6 +39,18 @@ pub struct Instruction {
     pub ty: Type,
     /// The immediate, or the constant operand that steers it: a count, a mask or indices.
     pub control: u128,
+}
+
+/// Whether the instruction has no form that does the same to each half of a pair.
+pub fn spans_halves(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        UwidenLow | UwidenQuarter | UwidenEighth | SwidenLow | SwidenQuarter | SwidenEighth
+    ) || matches!(
+        op,
+        Broadcast | MergeLow | KeepLow | Insertps | Insertlane | Vpermi2b
+    )
 }
 
 /// Where each byte of a node comes from, if its operation and immediate alone say so.

@@ -14,7 +14,7 @@ pub mod positions;
 mod request;
 mod search;
 
-pub use instruction::{Instruction, cost, picks};
+pub use instruction::{Instruction, cost, picks, spans_halves};
 pub use mask::{Kind, Mask, Pick};
 pub use plan::Plan;
 pub use request::{Action, Request, Source};

@@ -46,6 +46,8 @@ pub struct Request {
     pub constant: [u8; 16],
     /// Whether to prefer the instructions meant for floats.
     pub float: bool,
+    /// Whether the sources are likely to be pairs.
+    pub is_paired: bool,
     /// Whether to take the first sequence that is found, and not look for a cheaper one.
     pub quick: bool,
 }

@@ -1,6 +1,7 @@
 //! The state of the search, which is branch and bound over a few ways to split a mask.
 
 use super::catalog::{CATALOG, Listed};
+use super::instruction::spans_halves;
 use super::positions::{full_bytes, lane_positions, members};
 use super::request::{Action, Id, Request, absorbs};
 use super::{Instruction, Mask, Pick, cost};
@@ -211,6 +212,7 @@ impl<'a> Search<'a> {
         instruction.cost()
             + operands
             + i32::from(crossing)
+            + cost::HALVES * i32::from(self.request.is_paired && spans_halves(instruction.op))
             + i32::from(self.needs_copy(instruction, a))
     }
 

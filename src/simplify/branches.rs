@@ -52,14 +52,29 @@ fn bypass(rewriter: &mut Rewriter, block: Block, into_loops: bool) -> Option<()>
     let graph = &*rewriter.graph;
     let (preds, target) = (&graph.cfg[block].preds, graph.cfg[block].succs[0]);
     let is_latch = graph.cfg.loop_contains(target, block);
-    let may_enter = if is_latch { into_loops } else { target > block && !graph.cfg.is_header(target) };
-    if preds.len() < 2 || !may_enter || !graph.is_empty(block) || preds.iter().any(|&pred| pred >= block) {
+    let may_enter = if is_latch {
+        into_loops
+    } else {
+        target > block && !graph.cfg.is_header(target)
+    };
+    if preds.len() < 2
+        || !may_enter
+        || !graph.is_empty(block)
+        || preds.iter().any(|&pred| pred >= block)
+    {
         return None;
     }
     let arguments = graph.arguments(block);
     let is_own = |value: Value| graph.block(value) == block;
-    let passed_on = graph.live_params(target).into_iter().filter(|&p| is_own(graph.argument(p, block)));
-    let uses: u32 = graph.params(block).iter().map(|&param| graph.uses(param)).sum();
+    let passed_on = graph
+        .live_params(target)
+        .into_iter()
+        .filter(|&p| is_own(graph.argument(p, block)));
+    let uses: u32 = graph
+        .params(block)
+        .iter()
+        .map(|&param| graph.uses(param))
+        .sum();
     if uses as usize != passed_on.count()
         || preds.len() * arguments.len() > MAX_BYPASSED
         || !rewriter.takes(Step::BypassJoin, rewriter.graph.terminator(block))
@@ -68,11 +83,16 @@ fn bypass(rewriter: &mut Rewriter, block: Block, into_loops: bool) -> Option<()>
     }
     let graph = &mut *rewriter.graph;
     for pred in graph.cfg[block].preds.clone() {
-        let through = |graph: &Graph, value: Value| match graph.op(value) == Op::Param && graph.block(value) == block {
+        let through = |graph: &Graph, value: Value| match graph.op(value) == Op::Param
+            && graph.block(value) == block
+        {
             true => graph.argument(value, pred),
             false => value,
         };
-        let arguments: Values = arguments.iter().map(|&value| through(graph, value)).collect();
+        let arguments: Values = arguments
+            .iter()
+            .map(|&value| through(graph, value))
+            .collect();
         graph.pass_labels(block, pred, through);
         graph.cfg[pred].cold |= graph.cfg[block].cold;
         graph.redirect(pred, target, &arguments);
@@ -90,20 +110,28 @@ pub fn onward(graph: &Graph, block: Block) -> Option<Block> {
 /// Whether two jumps to one block pass the same.
 pub fn pass_the_same(graph: &Graph, a: Block, b: Block) -> bool {
     let params = graph.live_params(graph.cfg[a].succs[0]);
-    params.iter().all(|&param| graph.argument(param, a) == graph.argument(param, b))
+    params
+        .iter()
+        .all(|&param| graph.argument(param, a) == graph.argument(param, b))
 }
 
 fn trap_in_place(rewriter: &mut Rewriter, block: Block) -> Option<()> {
     let graph = &*rewriter.graph;
     let trap_in = |arm: Block| {
         let last = onward(graph, arm).unwrap_or(arm);
-        Some(graph.terminator(last)).filter(|&trap| graph.op(trap) == Op::Trap && graph.is_empty(last))
+        Some(graph.terminator(last))
+            .filter(|&trap| graph.op(trap) == Op::Trap && graph.is_empty(last))
     };
-    let (index, trap) = (0..2).find_map(|index| Some((index, trap_in(graph.cfg[block].succs[index])?)))?;
+    let (index, trap) =
+        (0..2).find_map(|index| Some((index, trap_in(graph.cfg[block].succs[index])?)))?;
     let branch = graph.terminator(block);
     rewriter.takes(Step::BranchToTrap, branch).then_some(())?;
     let graph = &mut *rewriter.graph;
-    let check = Node::new([Op::Trapnz, Op::Trapz][index], Type::Void, &graph.args(branch)[..1]);
+    let check = Node::new(
+        [Op::Trapnz, Op::Trapz][index],
+        Type::Void,
+        &graph.args(branch)[..1],
+    );
     let place = graph.place(branch).with_source(graph.source(trap));
     graph.emit(check.with(graph.node(trap).imm), place);
     let arm = graph.cfg[block].succs[index];
@@ -116,26 +144,46 @@ fn trap_in_place(rewriter: &mut Rewriter, block: Block) -> Option<()> {
 fn merge_with_next(rewriter: &mut Rewriter, block: Block) -> Option<()> {
     let graph = &*rewriter.graph;
     let staying = |block: Block, index: usize| {
-        let branch = Some(graph.terminator(block)).filter(|&branch| graph.op(branch) == Op::Brif)?;
+        let branch =
+            Some(graph.terminator(block)).filter(|&branch| graph.op(branch) == Op::Brif)?;
         let interval = Interval::of(graph, graph.args(branch)[0])?;
         let exit = graph.cfg[block].succs[1 - index];
-        Some((if index == 0 { interval } else { interval.complement() }, exit, onward(graph, exit)?))
+        Some((
+            if index == 0 {
+                interval
+            } else {
+                interval.complement()
+            },
+            exit,
+            onward(graph, exit)?,
+        ))
     };
     let mut ways = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter();
     let (first, second, joint) = ways.find_map(|(first, second)| {
         let next = graph.cfg[block].succs[first];
         let (outer, exit, join) = staying(block, first)?;
         let (inner, other_exit, other_join) = staying(next, second)?;
-        let is_light = |value| graph.op(value).is_pure() && weight(graph, value) <= 1 || graph.op(value) == Op::Brif;
+        let is_light = |value| {
+            graph.op(value).is_pure() && weight(graph, value) <= 1 || graph.op(value) == Op::Brif
+        };
         let only_tests = graph.nodes(next).nth(3).is_none() && graph.nodes(next).all(is_light);
         let fits = join == other_join && only_tests && pass_the_same(graph, exit, other_exit);
         Some((first, second, outer.meet(inner).filter(|_| fits)?))
     })?;
-    rewriter.takes(Step::MergeBranches, graph.terminator(block)).then_some(())?;
+    rewriter
+        .takes(Step::MergeBranches, graph.terminator(block))
+        .then_some(())?;
     let graph = &mut *rewriter.graph;
-    let (next, exit) = (graph.cfg[block].succs[first], graph.cfg[block].succs[1 - first]);
+    let (next, exit) = (
+        graph.cfg[block].succs[first],
+        graph.cfg[block].succs[1 - first],
+    );
     let branch = graph.terminator(next);
-    let joint = if second == 0 { joint } else { joint.complement() };
+    let joint = if second == 0 {
+        joint
+    } else {
+        joint.complement()
+    };
     let condition = joint.test(&mut Composer::before(graph, branch));
     graph.set_input(branch, 0, condition);
     graph.decide(block, first);

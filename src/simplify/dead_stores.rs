@@ -47,10 +47,14 @@ pub fn run(rewriter: &mut Rewriter) {
 impl Future {
     /// A block that comes earlier has no future yet, so a loop that never ends keeps its stores.
     fn after(graph: &Graph, block: Block, futures: &[Future]) -> Future {
-        let mut all = graph.cfg[block].succs.iter().map(|succ| &futures[succ.index()]);
+        let mut all = graph.cfg[block]
+            .succs
+            .iter()
+            .map(|succ| &futures[succ.index()]);
         let mut joint = all.next().cloned().unwrap_or_default();
         for other in all {
-            let is_covered = |own: &Location| other.overwritten.iter().any(|o| o.covers(own).is_some());
+            let is_covered =
+                |own: &Location| other.overwritten.iter().any(|o| o.covers(own).is_some());
             joint.overwritten.retain(is_covered);
             let reads = joint.frame_reads.take().zip(other.frame_reads.as_ref());
             let reads = reads.map(|(own, other)| [&own[..], other].concat());
@@ -70,9 +74,13 @@ impl Future {
                     && Location::of(graph, job, next).is_same(&location)
             });
         }
-        let is_unread = |reads: &Vec<Location>| !reads.iter().any(|read| read.may_overlap(&location));
+        let is_unread =
+            |reads: &Vec<Location>| !reads.iter().any(|read| read.may_overlap(&location));
         location.is_in_frame() && self.frame_reads.as_ref().is_some_and(is_unread)
-            || self.overwritten.iter().any(|later| later.covers(&location).is_some())
+            || self
+                .overwritten
+                .iter()
+                .any(|later| later.covers(&location).is_some())
     }
 
     fn precede_by(&mut self, graph: &Graph, job: Job, value: Value) {
@@ -85,8 +93,11 @@ impl Future {
             Touch::Read if !self.overwritten.is_empty() || self.frame_reads.is_some() => {
                 let read = Location::of(graph, job, value);
                 self.overwritten.retain(|later| !later.may_overlap(&read));
-                self.frame_reads.take_if(|reads| reads.len() == MAX_LOCATIONS);
-                self.frame_reads.iter_mut().for_each(|reads| reads.push(read));
+                self.frame_reads
+                    .take_if(|reads| reads.len() == MAX_LOCATIONS);
+                self.frame_reads
+                    .iter_mut()
+                    .for_each(|reads| reads.push(read));
             }
             Touch::Write => {
                 if self.overwritten.len() == MAX_LOCATIONS {

@@ -57,7 +57,11 @@ pub fn flatten(rewriter: &mut Rewriter, block: Block) -> Option<()> {
 }
 
 /// What the arms compute, but for their jumps and stores.
-fn diamond_work(graph: &Graph, arms: [Block; 2], stores: Option<[Value; 2]>) -> impl Iterator<Item = Value> {
+fn diamond_work(
+    graph: &Graph,
+    arms: [Block; 2],
+    stores: Option<[Value; 2]>,
+) -> impl Iterator<Item = Value> {
     let is_store = move |value| stores.is_some_and(|stores| stores.contains(&value));
     let all = arms.into_iter().flat_map(|arm| graph.nodes(arm));
     all.filter(move |&value| graph.op(value) != Op::Jump && !is_store(value))
@@ -67,20 +71,32 @@ impl Diamond {
     fn below(graph: &Graph, job: Job, block: Block) -> Option<Diamond> {
         let arms = [0, 1].map(|index| graph.cfg[block].succs[index]);
         let [join, other] = arms.map(|arm| {
-            let jumps = graph.op(graph.terminator(arm)) == Op::Jump && graph.live_params(arm).is_empty();
+            let jumps =
+                graph.op(graph.terminator(arm)) == Op::Jump && graph.live_params(arm).is_empty();
             jumps.then(|| graph.cfg[arm].succs[0])
         });
         let join = join.filter(|_| join == other)?;
         let [first, second] = arms.map(|arm| {
-            let last = graph.nodes_backwards(arm).filter(|&v| !graph.op(v).is_pure()).nth(1);
+            let last = graph
+                .nodes_backwards(arm)
+                .filter(|&v| !graph.op(v).is_pure())
+                .nth(1);
             last.filter(|&value| graph.op(value) == Op::Store && !memory::may_trap(graph, value))
         });
         let stores = first.zip(second).map(|(a, b)| [a, b]).filter(|&[a, b]| {
-            let kind = |store| (graph.ty(graph.args(store)[0]), graph.node(store).imm::<Access>().flags);
+            let kind = |store| {
+                (
+                    graph.ty(graph.args(store)[0]),
+                    graph.node(store).imm::<Access>().flags,
+                )
+            };
             kind(a) == kind(b) && Location::of(graph, job, a).is_same(&Location::of(graph, job, b))
         });
         let is_safe = |value| match graph.op(value) {
-            Op::Load => !graph.is_pinned(value) && Location::of(graph, job, value).is_inside_slot(graph, job),
+            Op::Load => {
+                !graph.is_pinned(value)
+                    && Location::of(graph, job, value).is_inside_slot(graph, job)
+            }
             op => op.is_pure(),
         };
         let total = diamond_work(graph, arms, stores).try_fold(0, |total, value| {
@@ -101,20 +117,32 @@ impl Diamond {
         // Vector registers have no conditional move, but a float compare gives a mask.
         let compared = graph.ty(graph.args(condition)[0]);
         let has_select = |value: Value| {
-            graph.ty(value).in_gpr() || graph.op(condition) == Op::Fcmp && graph.ty(value) == compared
+            graph.ty(value).in_gpr()
+                || graph.op(condition) == Op::Fcmp && graph.ty(value) == compared
         };
         selected.len() + usize::from(stored.is_some()) <= MAX_SELECTS
             && selected.iter().copied().chain(stored).all(has_select)
-            && self.arms.iter().all(|&arm| graph.cfg[arm].cold == graph.cfg[block].cold)
+            && self
+                .arms
+                .iter()
+                .all(|&arm| graph.cfg[arm].cold == graph.cfg[block].cold)
             && !self.decides_next_branch(graph)
-            && !selected.iter().any(|&param| is_wrapping_counter(graph, param, condition))
+            && !selected
+                .iter()
+                .any(|&param| is_wrapping_counter(graph, param, condition))
     }
 
     /// Threading does better with those.
     fn decides_next_branch(&self, graph: &Graph) -> bool {
         let branch = graph.terminator(self.join);
         let decides = |&arm: &Block| {
-            let argument = |param| if graph.block(param) == self.join { graph.argument(param, arm) } else { param };
+            let argument = |param| {
+                if graph.block(param) == self.join {
+                    graph.argument(param, arm)
+                } else {
+                    param
+                }
+            };
             constants::evaluate(graph, graph.args(branch)[0], &argument).is_some()
         };
         matches!(graph.op(branch), Op::Brif | Op::BrTable)

@@ -123,16 +123,18 @@ impl Memory {
         self.at_exit[block.index()] = range.clone();
     }
 
-    /// Takes in a load, a store or an intrinsic, and removes it if it is needless.
+    /// Takes in a load or a write, and removes it if it is needless.
     pub fn pass(&mut self, rewriter: &mut Rewriter, value: Value) -> CodegenResult<()> {
         let node = rewriter.graph.node(value);
-        if node.op == Op::Intrinsic {
+        if !matches!(node.op, Op::Load | Op::Store) {
             self.retain(|location| location.readonly || !location.has_escaped());
             return Ok(());
         }
         let location = Location::of(rewriter.graph, rewriter.job, value);
         let known = if node.op == Op::Store {
-            if self.is_needless(rewriter.graph, value, &location) && rewriter.takes(Step::DropStore, value) {
+            if self.is_needless(rewriter.graph, value, &location)
+                && rewriter.takes(Step::DropStore, value)
+            {
                 rewriter.graph.unpin(value);
                 return Ok(());
             }
@@ -182,14 +184,21 @@ impl Memory {
     }
 
     /// Replaces a load at the start of a join by a parameter, if at most one edge must load it.
-    fn move_to_edge(&self, rewriter: &mut Rewriter, load: Value, location: &Location) -> Option<()> {
+    fn move_to_edge(
+        &self,
+        rewriter: &mut Rewriter,
+        load: Value,
+        location: &Location,
+    ) -> Option<()> {
         let (graph, job) = (&mut *rewriter.graph, rewriter.job);
         let (block, node) = (graph.block(load), graph.node(load));
         let preds = graph.cfg[block].preds.clone();
         let is_alike = |known: &Known| {
             (known.location.offset, known.location.bytes) == (location.offset, location.bytes)
         };
-        let hopeful = preds.iter().filter(|&&pred| self.after(pred).iter().any(is_alike));
+        let hopeful = preds
+            .iter()
+            .filter(|&&pred| self.after(pred).iter().any(is_alike));
         if !(2..=MAX_EDGES / 2).contains(&preds.len())
             || preds.iter().any(|&pred| pred >= block)
             || hopeful.count() + 1 < preds.len()
@@ -199,12 +208,15 @@ impl Memory {
         }
         let is_harmless = |&value: &Value| match graph.op(value) {
             Op::Store => {
-                !memory::may_trap(graph, value) && !location.is_changed_by(&Location::of(graph, job, value))
+                !memory::may_trap(graph, value)
+                    && !location.is_changed_by(&Location::of(graph, job, value))
             }
             _ => !graph.is_pinned(value),
         };
         let earlier = graph.nodes(block).take(MAX_DISTANCE);
-        earlier.take_while(is_harmless).find(|&value| value == load)?;
+        earlier
+            .take_while(is_harmless)
+            .find(|&value| value == load)?;
 
         let mut sources = SmallVec::<[_; 4]>::new();
         for &pred in &preds {
@@ -244,7 +256,13 @@ fn find(graph: &Graph, all: &[Known], location: &Location) -> Option<(Value, u32
 }
 
 /// What a value of `block` would be, computed on the edge from `pred`.
-fn translate(graph: &mut Graph, value: Value, block: Block, pred: Block, depth: u32) -> Option<Value> {
+fn translate(
+    graph: &mut Graph,
+    value: Value,
+    block: Block,
+    pred: Block,
+    depth: u32,
+) -> Option<Value> {
     let mut node = graph.node(value);
     match node.op {
         _ if graph.block(value) != block => return Some(value),

@@ -30,7 +30,11 @@ pub fn run(rewriter: &mut Rewriter) {
     let (mut values, mut waiting) = (Vec::new(), Vec::<Waiting>::new());
     for block in rewriter.graph.cfg.blocks() {
         let graph = &*rewriter.graph;
-        values.extend(graph.nodes(block).filter(|&value| !graph.op(value).is_pure()));
+        values.extend(
+            graph
+                .nodes(block)
+                .filter(|&value| !graph.op(value).is_pure()),
+        );
         for value in values.drain(..) {
             let (graph, job) = (&*rewriter.graph, rewriter.job);
             let touch = memory::touch(graph, value);
@@ -42,7 +46,9 @@ pub fn run(rewriter: &mut Rewriter) {
                 continue;
             }
             let location = Location::of(graph, job, value);
-            let conflicts = waiting.iter().any(|other| other.location.may_overlap(&location));
+            let conflicts = waiting
+                .iter()
+                .any(|other| other.location.may_overlap(&location));
             if conflicts || waiting.len() == MAX_WAITING {
                 merge_all(rewriter, &mut waiting);
             }
@@ -58,7 +64,13 @@ pub fn run(rewriter: &mut Rewriter) {
 
 /// None of the stores overlap, so they may run in any order.
 fn merge_all(rewriter: &mut Rewriter, waiting: &mut Vec<Waiting>) {
-    let key = |one: &Waiting| (one.location.pointer.base, one.location.pointer.index, one.location.offset);
+    let key = |one: &Waiting| {
+        (
+            one.location.pointer.base,
+            one.location.pointer.index,
+            one.location.offset,
+        )
+    };
     waiting.sort_by_key(key);
     let is_next = |a: &Waiting, b: &Waiting| {
         a.location.distance_to(&b.location) == Some(a.location.bytes.into())
@@ -77,13 +89,17 @@ fn merge_all(rewriter: &mut Rewriter, waiting: &mut Vec<Waiting>) {
 /// Makes one store of the first few, and returns how many.
 fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
     let end = run[0].location.offset.wrapping_add(ty.bytes().into());
-    let ends_there = |one: &Waiting| one.location.offset.wrapping_add(one.location.bytes.into()) == end;
+    let ends_there =
+        |one: &Waiting| one.location.offset.wrapping_add(one.location.bytes.into()) == end;
     let run = &run[..=run.iter().position(ends_there).filter(|&last| last > 0)?];
     let (graph, job) = (&*rewriter.graph, rewriter.job);
     let content = (constant(graph, run, ty))
         .or_else(|| field(graph, run, ty))
         .or_else(|| copy(graph, job, run, ty))?;
-    let last = run.iter().max_by_key(|one| graph.sequence(one.store))?.store;
+    let last = run
+        .iter()
+        .max_by_key(|one| graph.sequence(one.store))?
+        .store;
     if !rewriter.takes(Step::MergeStores, last) {
         return None;
     }
@@ -93,7 +109,10 @@ fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
             aligned: false,
             ..node.imm()
         };
-        Node { ty, ..node.with(access) }
+        Node {
+            ty,
+            ..node.with(access)
+        }
     };
     let mut composer = Composer::before(graph, last);
     let value = match content {
@@ -101,11 +120,17 @@ fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
         Content::Field(whole, start, is_reversed) => {
             let shifted = composer.with(Op::Ushr, whole, start.into());
             let part = composer.resize(shifted, ty, Op::Uextend);
-            if is_reversed { composer.op(Op::Bswap, ty, &[part]) } else { part }
+            if is_reversed {
+                composer.op(Op::Bswap, ty, &[part])
+            } else {
+                part
+            }
         }
         Content::Copy(lowest, latest) => {
             let place = composer.graph.place(latest);
-            composer.graph.add(widened(composer.graph.node(lowest)), place)
+            composer
+                .graph
+                .add(widened(composer.graph.node(lowest)), place)
         }
     };
     let mut store = widened(composer.graph.node(run[0].store));
@@ -133,7 +158,9 @@ fn field(graph: &Graph, run: &[Waiting], ty: Type) -> Option<Content> {
             match (graph.op(value), graph.constant(count)) {
                 _ if !graph.ty(inner).in_gpr() || reach > graph.ty(inner).bits() => break,
                 (Op::Ireduce | Op::Uextend | Op::Sextend, _) => value = inner,
-                (Op::Ushr | Op::Sshr, Some(count)) if reach + count as u32 <= graph.ty(value).bits() => {
+                (Op::Ushr | Op::Sshr, Some(count))
+                    if reach + count as u32 <= graph.ty(value).bits() =>
+                {
                     (value, start) = (inner, start + count as u32);
                 }
                 _ => break,
@@ -147,9 +174,12 @@ fn field(graph: &Graph, run: &[Waiting], ty: Type) -> Option<Content> {
         let (whole, start) = origin(lowest)?;
         let fits = |one: &Waiting| {
             let distance = one.location.offset.abs_diff(lowest.location.offset) as u32;
-            origin(one) == Some((whole, start + 8 * distance)) && (!is_reversed || one.location.bytes == 1)
+            origin(one) == Some((whole, start + 8 * distance))
+                && (!is_reversed || one.location.bytes == 1)
         };
-        run.iter().all(fits).then_some(Content::Field(whole, start, is_reversed))
+        run.iter()
+            .all(fits)
+            .then_some(Content::Field(whole, start, is_reversed))
     })
 }
 
@@ -157,7 +187,8 @@ fn field(graph: &Graph, run: &[Waiting], ty: Type) -> Option<Content> {
 /// for a slot.
 fn copy(graph: &Graph, job: Job, run: &[Waiting], ty: Type) -> Option<Content> {
     let loads = run.iter().map(|one| graph.args(one.store)[0]);
-    let is_free = |load: Value| graph.op(load) == Op::Load && !graph.is_pinned(load) && graph.uses(load) == 1;
+    let is_free =
+        |load: Value| graph.op(load) == Op::Load && !graph.is_pinned(load) && graph.uses(load) == 1;
     if !loads.clone().all(is_free) {
         return None;
     }

@@ -88,7 +88,9 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
                 continue;
             }
             match rewriter.graph.op(value) {
-                Op::Load | Op::Store | Op::Intrinsic => memory.pass(rewriter, value)?,
+                Op::Load | Op::Store | Op::MaskedStore | Op::Intrinsic => {
+                    memory.pass(rewriter, value)?
+                }
                 // The branches above may have changed.
                 Op::Brif | Op::Trapz | Op::Trapnz => rewriter.graph.wake(value),
                 _ => {}

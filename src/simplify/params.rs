@@ -36,12 +36,17 @@ pub fn fold(rewriter: &mut Rewriter) -> bool {
     if !solver.has_candidates() || !(0..MAX_PASSES).any(|_| solver.pass()) {
         return false;
     }
-    let joins = graph.cfg.blocks().skip(1).filter(|block| solver.is_reached[block.index()]);
+    let joins = graph
+        .cfg
+        .blocks()
+        .skip(1)
+        .filter(|block| solver.is_reached[block.index()]);
     let params = joins.flat_map(|block| graph.live_params(block));
     let equals = params.map(|param| (param, solver.assumed[param]));
     // A value that comes by the only edge that is ever taken may not dominate until the others go.
     let is_usable = |&(param, value): &(Value, Value)| {
-        graph.block(value) != graph.block(param) && graph.cfg.dominates(graph.block(value), graph.block(param))
+        graph.block(value) != graph.block(param)
+            && graph.cfg.dominates(graph.block(value), graph.block(param))
     };
     let equals: Vec<_> = equals.filter(is_usable).collect();
     let mut changed = false;
@@ -62,9 +67,14 @@ impl Solver<'_> {
         let (graph, mut found) = (self.graph, false);
         for block in graph.cfg.blocks() {
             let preds = &graph.cfg[block].preds;
-            for &param in graph.params(block).iter().filter(|_| preds.iter().any(|&pred| pred >= block)) {
+            for &param in graph
+                .params(block)
+                .iter()
+                .filter(|_| preds.iter().any(|&pred| pred >= block))
+            {
                 let computed = |&input: &Value| {
-                    graph.block(input) >= block && !matches!(graph.op(input), Op::Param | Op::Select)
+                    graph.block(input) >= block
+                        && !matches!(graph.op(input), Op::Param | Op::Select)
                 };
                 self.varies[param] = graph.inputs(param).iter().any(computed);
                 found |= !self.varies[param];
@@ -82,14 +92,17 @@ impl Solver<'_> {
         let mut holds = true;
         for block in graph.cfg.blocks() {
             // A second way into a loop is taken for open, since it is seen too late.
-            let is_side_entry = |&pred: &Block| pred > block && !graph.cfg.loop_contains(block, pred);
+            let is_side_entry =
+                |&pred: &Block| pred > block && !graph.cfg.loop_contains(block, pred);
             let has_side_entry = graph.cfg[block].preds.iter().any(is_side_entry);
             self.is_reached[block.index()] |= has_side_entry;
             if !self.is_reached[block.index()] {
                 continue;
             }
             for &param in graph.params(block) {
-                let agreed = self.agreed(param).filter(|_| !self.varies[param] && !has_side_entry);
+                let agreed = self
+                    .agreed(param)
+                    .filter(|_| !self.varies[param] && !has_side_entry);
                 self.assumed[param] = agreed.unwrap_or(param);
             }
             holds &= self.leave(block);
@@ -99,7 +112,11 @@ impl Solver<'_> {
 
     fn value(&self, value: Value) -> Value {
         let [condition, a, b] = self.graph.args(value);
-        let plain = |value| Some(self.assumed[value]).filter(|&v| v != NOTHING).unwrap_or(value);
+        let plain = |value| {
+            Some(self.assumed[value])
+                .filter(|&v| v != NOTHING)
+                .unwrap_or(value)
+        };
         match self.graph.op(value) {
             Op::Select if let Some(truth) = constants::evaluate(self.graph, condition, &plain) => {
                 plain(if truth != 0 { a } else { b })
@@ -111,7 +128,10 @@ impl Solver<'_> {
     /// What all the edges from above that can be taken pass.
     fn agreed(&self, param: Value) -> Option<Value> {
         let block = self.graph.block(param);
-        let edges = self.graph.cfg[block].preds.iter().zip(self.graph.inputs(param));
+        let edges = self.graph.cfg[block]
+            .preds
+            .iter()
+            .zip(self.graph.inputs(param));
         let taken = edges.filter(|&(&pred, _)| pred < block && self.is_reached[pred.index()]);
         let mut values = taken.map(|(_, &argument)| self.value(argument));
         let first = values.next()?;
@@ -122,7 +142,8 @@ impl Solver<'_> {
         let (graph, mut holds) = (self.graph, true);
         let (branch, mut succs) = (graph.terminator(block), &graph.cfg[block].succs[..]);
         if matches!(graph.op(branch), Op::Brif | Op::BrTable)
-            && let Some(operand) = constants::evaluate(graph, graph.args(branch)[0], &|v| self.value(v))
+            && let Some(operand) =
+                constants::evaluate(graph, graph.args(branch)[0], &|v| self.value(v))
         {
             succs = std::slice::from_ref(&succs[constants::successor(graph, branch, operand)]);
         }

@@ -30,12 +30,17 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
         };
         let preds = rewriter.graph.cfg[block].preds.clone();
         let searches = preds.len() <= MAX_SEARCHED;
-        let outcomes = preds.iter().map(|&pred| (outcome(rewriter, block, pred, searches), pred));
+        let outcomes = preds
+            .iter()
+            .map(|&pred| (outcome(rewriter, block, pred, searches), pred));
         let mut outcomes: Vec<_> = outcomes.collect();
-        outcomes.retain(|&(outcome, pred)| outcome.is_some() || passes_condition(rewriter.graph, block, pred));
+        outcomes.retain(|&(outcome, pred)| {
+            outcome.is_some() || passes_condition(rewriter.graph, block, pred)
+        });
         outcomes.sort_unstable();
         for group in outcomes.chunk_by(|a, b| a.0 == b.0 && a.0.is_some()) {
-            if budget >= cost && rewriter.takes(Step::ThreadJump, rewriter.graph.terminator(block)) {
+            if budget >= cost && rewriter.takes(Step::ThreadJump, rewriter.graph.terminator(block))
+            {
                 budget -= cost;
                 threads.push(Thread {
                     block,
@@ -46,7 +51,12 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
         }
     }
     let (graph, mut copies) = (&mut *rewriter.graph, Copies::default());
-    for Thread { block, outcome, preds } in &threads {
+    for Thread {
+        block,
+        outcome,
+        preds,
+    } in &threads
+    {
         let duplicate = match *outcome {
             Some(index) => graph.copy_decided(*block, index, &mut copies),
             None => graph.copy(&[*block], &mut copies),
@@ -65,14 +75,26 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
 fn cost_of_copy(rewriter: &Rewriter, block: Block) -> Option<usize> {
     let graph = &*rewriter.graph;
     let (preds, branch) = (&graph.cfg[block].preds, graph.terminator(block));
-    if preds.len() < 2 || !matches!(graph.op(branch), Op::Brif | Op::BrTable) || preds.iter().any(|&pred| pred >= block) {
+    if preds.len() < 2
+        || !matches!(graph.op(branch), Op::Brif | Op::BrTable)
+        || preds.iter().any(|&pred| pred >= block)
+    {
         return None;
     }
     let condition = graph.args(branch)[0];
     let is_saved = |value| value == branch || value == condition && graph.uses(value) == 1;
-    let limit = if rewriter.job.may_grow() { MAX_WEIGHT } else { 0 };
-    let mut weights = graph.nodes(block).filter(|&v| !is_saved(v)).map(|v| weight(graph, v));
-    let total = weights.try_fold(0, |total, own| Some(total + own).filter(|&sum| sum <= limit))?;
+    let limit = if rewriter.job.may_grow() {
+        MAX_WEIGHT
+    } else {
+        0
+    };
+    let mut weights = graph
+        .nodes(block)
+        .filter(|&v| !is_saved(v))
+        .map(|v| weight(graph, v));
+    let total = weights.try_fold(0, |total, own| {
+        Some(total + own).filter(|&sum| sum <= limit)
+    })?;
     graph.can_copy(&[block]).then_some(total as usize)
 }
 
@@ -81,7 +103,13 @@ fn outcome(rewriter: &mut Rewriter, block: Block, pred: Block, searches: bool) -
     let branch = graph.terminator(block);
     let condition = graph.args(branch)[0];
     let is_own = |value: Value| graph.block(value) == block;
-    let argument = |param| if is_own(param) { graph.argument(param, pred) } else { param };
+    let argument = |param| {
+        if is_own(param) {
+            graph.argument(param, pred)
+        } else {
+            param
+        }
+    };
     if let Some(operand) = constants::evaluate(graph, condition, &argument) {
         return Some(constants::successor(graph, branch, operand));
     }
@@ -92,7 +120,11 @@ fn outcome(rewriter: &mut Rewriter, block: Block, pred: Block, searches: bool) -
     let (node, place) = (graph.node(condition), graph.exit(pred));
     let [a, b, _] = node.args;
     let truth = match node.op {
-        Op::Icmp if graph.ty(a).in_gpr() => rewriter.facts.compare(graph, node.imm(), on_edge(a)?, on_edge(b)?, place),
+        Op::Icmp if graph.ty(a).in_gpr() => {
+            rewriter
+                .facts
+                .compare(graph, node.imm(), on_edge(a)?, on_edge(b)?, place)
+        }
         _ => rewriter.facts.truth(graph, on_edge(condition)?, place),
     };
     truth.map(|truth| usize::from(!truth))

@@ -260,7 +260,11 @@ impl Recorder {
         self.rewrites.push(Rewrite {
             number,
             titles: vec![title],
-            before: vec![format!("{} in {}", graph.describe(subject), graph.block(subject))],
+            before: vec![format!(
+                "{} in {}",
+                graph.describe(subject),
+                graph.block(subject)
+            )],
             after: Vec::new(),
             source: graph.source(subject).expand(),
         });
@@ -276,7 +280,12 @@ impl Watcher for Recorder {
     }
 
     fn decline(&mut self, graph: &Graph, step: Step, subject: Value, reason: &str) {
-        self.add_step(graph, subject, None, format!("no {}: {reason}", step.name()));
+        self.add_step(
+            graph,
+            subject,
+            None,
+            format!("no {}: {reason}", step.name()),
+        );
     }
 
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {

@@ -35,6 +35,8 @@ pub struct Form {
     pub widened: Option<Code>,
     /// For a fused multiply-add in the 213 form, the 132 and 231 forms.
     pub regrouped: Option<[Code; 2]>,
+    /// For an operation on vectors, the same on each half of a pair.
+    pub doubled: Option<Code>,
 }
 
 mod rows {

@@ -79,7 +79,12 @@ fn generic_meanings_agree_with_the_interpreter() {
             else {
                 continue;
             };
-            checked.extend(graph.values().filter(|&v| graph.is_live(v)).map(|value| graph.op(value)));
+            checked.extend(
+                graph
+                    .values()
+                    .filter(|&v| graph.is_live(v))
+                    .map(|value| graph.op(value)),
+            );
             if !operation.allows(&args, &ending) {
                 wrong.push(format!("{func}gives {ending:x?} for {args:x?}"));
                 break;

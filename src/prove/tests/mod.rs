@@ -39,11 +39,7 @@ fn with_graph<T>(
 }
 
 /// The graph as selection would get it.
-fn rewrite(
-    func: &Function,
-    target: &Target,
-    observer: Option<&mut dyn Observer>,
-) -> Option<Graph> {
+fn rewrite(func: &Function, target: &Target, observer: Option<&mut dyn Observer>) -> Option<Graph> {
     let job = Job {
         func,
         target,

@@ -5,9 +5,9 @@ use crate::cli::setup::Setup;
 use crate::cond::Cond;
 use crate::dag::{Access, Graph, Immediate, Node, Op, Value};
 use crate::prove::Evaluator;
-use crate::watch::{Firing, Watcher};
 use crate::target::Target;
 use crate::types::Type::{self, *};
+use crate::watch::{Firing, Watcher};
 use cranelift_codegen::ir::TrapCode;
 
 /// Builds a replacement for a node.

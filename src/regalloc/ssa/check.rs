@@ -8,6 +8,7 @@
 use super::program::{is_deferred, lazy_constant, repeatable};
 use super::rewrite::Provenance;
 use crate::cfg::Block;
+use crate::machine::reg::RegSet;
 use crate::machine::{Address, Base, ConstantId, Function, Inst, Kind, Operand, Reg, Worklist};
 use crate::schedule::commute;
 use crate::types::Type;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 enum Symbol {
     Value(Reg),
     Constant(u128),
+    PairedConstant(u128),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +32,8 @@ enum Place {
 /// The symbols in a place, each with the number of its low bytes that are right.
 type Contents = BTreeMap<Symbol, u32>;
 
-const WHOLE: u32 = 16;
+const VECTOR: u32 = 16;
+const WHOLE: u32 = 32;
 
 #[derive(Clone, Default, PartialEq)]
 struct State(BTreeMap<Place, Contents>);
@@ -125,9 +128,9 @@ impl State {
 
     fn set(&mut self, place: Place, contents: Contents) {
         if let Place::Slot(offset, bytes) = place {
-            let nearby = self
-                .0
-                .range(Place::Slot(offset - 15, 0)..Place::Slot(offset + bytes as i32, 0));
+            let nearby = self.0.range(
+                Place::Slot(offset - WHOLE as i32, 0)..Place::Slot(offset + bytes as i32, 0),
+            );
             let overlaps = |place: &Place| matches!(*place, Place::Slot(at, size) if at + size as i32 > offset);
             for stale in nearby
                 .map(|(&place, _)| place)
@@ -155,9 +158,14 @@ impl State {
 impl Checker<'_> {
     fn symbol(&self, value: Reg) -> Symbol {
         let constant = self.constants[value.index()];
-        constant.map_or(Symbol::Value(value), |id| {
-            Symbol::Constant(self.before.constants[id])
-        })
+        constant.map_or(Symbol::Value(value), |id| self.constant(id))
+    }
+
+    fn constant(&self, id: ConstantId) -> Symbol {
+        match self.before.is_paired(id) {
+            true => Symbol::PairedConstant(self.before.constants[id]),
+            false => Symbol::Constant(self.before.constants[id]),
+        }
     }
 
     /// What is left of `contents` in its low `bytes`, with zeros above.
@@ -165,7 +173,8 @@ impl Checker<'_> {
         for (symbol, right) in &mut contents {
             let needed = match *symbol {
                 Symbol::Value(value) => self.before.reg_type(value).bytes(),
-                Symbol::Constant(bits) => WHOLE - bits.leading_zeros() / 8,
+                Symbol::Constant(bits) => VECTOR - bits.leading_zeros() / 8,
+                Symbol::PairedConstant(_) => WHOLE,
             };
             if bytes < needed {
                 *right = bytes.min(*right);
@@ -206,13 +215,19 @@ impl Checker<'_> {
         let constant = |bits| Contents::from([(Symbol::Constant(bits), WHOLE)]);
         let (place, contents) = match (&inst.kind, &inst.operands[..]) {
             (Kind::ValueLabel(..), _) => return Ok(()),
-            (Kind::Copy, &[Def(to), Use(from)]) => (Place::Real(to), self.state.get(from)),
+            (Kind::Copy, &[Def(to), Use(from)]) => {
+                (Place::Real(to), self.cut(self.state.get(from), VECTOR))
+            }
+            (Kind::Real(Code::VEX_Vmovaps_ymm_ymmm256), &[Def(to), Use(from)]) => {
+                (Place::Real(to), self.state.get(from))
+            }
             (Kind::Real(Code::Mov_r32_rm32), &[Def(to), Use(from)]) => {
                 (Place::Real(to), self.cut(self.state.get(from), 4))
             }
-            (&Kind::Constant(id), &[Def(to)]) => {
-                (Place::Real(to), constant(self.before.constants[id]))
-            }
+            (&Kind::Constant(id), &[Def(to)]) => (
+                Place::Real(to),
+                Contents::from([(self.constant(id), WHOLE)]),
+            ),
             (
                 Kind::Load(ty),
                 &[
@@ -323,6 +338,12 @@ impl Checker<'_> {
             return Err(format!("it does not read the values of `{original}`"));
         }
         check_overlaps(inst)?;
+        if inst.kind == Kind::Real(Code::VEX_Vzeroupper) {
+            for real in RegSet::XMMS.iter() {
+                self.state
+                    .set(Place::Real(real), self.cut(self.state.get(real), VECTOR));
+            }
+        }
         for operand in &inst.operands {
             if let Operand::Clobbers(regs) = operand {
                 regs.iter()

@@ -42,7 +42,9 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
                 let is_copied = matches!(operand, Operand::FixedUse(..))
                     || matches!(operand, Operand::Modify { .. }) && !inst.commutative;
                 operand.map_uses(|value| {
-                    let Some(id) = contents[value.index()].filter(|_| !is_copied) else {
+                    // No call keeps the upper half of a pair, so selection has placed those.
+                    let moves = |&id: &ConstantId| !is_copied && !function.is_paired(id);
+                    let Some(id) = contents[value.index()].filter(moves) else {
                         return value;
                     };
                     let class = function.class(value);

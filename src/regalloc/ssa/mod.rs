@@ -30,10 +30,10 @@ mod spans;
 mod wishes;
 
 use super::labels;
+use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::Function;
 use crate::options::Lever;
-use crate::fault::internal_error;
 use cranelift_codegen::CodegenResult;
 use frequency::Frequencies;
 use live_sets::Limits;

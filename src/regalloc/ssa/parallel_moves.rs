@@ -40,6 +40,8 @@ pub struct Sequencer<'a> {
     slots: &'a Slots,
     /// The size of the spill area, which grows if no register is free for a temporary.
     pub bytes: u32,
+    /// What keeps a whole vector register.
+    whole_vector: Type,
     transfers: Vec<Transfer>,
     /// For each register, then each four bytes of the spill area and of the spare slots.
     traffic: Vec<Traffic>,
@@ -61,8 +63,16 @@ impl<'a> Sequencer<'a> {
             program,
             slots,
             bytes: slots.bytes,
+            whole_vector: match program
+                .values
+                .iter()
+                .any(|value| value.spill_type == Type::Pair)
+            {
+                true => Type::Pair,
+                false => Type::F32X4,
+            },
             transfers: Vec::new(),
-            traffic: vec![Traffic::default(); REAL_COUNT + slots.bytes as usize / 4 + 12],
+            traffic: vec![Traffic::default(); REAL_COUNT + slots.bytes as usize / 4 + 20],
             ready: Vec::new(),
             settled: 0,
         }
@@ -230,8 +240,9 @@ impl<'a> Sequencer<'a> {
     }
 
     fn spare(&mut self, spare: Spare) -> u32 {
-        let offset = self.slots.bytes.next_multiple_of(16) + 16 * spare as u32;
-        self.bytes = self.bytes.max(offset + 16);
+        let size = self.whole_vector.bytes();
+        let offset = self.slots.bytes.next_multiple_of(16) + size * spare as u32;
+        self.bytes = self.bytes.max(offset + size);
         offset
     }
 
@@ -247,6 +258,10 @@ impl<'a> Sequencer<'a> {
             (Place::Real(to), Place::Real(from)) if from_type == Type::I32 => {
                 let operands = [Operand::Def(to), Operand::Use(from)];
                 out.push(Inst::real(Code::Mov_r32_rm32, operands));
+            }
+            (Place::Real(to), Place::Real(from)) if from_type == Type::Pair => {
+                let operands = [Operand::Def(to), Operand::Use(from)];
+                out.push(Inst::real(Code::VEX_Vmovaps_ymm_ymmm256, operands));
             }
             (Place::Real(to), Place::Real(from)) => out.push(copy(to, from)),
             (Place::Real(to), Place::Slot(from)) => out.push(reload(fit(from_type, to), to, from)),
@@ -289,7 +304,7 @@ impl<'a> Sequencer<'a> {
             .find_map(|class| self.free(class_mask(class)));
         let (any, whole) = match class {
             Class::Gpr => (RAX, Type::I64),
-            Class::Xmm => (XMM0, Type::F32X4),
+            Class::Xmm => (XMM0, self.whole_vector),
         };
         let via = free.unwrap_or(any);
         let borrowed = free.is_none().then(|| self.spare(Spare::Borrow));

@@ -223,7 +223,7 @@ impl Slots {
             .collect();
         order.sort_unstable();
         let mut in_use = BinaryHeap::new();
-        let mut free: [BinaryHeap<Reverse<usize>>; 3] = Default::default();
+        let mut free: [BinaryHeap<Reverse<usize>>; 4] = Default::default();
         let size_class = |bytes: u32| bytes.ilog2() as usize - 2;
         // The size and weight of each slot.
         let mut slots: Vec<(u32, f32)> = Vec::new();

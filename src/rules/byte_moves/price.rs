@@ -53,7 +53,8 @@ impl Rewriter<'_, '_> {
             }
             _ => {}
         }
-        if Form::for_op(self.job.target, node.op, node.ty, from).is_none() {
+        let is_split = self.is_among_pairs() && crate::shuffle::spans_halves(node.op);
+        if is_split || Form::for_op(self.job.target, node.op, node.ty, from).is_none() {
             return self
                 .plan_alone(value)
                 .map_or(EMULATION, |(_, plan)| plan.cost);

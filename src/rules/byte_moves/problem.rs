@@ -28,6 +28,7 @@ impl Rewriter<'_, '_> {
             sources: SmallVec::new(),
             constant: [0; 16],
             float: false,
+            is_paired: self.is_among_pairs(),
             quick: !self.job.optimizes() || !self.has_effort_left(),
         };
         let mut values = SmallVec::<[Value; 4]>::new();

@@ -49,7 +49,9 @@ pub fn lower(
 
 fn trap_code(job: Job, inst: ir::Inst, ty: Type) -> Result<Option<ir::TrapCode>, &'static str> {
     let dfg = &job.func.dfg;
-    let flags = dfg.insts[inst].memflags_data(dfg).ok_or("has no memory flags")?;
+    let flags = dfg.insts[inst]
+        .memflags_data(dfg)
+        .ok_or("has no memory flags")?;
     match flags.explicit_endianness() {
         Some(Endianness::Big) if ty != Type::I8 => Err("cannot be big-endian"),
         _ => Ok(flags.trap_code()),
@@ -69,7 +71,9 @@ pub fn locked_for_flags(
         (Op::Or, _) => [INVALID, Bts_rm16_imm8, Bts_rm32_imm8, Bts_rm64_imm8],
         (Op::And, _) => [INVALID, Btr_rm16_imm8, Btr_rm32_imm8, Btr_rm64_imm8],
         (Op::Xor, _) => [INVALID, Btc_rm16_imm8, Btc_rm32_imm8, Btc_rm64_imm8],
-        (_, Operand::Imm(-128..=127)) => [Sub_rm8_imm8, Sub_rm16_imm8, Sub_rm32_imm8, Sub_rm64_imm8],
+        (_, Operand::Imm(-128..=127)) => {
+            [Sub_rm8_imm8, Sub_rm16_imm8, Sub_rm32_imm8, Sub_rm64_imm8]
+        }
         (_, Operand::Imm(_)) => [Sub_rm8_imm8, Sub_rm16_imm16, Sub_rm32_imm32, Sub_rm64_imm32],
         _ => [Sub_rm8_r8, Sub_rm16_r16, Sub_rm32_r32, Sub_rm64_r64],
     };

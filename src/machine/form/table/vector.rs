@@ -77,6 +77,10 @@ forms! {
     Pblendv: I8X16 => VEX_Vpblendvb_xmm_xmm_xmmm128_xmm Pblendvb_xmm_xmmm128;
     Pblendv: I32X4 | F32X4 => VEX_Vblendvps_xmm_xmm_xmmm128_xmm Blendvps_xmm_xmmm128;
     Pblendv: I64X2 | F64X2 => VEX_Vblendvpd_xmm_xmm_xmmm128_xmm Blendvpd_xmm_xmmm128;
+    MaskedLoad: I32X4 | F32X4 => VEX_Vpmaskmovd_xmm_xmm_m128;
+    MaskedLoad: I64X2 | F64X2 => VEX_Vpmaskmovq_xmm_xmm_m128;
+    MaskedStore: I32X4 | F32X4 => VEX_Vpmaskmovd_m128_xmm_xmm;
+    MaskedStore: I64X2 | F64X2 => VEX_Vpmaskmovq_m128_xmm_xmm;
     Pmovmskb: _ => VEX_Vpmovmskb_r32_xmm Pmovmskb_r32_xmm;
     Movmskps: _ => VEX_Vmovmskps_r32_xmm Movmskps_r32_xmm;
     Movmskpd: _ => VEX_Vmovmskpd_r32_xmm Movmskpd_r32_xmm;

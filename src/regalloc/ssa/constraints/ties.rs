@@ -3,7 +3,7 @@
 use super::{Input, Site, too_many_operands};
 use crate::machine::{Inst, Operand, Reg};
 use crate::regalloc::ssa::assigner::Assigner;
-use crate::regalloc::ssa::program::{absorbs_copy, Mask, WishId, bit};
+use crate::regalloc::ssa::program::{Mask, WishId, absorbs_copy, bit};
 use crate::regalloc::ssa::registers::Held;
 use crate::schedule::{commute, commuting_pair};
 use cranelift_codegen::CodegenResult;
