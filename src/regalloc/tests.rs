@@ -322,7 +322,7 @@ fn regalloc2_meets_every_constraint() {
 #[test]
 fn regalloc_checker_turns_the_checker_on() {
     let mut function = Function::default();
-    function.cfg.add_block(None, false, None);
+    function.cfg.add_block(0, false);
     function.cfg.analyze();
     let undefined = function.new_reg(Type::I64);
     function.blocks.push(BlockCode {

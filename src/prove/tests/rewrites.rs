@@ -66,6 +66,7 @@ fn is_refuted(body: &str, root: Op, build: impl FnOnce(&mut Edit) -> Value) -> b
         let replacement = build(&mut edit);
         let mut evaluator = Evaluator::default();
         let firing = Firing {
+            comparisons: &[],
             rules: &[],
             root: edit.root,
             replacement,
