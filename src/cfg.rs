@@ -236,7 +236,11 @@ impl Cfg {
     /// An order in which nothing stands between the blocks of a loop, unless this is one.
     fn with_loops_together(&self) -> Option<Vec<Block>> {
         let is_within = |block: Block| match self.enclosing_loop(block) {
-            Some(header) => self.loop_contains(header, block),
+            // An inner loop must lie within it whole.
+            Some(header) => {
+                let last = self.loop_blocks(block).next_back().unwrap_or(block);
+                self.loop_contains(header, block) && self.loop_contains(header, last)
+            }
             None => true,
         };
         if !self.has_cycles || self.blocks().all(is_within) {

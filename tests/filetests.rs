@@ -1,5 +1,5 @@
 //! One test for each file under `filetests/`, found when the tests run, and one that every
-//! rule fires in some file.
+//! rule and step fires in some file.
 
 use crate::support::{Run, gantry, root};
 use libtest_mimic::{Completion, Failed, Trial};
@@ -40,7 +40,7 @@ pub fn tests() -> Vec<Trial> {
         .map(|file| Trial::ignorable_test(&file.path, || file.test()));
     files
         .chain([Trial::test(
-            "rules::every_rule_fires_in_an_executed_filetest",
+            "rules::every_rule_and_step_fires_in_an_executed_filetest",
             every_rule_fires,
         )])
         .collect()
@@ -81,7 +81,7 @@ fn every_rule_fires() -> Result<(), Failed> {
     match unfired.len() {
         0 => Ok(()),
         count => Err(format!(
-            "{count} rules need a filetest that runs them:\n{}",
+            "{count} rules or steps need a filetest that runs them:\n{}",
             Vec::from_iter(unfired).join("\n")
         )
         .into()),

@@ -91,7 +91,7 @@ const CASES: &[Case] = &[
     case("opt_level=speed", "", LOOP, "alignment 16"),
     case("opt_level=speed_and_size", "", LOOP, "alignment 16"),
     case("regalloc_algorithm=single_pass", "", LOOP, "[rbp-"),
-    case("enable_licm=false", "opt_level=speed", LOOP, "!imul eax, eax; cmp"),
+    case("enable_licm=false", "opt_level=speed", LOOP, "!0xfffffff8; mov eax, edi; imul"),
     case("enable_verifier=false", "", "(i64) -> i32 { block0(v0: i64): return v0", "!Verifier"),
     case("enable_nan_canonicalization", "", one!("f32", "fadd v0, v1"), "cmpunord"),
     case("is_pic", "", CALL, "GOTPCRel4"),

@@ -104,7 +104,10 @@ impl<'a> Translator<'a> {
 
     /// An effect on every path to the rewritten node did not trap.
     fn assume_passed(&mut self, value: Value, effect: &Effect<'a>) {
-        if (self.graph).comes_before(value, self.graph.place(self.firing.root)) {
+        // The rule's own effects stand before the root too, but have yet to run.
+        if !self.firing.effects.contains(&value)
+            && (self.graph).comes_before(value, self.graph.place(self.firing.root))
+        {
             for &(traps, _) in &effect.traps {
                 self.assumed = self.assumed & !traps;
             }

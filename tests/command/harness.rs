@@ -10,6 +10,7 @@ tests![
     skips_give_reasons,
     levels,
     filecheck,
+    expected_rules,
     expect_fail,
     bless,
     bless_loses_nothing,
@@ -159,6 +160,21 @@ fn filecheck() {
     assert_has(&test(&wrong, &["--no-expect"]), &["1 passed"]);
 }
 
+fn expected_rules() {
+    let file = |lines: &str| format!("test compile\n{}{lines}\n", ADD.replace("iadd", "udiv"));
+    let explained = gantry_on(file(""), &["explain"]).succeeds();
+    let (before, _) = explained.split_once(" (isle/").unwrap();
+    let rule = before.rsplit(' ').next().unwrap();
+    let right = file(&format!("; fires: {rule}\n; never: hoist, fold_constants"));
+    assert_has(&test(&right, &[]), &["1 passed"]);
+
+    let wrong = file(&format!("; never: hoist, {rule}"));
+    assert_test_fails(&wrong, &[&format!("in.clif:7: %add: {rule} fires")]);
+    assert_has(&test(&wrong, &["--no-expect"]), &["1 passed"]);
+    assert_test_fails(&file("; fires: hoist"), &["hoist does not fire"]);
+    assert_test_fails(&file("; never: hoisting"), &["is named `hoisting`"]);
+}
+
 fn expect_fail() {
     let unsupported = ADD.replace("i32", "f128").replace("iadd", "fadd");
     assert_has(
@@ -239,6 +255,7 @@ fn only_executed_functions_cover_rules() {
     let unfired = |text: String| {
         let ran = gantry_on(text, &["test", "--unfired-rules"]).run();
         assert_eq!(ran.status, Some(1));
+        assert_has(&ran.stdout, &["UNFIRED step: hoist\n"]);
         ran.stdout.matches("UNFIRED isle/").count()
     };
     let divide = ADD.replace("iadd", "udiv");

@@ -1,6 +1,5 @@
 //! Starts the process that tests one file, and gathers what it reports.
 
-use crate::watch::RuleId;
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -27,8 +26,8 @@ pub enum Event {
     Omitted(String),
     Failed(String),
     Printed(String),
-    /// These rules fired in a function that is executed.
-    Fired(BTreeSet<RuleId>),
+    /// These rules and steps fired in a function that is executed.
+    Fired(BTreeSet<String>),
     Finished,
 }
 
@@ -52,7 +51,7 @@ pub struct Report {
     /// Each distinct failure, with the settings under which it occurred.
     pub failures: Vec<(String, Vec<String>)>,
     pub output: Vec<String>,
-    pub fired: BTreeSet<RuleId>,
+    pub fired: BTreeSet<String>,
     settings: Option<String>,
     step: String,
     finished: bool,

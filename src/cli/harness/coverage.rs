@@ -1,22 +1,22 @@
-//! Finds the rules that fire in no function that a filetest executes.
+//! Finds the rules and steps that fire in no function that a filetest executes.
 
 use super::child::Event;
 use super::worker::Test;
 use crate::cli::directive::Directive;
 use crate::cli::source::Definition;
-use crate::dag::Graph;
+use crate::dag::{Graph, Value};
 use crate::pipeline::Observer;
 use crate::prove::Evaluator;
 use crate::rules::RULES;
-use crate::watch::{Firing, RuleId, Watcher};
+use crate::watch::{Firing, Step, Watcher};
 use cranelift_codegen::isa::TargetIsa;
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
-/// The rules that fire while it watches.
+/// The rules and steps that fire while it watches.
 #[derive(Default)]
 pub struct Fired {
-    rules: BTreeSet<RuleId>,
+    pub names: BTreeSet<&'static str>,
     evaluator: Option<Evaluator>,
 }
 
@@ -24,16 +24,21 @@ impl Observer for Fired {}
 
 impl Watcher for Fired {
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
-        self.rules.extend(firing.rules);
+        (self.names).extend(firing.rules.iter().map(|&rule| RULES[rule].name));
         if let Some(evaluator) = &mut self.evaluator {
             evaluator.rewrite(graph, firing);
         }
+    }
+
+    fn step(&mut self, _: &Graph, step: Step, _: Value) -> bool {
+        self.names.insert(step.name());
+        true
     }
 }
 
 impl Fired {
     pub fn send(self) {
-        Event::Fired(self.rules).send();
+        Event::Fired(self.names.into_iter().map(str::to_owned).collect()).send();
     }
 }
 
@@ -89,20 +94,23 @@ pub fn executed(definitions: &[Definition], directives: &[Vec<Directive>]) -> Ve
     executed
 }
 
-/// Lists the rules that are not in `fired`, and returns how many they are.
-pub fn report(out: &mut impl Write, fired: &BTreeSet<RuleId>) -> std::io::Result<usize> {
-    for (_, rule) in RULES
-        .iter()
-        .enumerate()
-        .filter(|(id, _)| !fired.contains(id))
-    {
+/// Lists the rules and steps that are not in `fired`, and returns how many they are.
+pub fn report(out: &mut impl Write, fired: &BTreeSet<String>) -> std::io::Result<usize> {
+    let rules = Vec::from_iter(RULES.iter().filter(|rule| !fired.contains(rule.name)));
+    let steps = Vec::from_iter(Step::ALL.iter().filter(|step| !fired.contains(step.name())));
+    for rule in &rules {
         writeln!(out, "UNFIRED {}:{}: {}", rule.file, rule.line, rule.name)?;
+    }
+    for step in &steps {
+        writeln!(out, "UNFIRED step: {}", step.name())?;
     }
     writeln!(
         out,
-        "{} of {} rules fired in executed functions",
-        fired.len(),
-        RULES.len()
+        "{} of {} rules fired in executed functions, and {} of {} steps",
+        RULES.len() - rules.len(),
+        RULES.len(),
+        Step::ALL.len() - steps.len(),
+        Step::ALL.len()
     )?;
-    Ok(RULES.len() - fired.len())
+    Ok(rules.len() + steps.len())
 }

@@ -30,10 +30,10 @@ pub struct Args {
     /// Rewrite the expected assembly of `precise-output` tests
     #[arg(long, conflicts_with = "no_expect")]
     bless: bool,
-    /// Ignore expected assembly and filecheck lines; `expect-fail` still counts
+    /// Ignore expected assembly, filecheck lines and expected rules; `expect-fail` still counts
     #[arg(long)]
     no_expect: bool,
-    /// List the rules that fire in no executed function, and fail if there is one
+    /// List the rules and steps that fire in no executed function, and fail if there is one
     #[arg(long)]
     unfired_rules: bool,
     /// Show every file, every failure, and each CPU level that is left out

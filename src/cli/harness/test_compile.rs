@@ -2,11 +2,14 @@
 
 use super::assembly;
 use super::child::Event;
+use super::coverage::Fired;
 use super::worker::Test;
-use crate::cli::compiler::is_refusal;
+use crate::cli::compiler::{Compiler, is_refusal};
 use crate::cli::listing::{self, Listing};
 use crate::cli::source::Definition;
 use crate::cli::symbols::Symbols;
+use crate::rules::RULES;
+use crate::watch::Step;
 use anyhow::{Context as _, Result, bail, ensure};
 use cranelift_codegen::isa::TargetIsa;
 use filecheck::{CheckerBuilder, NO_VARIABLES};
@@ -68,7 +71,9 @@ fn check(
     definition: &Definition,
     isa: &dyn TargetIsa,
 ) -> Result<Option<Listing>> {
-    let compiled = test.compiler.compile(definition.func.clone(), isa);
+    let mut fired = Fired::default();
+    let compiled =
+        (test.compiler).compile_observed(definition.func.clone(), isa, &mut fired, |_| {});
     let context = match (compiled, expect) {
         (Ok(_), Expect::Failure) => {
             bail!("{definition}: compiles, but the file says `expect-fail`")
@@ -78,6 +83,9 @@ fn check(
     };
     if test.args.no_expect {
         return Ok(None);
+    }
+    if !matches!(test.compiler, Compiler::Stock) {
+        check_fired(definition, &fired)?;
     }
     let listing = Listing::new(&context, isa, &Symbols::default())?;
     if expect == Expect::Listing {
@@ -96,6 +104,34 @@ fn check(
         "{definition}: the filecheck lines do not match\n{explanation}"
     );
     Ok(None)
+}
+
+/// Holds the function's `; fires:` and `; never:` lines against the rules and steps that fired.
+fn check_fired(definition: &Definition, fired: &Fired) -> Result<()> {
+    for comment in &definition.comments {
+        let text = comment.text.trim_start_matches([';', ' ', '\t']);
+        let (is_expected, names) = match text.split_once(':') {
+            Some(("fires", names)) => (true, names),
+            Some(("never", names)) => (false, names),
+            _ => continue,
+        };
+        let place = definition.at(comment.line);
+        for name in names.split([',', ' ', '\t']).filter(|it| !it.is_empty()) {
+            let is_known = RULES.iter().any(|rule| rule.name == name)
+                || Step::ALL.iter().any(|step| step.name() == name);
+            ensure!(is_known, "{place}: no rule or step is named `{name}`");
+            ensure!(
+                fired.names.contains(name) == is_expected,
+                "{place}: {name} {}",
+                if is_expected {
+                    "does not fire"
+                } else {
+                    "fires"
+                }
+            );
+        }
+    }
+    Ok(())
 }
 
 fn bless(test: &Test, blocks: &[Vec<String>]) -> Result<()> {

@@ -107,6 +107,7 @@ impl Body {
             reader.body.reductions.push(reduction);
         }
         reader.writes()?;
+        reader.check_unread_loads()?;
         let has_work = reader.body.writes.iter().any(|write| write.value.is_some())
             || !reader.body.reductions.is_empty();
         has_work
@@ -351,6 +352,24 @@ impl Reader<'_, '_, '_> {
             });
         }
         self.group_fields()
+    }
+
+    /// A load that no lane needs runs in the last iteration only. It would miss the stores to a
+    /// fixed address that the vector loop leaves out.
+    fn check_unread_loads(&self) -> Result<(), Refusal> {
+        let is_unread = |stream: &&Stream| {
+            let mut reads = self.body.reads.iter();
+            self.graph().op(stream.access) == Op::Load
+                && !reads.any(|read| read.stream.access == stream.access)
+        };
+        let is_stale = |load: &Stream| {
+            let mut skipped = self.body.writes.iter().filter(|it| it.value.is_none());
+            skipped.any(|write| load.location.is_changed_by(&write.stream.location))
+        };
+        match self.streams.iter().filter(is_unread).any(is_stale) {
+            true => Err("an iteration needs what an earlier one stores"),
+            false => Ok(()),
+        }
     }
 
     /// What memory holds after a store that may not run.

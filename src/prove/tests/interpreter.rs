@@ -16,7 +16,11 @@ use std::collections::BTreeSet;
 const TRIES: u64 = 64;
 
 /// The interpreter has none of these. They are tested as compiled code, on the CPU.
-const NOT_INTERPRETED: [Op; 5] = [
+const NOT_INTERPRETED: [Op; 9] = [
+    Op::Quotient,
+    Op::SignedQuotient,
+    Op::Remainder,
+    Op::SignedRemainder,
     Op::Blendv,
     Op::AvgRound,
     Op::X86Pshufb,

@@ -1,6 +1,7 @@
 //! Every CLIF instruction that only computes, at every type, and what its meaning allows.
 
 use super::with_graph;
+use crate::cfg::Block;
 use crate::cli::setup::Setup;
 use crate::cli::values::{bits_of, data_value};
 use crate::dag::{Graph, Op, Trap};
@@ -153,7 +154,7 @@ fn functions() -> Vec<Function> {
 /// What a graph of one block returns.
 fn evaluate(graph: &Graph, domain: &dyn Domain, params: &[u128]) -> Result<Vec<u128>, Trap> {
     let mut values = BTreeMap::<_, Bits>::new();
-    for value in graph.all_nodes() {
+    for value in graph.contents(Block::ENTRY) {
         let node = graph.node(value);
         let args = graph
             .operands(value)
@@ -162,7 +163,10 @@ fn evaluate(graph: &Graph, domain: &dyn Domain, params: &[u128]) -> Result<Vec<u
         let n = Inputs { node, domain, args };
         let bits = match (node.op, meaning::of(node.op)) {
             (Op::Intrinsic, _) => return Ok(n.args.iter().map(|arg| arg.handle()).collect()),
-            (Op::Param, _) => n.constant(n.width(), params[node.imm as usize]),
+            (Op::Param, _) => {
+                let index = graph.params(Block::ENTRY).iter().position(|&p| p == value);
+                n.constant(n.width(), params[index.unwrap()])
+            }
             (_, Some(meaning)) => meaning(&n),
             (_, None) => {
                 let effect = effect(&n).unwrap();
