@@ -23,7 +23,7 @@ impl Block {
 pub enum Breadth {
     #[default]
     Any,
-    /// The few iterations that a vector loop leaves over.
+    /// The iterations that a vector loop leaves over.
     Remainder,
     Vectors,
     Pairs,

@@ -67,6 +67,7 @@ mod fault;
 mod finish;
 #[cfg(feature = "cli")]
 mod fuzz;
+mod inline;
 mod job;
 mod loops;
 mod lower;

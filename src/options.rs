@@ -18,6 +18,16 @@ pub struct Options {
     pub reassociate_floats: bool,
     /// Allocates registers with regalloc2, as Cranelift does, instead of Gantry's own allocator.
     pub use_regalloc2: bool,
+    /// Puts small functions, and those with one call, in the place of their calls. They are then
+    /// missing from backtraces. It takes a [`Wrapped`](crate::Wrapped) module, which knows the callees.
+    pub inline: bool,
+    /// Treats every load and store as `notrap`. If one does fault, the fault has no trap code, and
+    /// the stores around it may or may not have happened.
+    pub assume_no_memory_traps: bool,
+    /// Has an ISA from `Backend::isa` report `opt_level=none`, so that Cranelift leaves out its
+    /// e-graph pass. Gantry still works at the level that was set. `wrap` and `compile` never run
+    /// that pass.
+    pub skip_egraph: bool,
     /// The parts to switch off, so that the benchmark can say what each is worth. It may change
     /// in any release.
     #[cfg(feature = "unstable")]

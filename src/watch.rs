@@ -86,6 +86,7 @@ steps! {
     UnrollWhole "unroll_whole" "a loop becomes a copy of its body for each iteration",
     UnrollInPart "unroll_in_part" "a loop runs several iterations for each test",
     WidenCounter "widen_counter" "a counter gets the width that it is extended to",
+    VersionLoop "version_loop" "a test before a loop shows that its indexes do not wrap",
     ReduceStrength "reduce_strength" "a multiple of a counter becomes a counter",
     RegroupSum "regroup_sum" "the invariant terms of a sum are added before the loop",
     DropCounter "drop_counter" "a loop does with one counter less",

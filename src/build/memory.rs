@@ -83,7 +83,7 @@ impl Builder<'_> {
         let data = self.func.dfg.mem_flags[flags];
         Access {
             offset: offset.into(),
-            trap: data.trap_code(),
+            trap: data.trap_code().filter(|_| self.accesses_trap),
             aligned: data.aligned(),
             flags: Some(flags),
             readonly: data.readonly(),

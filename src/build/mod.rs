@@ -39,6 +39,7 @@ pub fn run(job: Job) -> CodegenResult<Graph> {
     let mut builder = Builder {
         func,
         release: job.target.release,
+        accesses_trap: !job.options.assume_no_memory_traps,
         graph: Graph::new(cfg, func.dfg.num_insts()),
         blocks,
         values: SecondaryMap::with_default(NOTHING),
@@ -82,6 +83,7 @@ fn unsupported(what: impl std::fmt::Display) -> CodegenError {
 struct Builder<'a> {
     func: &'a ir::Function,
     release: Release,
+    accesses_trap: bool,
     graph: Graph,
     blocks: Blocks,
     values: SecondaryMap<ir::Value, Value>,

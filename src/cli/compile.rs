@@ -42,7 +42,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     input::refuse_to_overwrite(args.output.as_deref(), &args.files)?;
     let compiler = args.backend.compiler(args.backend.gantry.options());
     let sources = input::read(&args.files)?;
-    let inputs = input::parse(&sources, &args.target, &[], &args.jobs)?;
+    let mut inputs = input::parse(&sources, &args.target, &[], &args.jobs)?;
+    compiler.inline_inputs(&mut inputs)?;
 
     let mut functions: Vec<_> = inputs
         .iter()

@@ -1,17 +1,19 @@
 //! Compiles a function with the backend that the user chose.
 
+use super::input::Input;
 use super::panic::{catch_panic, in_cranelift};
-use super::retired;
+use super::{retired, setup};
 use crate::abi;
 use crate::dag::{Graph, Value};
+use crate::inline::{Library, Member, Name};
 use crate::pipeline::{Observer, Stage};
 use crate::rules::RULES;
 use crate::watch::{Firing, RuleId, Step, Watcher};
 use crate::{Backend, Options};
 use anyhow::{Result, ensure};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verifier::VerifierError;
 use cranelift_codegen::{CodegenError, CodegenResult, Context};
@@ -35,6 +37,12 @@ pub struct GantryArgs {
     /// Let float operations be regrouped, which changes rounding and overflow
     #[arg(long)]
     reassociate_floats: bool,
+    /// Put small functions, and those with one call, in the place of their calls
+    #[arg(long)]
+    inline: bool,
+    /// Treat every load and store as `notrap`
+    #[arg(long)]
+    assume_no_memory_traps: bool,
     /// Allocate registers with regalloc2, as stock does
     #[arg(long)]
     regalloc2: bool,
@@ -85,6 +93,8 @@ impl GantryArgs {
             contract_fma: self.contract_fma,
             reassociate_floats: self.reassociate_floats,
             use_regalloc2: self.regalloc2,
+            inline: self.inline,
+            assume_no_memory_traps: self.assume_no_memory_traps,
             ..Options::default()
         }
     }
@@ -123,6 +133,56 @@ impl Compiler {
     /// Gantry with every rule on.
     pub fn gantry(options: Options) -> Compiler {
         Compiler::Gantry(Backend::new(options), RuleLimits::default())
+    }
+
+    /// Inlines among functions that call each other by name, if the options ask.
+    pub fn inline<'a>(
+        &self,
+        functions: impl IntoIterator<Item = &'a mut Function>,
+        isa: &dyn TargetIsa,
+    ) -> Result<()> {
+        if !matches!(self, Compiler::Gantry(backend, _) if backend.options.inline) {
+            return Ok(());
+        }
+        let mut functions = Vec::from_iter(functions);
+        let taken = functions
+            .iter_mut()
+            .map(|func| std::mem::replace(*func, Function::new()));
+        let mut contexts = Vec::from_iter(taken.map(Context::for_function));
+        let mut batch = Vec::from_iter(contexts.iter_mut().map(|context| Member {
+            name: Some(match &context.func.name {
+                UserFuncName::User(number) => Name::Numbered(number.clone()),
+                UserFuncName::Testcase(text) => Name::Spelled(text.raw().to_vec()),
+            }),
+            context,
+        }));
+        in_cranelift("inliner", || Library::default().inline(&mut batch, isa))??;
+        for (func, context) in functions.iter_mut().zip(contexts) {
+            **func = context.func;
+        }
+        Ok(())
+    }
+
+    /// Inlines among the functions that have the same target and settings.
+    pub fn inline_inputs(&self, inputs: &mut [Input]) -> Result<()> {
+        let mut groups: Vec<(_, Vec<&mut Input>)> = Vec::new();
+        for file in inputs.chunk_by_mut(|a, b| std::sync::Arc::ptr_eq(&a.isa, &b.isa)) {
+            let key = (
+                file[0].isa.triple().clone(),
+                setup::fingerprint(&*file[0].isa),
+            );
+            match groups.iter_mut().find(|group| group.0 == key) {
+                Some(group) => group.1.extend(file),
+                None => groups.push((key, Vec::from_iter(file))),
+            }
+        }
+        groups.into_iter().try_for_each(|(_, group)| {
+            let isa = group[0].isa.clone();
+            self.inline(
+                group.into_iter().map(|input| &mut input.definition.func),
+                &*isa,
+            )
+        })
     }
 
     /// Returns a context whose `compiled_code` is set. A panic becomes an error.

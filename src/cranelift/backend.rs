@@ -61,7 +61,7 @@ pub fn compile<'a>(
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Backend {
-    pub(super) options: Options,
+    pub(crate) options: Options,
 }
 
 impl Backend {

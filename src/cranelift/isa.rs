@@ -1,6 +1,7 @@
 //! Gantry as a `TargetIsa`, which another crate can implement from Cranelift 0.137 on.
 
 use super::backend::{is_x86_64, run_passes};
+use super::target::{HIDDEN_LEVEL, at_level};
 use super::{Backend, dump, stencil};
 use crate::Options;
 use crate::job::Job;
@@ -14,7 +15,7 @@ use cranelift_codegen::isa::unwind::{UnwindInfo, UnwindInfoKind};
 use cranelift_codegen::isa::{
     self, FunctionAlignment, IsaFlagsHashKey, LookupError, OwnedTargetIsa, TargetIsa, x64,
 };
-use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel};
 use cranelift_codegen::{
     CodegenResult, CompiledCode, CompiledCodeStencil, Reg, TextSectionBuilder,
 };
@@ -99,27 +100,36 @@ impl Backend {
         if !is_x86_64(&*stock) {
             return stock;
         }
+        let target = Target::new(&*stock);
         let isa = GantryIsa {
-            name: self.isa_name(),
+            name: self.isa_name(target.flags.opt_level()),
             options: self.options.clone(),
-            target: Target::new(&*stock),
+            flags: match self.options.skip_egraph {
+                true => at_level(stock.flags(), "none"),
+                false => stock.flags().clone(),
+            },
+            target,
             stock,
         };
         isa.wrapped()
     }
 
     /// The name is all that an ISA can add to the key of Cranelift's incremental cache, so it
-    /// holds whatever else decides the code: Gantry's version, and any options.
-    fn isa_name(&self) -> &'static str {
+    /// holds whatever else decides the code: Gantry's version, any options, and the level if
+    /// the flags hide it.
+    fn isa_name(&self, level: OptLevel) -> &'static str {
         const NAME: &str = concat!("gantry-x64 ", env!("CARGO_PKG_VERSION"));
-        static NAMES: LazyLock<Mutex<FxHashMap<Options, &str>>> = LazyLock::new(Mutex::default);
+        static NAMES: LazyLock<Mutex<FxHashMap<String, &str>>> = LazyLock::new(Mutex::default);
 
         if self.options == Options::default() {
             return NAME;
         }
         let mut names = NAMES.lock().expect("nothing panics under this lock");
-        let name = names.entry(self.options.clone());
-        name.or_insert_with(|| format!("{NAME} {:?}", self.options).leak())
+        let name = names.entry(match self.options.skip_egraph {
+            true => format!("{NAME} {:?}{HIDDEN_LEVEL}{level}", self.options),
+            false => format!("{NAME} {:?}", self.options),
+        });
+        name.or_insert_with_key(|name| name.clone().leak())
     }
 }
 
@@ -127,6 +137,8 @@ impl Backend {
 struct GantryIsa {
     name: &'static str,
     options: Options,
+    /// What Cranelift is told.
+    flags: Flags,
     target: Target,
     stock: OwnedTargetIsa,
 }
@@ -134,6 +146,10 @@ struct GantryIsa {
 impl TargetIsa for GantryIsa {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn flags(&self) -> &Flags {
+        &self.flags
     }
 
     fn compile_function(
@@ -164,7 +180,6 @@ impl TargetIsa for GantryIsa {
 
     forward! { [self.stock]
         fn triple(&self) -> &Triple;
-        fn flags(&self) -> &Flags;
         fn isa_flags(&self) -> Vec<settings::Value>;
         fn isa_flags_hash_key(&self) -> IsaFlagsHashKey<'_>;
         fn dynamic_vector_bytes(&self, ty: Type) -> u32;

@@ -4,10 +4,13 @@ use super::backend::is_x86_64;
 #[cfg(cranelift_object)]
 use super::eh_frame::EhFrame;
 use super::{Backend, release};
+use crate::inline::{Library, Member, Name};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, GlobalValue, Signature};
+use cranelift_codegen::ir::{
+    ExternalName, FuncRef, Function, GlobalValue, Signature, UserExternalName,
+};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::{CodegenError, Context};
+use cranelift_codegen::{CodegenError, CodegenResult, Context};
 use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleResult,
@@ -51,6 +54,7 @@ impl Backend {
         Wrapped {
             isa: self.isa_like(module.isa()),
             backend: self.clone(),
+            library: Library::default(),
             #[cfg(cranelift_object)]
             eh_frame: EhFrame::default(),
             inner: module,
@@ -90,6 +94,7 @@ impl Backend {
 pub struct Wrapped<M> {
     pub(super) inner: M,
     backend: Backend,
+    library: Library,
     /// The backend as an ISA, where the release allows one.
     isa: Option<OwnedTargetIsa>,
     #[cfg(cranelift_object)]
@@ -109,6 +114,66 @@ impl<M: Module> Wrapped<M> {
     /// ```
     pub fn into_inner(self) -> M {
         self.inner
+    }
+
+    /// Defines several functions, in any order. With [`Options::inline`](crate::Options::inline),
+    /// each may inline any other, and not only those that were defined before it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Module::define_function`]. The functions before the one that failed are defined.
+    #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
+    pub fn define_functions(&mut self, functions: &mut [(FuncId, Context)]) -> ModuleResult<()> {
+        self.inline(functions.iter_mut().map(|(id, context)| (*id, context)))?;
+        let control = &mut ControlPlane::default();
+        (functions.iter_mut()).try_for_each(|(id, context)| self.define(*id, context, control))
+    }
+
+    fn inline<'a>(
+        &mut self,
+        batch: impl IntoIterator<Item = (FuncId, &'a mut Context)>,
+    ) -> CodegenResult<()> {
+        if !self.backend.options.inline {
+            return Ok(());
+        }
+        let declarations = self.inner.declarations();
+        let member = |(id, context): (FuncId, &'a mut Context)| {
+            let is_final = declarations.get_function_decl(id).linkage.is_final();
+            let name = is_final.then(|| Name::Numbered(UserExternalName::new(0, id.as_u32())));
+            Member { name, context }
+        };
+        let mut batch = Vec::from_iter(batch.into_iter().map(member));
+        self.library.inline(&mut batch, self.inner.isa())
+    }
+
+    #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
+    fn define(
+        &mut self,
+        id: FuncId,
+        context: &mut Context,
+        control: &mut ControlPlane,
+    ) -> ModuleResult<()> {
+        let isa = self.inner.isa();
+        let writes_object = is::<M, ObjectModule>() || is::<M, &mut ObjectModule>();
+        let already_gantry = self
+            .isa
+            .as_ref()
+            .is_some_and(|own| own.name() == isa.name());
+        // An owned `ObjectModule` is the exception, since `finish` answers for its `.eh_frame`.
+        if !is_x86_64(isa) || already_gantry && !is::<M, ObjectModule>() {
+            return (self.inner).define_function_with_control_plane(id, context, control);
+        }
+
+        let code = self.backend.compile_x86_64(context, isa)?;
+        if !writes_object && code.call_sites.iter().any(|site| !site.handlers.is_empty()) {
+            return Err(self.unsupported(
+                id,
+                "has exception handlers, which `gantry_x64::wrap` cannot pass to this module: \
+                 call `gantry_x64::compile` and register them yourself, or from Cranelift 0.137 on \
+                 make the module's ISA with `gantry_x64::lookup`",
+            ));
+        }
+        self.define_compiled(id, context)
     }
 
     /// Defines a function from the code that `context` already holds.
@@ -190,27 +255,8 @@ impl<M: Module> Module for Wrapped<M> {
         context: &mut Context,
         control: &mut ControlPlane,
     ) -> ModuleResult<()> {
-        let isa = self.inner.isa();
-        let writes_object = is::<M, ObjectModule>() || is::<M, &mut ObjectModule>();
-        let already_gantry = self
-            .isa
-            .as_ref()
-            .is_some_and(|own| own.name() == isa.name());
-        // An owned `ObjectModule` is the exception, since `finish` answers for its `.eh_frame`.
-        if !is_x86_64(isa) || already_gantry && !is::<M, ObjectModule>() {
-            return (self.inner).define_function_with_control_plane(id, context, control);
-        }
-
-        let code = self.backend.compile_x86_64(context, isa)?;
-        if !writes_object && code.call_sites.iter().any(|site| !site.handlers.is_empty()) {
-            return Err(self.unsupported(
-                id,
-                "has exception handlers, which `gantry_x64::wrap` cannot pass to this module: \
-                 call `gantry_x64::compile` and register them yourself, or from Cranelift 0.137 on \
-                 make the module's ISA with `gantry_x64::lookup`",
-            ));
-        }
-        self.define_compiled(id, context)
+        self.inline([(id, &mut *context)])?;
+        self.define(id, context, control)
     }
 
     forward! { [self.inner]

@@ -3,7 +3,11 @@
 use super::release::RELEASE;
 use crate::target::Target;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::{self, Configurable, Flags};
 use iced_x86::CpuidFeature;
+
+/// What stands before the true level in the name of an ISA whose flags say `none`.
+pub const HIDDEN_LEVEL: &str = " opt_level=";
 
 /// Cranelift's ISA flags, and the features that each one grants.
 const FEATURES: &[(&str, CpuidFeature)] = &[
@@ -34,6 +38,26 @@ impl Target {
         let features = flags
             .filter(|flag| flag.as_bool() == Some(true))
             .filter_map(|flag| Some(FEATURES.iter().find(|(name, _)| *name == flag.name)?.1));
-        Target::with_features(isa.triple().clone(), isa.flags().clone(), RELEASE, features)
+        let flags = match isa.name().split_once(HIDDEN_LEVEL) {
+            Some((_, level)) => at_level(isa.flags(), level),
+            None => isa.flags().clone(),
+        };
+        Target::with_features(isa.triple().clone(), flags, RELEASE, features)
     }
+}
+
+/// The same settings, but for `opt_level`.
+pub fn at_level(flags: &Flags, level: &str) -> Flags {
+    let mut builder = settings::builder();
+    for flag in flags.iter() {
+        let value = if flag.name == "opt_level" {
+            level.to_owned()
+        } else {
+            flag.value_string()
+        };
+        builder
+            .set(flag.name, &value)
+            .expect("the setting is Cranelift's own");
+    }
+    Flags::new(builder)
 }

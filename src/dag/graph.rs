@@ -71,6 +71,8 @@ pub struct Graph {
     pub vacated: EntitySet<ir::StackSlot>,
     /// Whether any value may be a pair of vectors.
     pub has_pairs: bool,
+    /// Whether any access may be masked.
+    pub has_masks: bool,
     pub(super) bodies: Vec<Body>,
     pub(super) entries: Vec<Entry>,
     pub(super) marks: Vec<Marks>,

@@ -43,7 +43,7 @@ impl Counter {
 }
 
 /// `start + step * iteration`, wrapping. Both are computed before the loop.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Affine {
     pub start: Value,
     pub step: Value,

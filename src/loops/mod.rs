@@ -7,12 +7,15 @@ mod counters;
 mod delete;
 mod form;
 mod hoist;
+mod indexes;
 mod registers;
 mod rotate;
 mod strength;
+mod twins;
 mod unroll;
 mod unswitch;
 mod vectorize;
+mod version;
 mod widen;
 
 use crate::rules::Rewriter;
@@ -35,6 +38,9 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         0
     };
     if may_grow && rotate::run(rewriter) {
+        for one in form::loops(rewriter.graph) {
+            twins::merge(rewriter, &one);
+        }
         simplify::values(rewriter)?;
     }
     for round in 0..MAX_ROUNDS {
@@ -58,6 +64,9 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
             simplify::fully(rewriter)?;
         }
         hoist::run(rewriter);
+    }
+    if may_grow && version::run(rewriter, &mut budget) {
+        simplify::values(rewriter)?;
     }
     registers::carry_stores(rewriter);
     strength::run(rewriter);

@@ -38,7 +38,7 @@ pub fn run(rewriter: &mut Rewriter) {
         .filter(|one| one.is_innermost && one.latch.is_some())
     {
         if one.weight(rewriter.graph, MAX_WEIGHT).is_some() && !one.has_calls(rewriter.graph) {
-            merge_counters(rewriter, one);
+            super::twins::merge(rewriter, one);
             let roots = roots(rewriter.graph, one, &shares);
             rewrite(rewriter, one, &roots);
             replace_test(rewriter, one);
@@ -186,30 +186,6 @@ fn affine_of(graph: &mut Graph, one: &Loop, sum: &Sum) -> Option<Affine> {
     let place = one.entry(graph);
     let [start, step] = [start, step].map(|sum| sum.compute(&mut Composer::at(graph, place)));
     Some(Affine { start, step })
-}
-
-/// Two counters that stay a constant apart are one.
-fn merge_counters(rewriter: &mut Rewriter, one: &Loop) {
-    let counters = Counter::all(rewriter.graph, one);
-    let mut kept: Vec<(Counter, Sum)> = Vec::new();
-    for counter in counters.into_iter().take(MAX_NEW_INVARIANTS) {
-        let start = Sum::of(rewriter.graph, counter.start, |_| true);
-        let is_twin = |(other, first): &&(Counter, Sum)| {
-            (other.step, first.ty, &first.terms) == (counter.step, start.ty, &start.terms)
-        };
-        match kept.iter().find(is_twin) {
-            Some((other, first)) if rewriter.takes(Step::DropCounter, counter.param) => {
-                let distance = start.constant.wrapping_sub(first.constant);
-                let same = Composer::before(rewriter.graph, counter.param).with(
-                    Op::Iadd,
-                    other.param,
-                    distance,
-                );
-                rewriter.graph.replace(counter.param, same);
-            }
-            _ => kept.push((counter, start)),
-        }
-    }
 }
 
 /// Whether a value serves nothing but the loop's test and the counter's own step.

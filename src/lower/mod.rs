@@ -22,6 +22,9 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
 }
 
 pub fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
+    if rewriter.graph.has_masks {
+        rewriter.give_masked_accesses_modes();
+    }
     rewriter.settle_from_below(Phase::Choose)
 }
 

@@ -56,8 +56,16 @@ impl Rewriter<'_, '_> {
         Some(matcher.node(Op::Address, mode))
     }
 
-    pub fn plain_address_mode(&mut self, pointer: Value) -> Option<Value> {
-        self.address_mode(pointer, Access::of_table())
+    /// No rule rewrites a masked access, since what it reads has no meaning to prove.
+    pub fn give_masked_accesses_modes(&mut self) {
+        let is_masked =
+            |&value: &Value| matches!(self.graph.op(value), Op::MaskedLoad | Op::MaskedStore);
+        for access in Vec::from_iter(self.graph.all_nodes().filter(is_masked)) {
+            (self.root, self.place) = (access, self.graph.place(access));
+            if let Some(mode) = self.address_mode(self.graph.args(access)[1], Access::of_table()) {
+                self.graph.set_input(access, 1, mode);
+            }
+        }
     }
 
     pub fn without_offset(&self, access: Access) -> Access {

@@ -57,7 +57,7 @@ impl Pairs {
             let is_taken = |user| pairs.whole.contains(user) && graph.op(user) == Op::Pair;
             if graph.op(value) == Op::Load && graph.users(value).all(is_taken) {
                 pairs.absorbed.insert(value);
-            } else if let Some(upper) = pairs.store_of_upper_half(graph, value) {
+            } else if let Some(upper) = store_of_upper_half(graph, value) {
                 pairs.whole.insert(upper);
                 let halves = [value, upper].map(|store| graph.args(store)[0]);
                 pairs
@@ -78,22 +78,20 @@ impl Pairs {
         let found = self.stand_ins.iter().find(|entry| entry.0 == value);
         found.map(|entry| entry.1)
     }
+}
 
-    /// The next access, if this one stores the lower half of a pair and that the upper, beside it.
-    fn store_of_upper_half(&self, graph: &Graph, lower: Value) -> Option<Value> {
-        let stored = |store, half| {
-            let value = graph.args(store)[0];
-            (graph.op(store) == Op::Store && graph.op(value) == half).then(|| graph.args(value)[0])
-        };
-        let pair = stored(lower, Op::LowerHalf).filter(|&pair| self.contains(pair))?;
-        let mut later = graph.nodes_from(lower).skip(1).take(REACH);
-        let upper = later.find(|&value| !matches!(memory::touch(graph, value), Touch::Nothing))?;
-        let is_at_hand = is_undisturbed(graph, graph.args(lower)[0], upper, &[Op::Intrinsic]);
-        (stored(upper, Op::UpperHalf) == Some(pair)
-            && are_adjacent(graph, lower, upper)
-            && is_at_hand)
-            .then_some(upper)
-    }
+/// The next access, if this one stores the lower half of a pair and that the upper, beside it.
+fn store_of_upper_half(graph: &Graph, lower: Value) -> Option<Value> {
+    let stored = |store, half| {
+        let value = graph.args(store)[0];
+        (graph.op(store) == Op::Store && graph.op(value) == half).then(|| graph.args(value)[0])
+    };
+    let pair = stored(lower, Op::LowerHalf)?;
+    let mut later = graph.nodes_from(lower).skip(1).take(REACH);
+    let upper = later.find(|&value| !matches!(memory::touch(graph, value), Touch::Nothing))?;
+    let is_at_hand = is_undisturbed(graph, graph.args(lower)[0], upper, &[Op::Intrinsic]);
+    (stored(upper, Op::UpperHalf) == Some(pair) && are_adjacent(graph, lower, upper) && is_at_hand)
+        .then_some(upper)
 }
 
 fn is_half(graph: &Graph, value: Value) -> bool {
@@ -187,7 +185,7 @@ impl Selector<'_> {
             let access: Access = node.imm();
             let mut address = self.address_of(b, access.offset)?;
             address.disp -= 16;
-            let operands = [Mem(address), Use(self.reg(self.graph.args(a)[0])?)];
+            let operands = [Mem(address), Use(self.pair_reg(self.graph.args(a)[0])?)];
             Inst {
                 effect: Effect::Store(self.mem_flags(access)),
                 ..Inst::new(Kind::Store(Type::Pair), operands)

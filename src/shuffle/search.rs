@@ -155,8 +155,10 @@ impl<'a> Search<'a> {
         &self,
         list: &'static [Listed],
     ) -> impl Iterator<Item = &'static Listed> + use<'a> {
-        let target = self.target;
-        list.iter().filter(move |listed| target.has(listed.needs))
+        let (target, is_paired) = (self.target, self.request.is_paired);
+        let suits = move |op| !is_paired || !spans_halves(op);
+        list.iter()
+            .filter(move |listed| target.has(listed.needs) && suits(listed.instruction.op))
     }
 
     /// A constant can have its bytes anywhere at no cost.
@@ -301,6 +303,7 @@ impl<'a> Search<'a> {
             if listed.picks[first].is_among(holders)
                 && members(wanted).all(gives)
                 && self.has(listed.needs)
+                && !(self.request.is_paired && spans_halves(listed.instruction.op))
             {
                 self.attempt(goal, Some(listed.instruction), operands);
             }

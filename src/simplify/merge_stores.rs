@@ -1,5 +1,6 @@
 //! Joins adjacent stores of constants, of the bytes of one value, or of adjacent loads.
 
+use super::join_lanes::Lanes;
 use crate::analysis::memory::{self, Location, Touch};
 use crate::compose::Composer;
 use crate::dag::{Access, Graph, Node, Op, Value};
@@ -24,6 +25,7 @@ enum Content {
     Field(Value, u32, bool),
     /// What these loads read. The first has the lowest address, and the second comes last.
     Copy(Value, Value),
+    Lanes(Type, Lanes),
 }
 
 pub fn run(rewriter: &mut Rewriter) {
@@ -95,12 +97,17 @@ fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
     let (graph, job) = (&*rewriter.graph, rewriter.job);
     let content = (constant(graph, run, ty))
         .or_else(|| field(graph, run, ty))
-        .or_else(|| copy(graph, job, run, ty))?;
+        .or_else(|| copy(graph, job, run, ty))
+        .or_else(|| lanes(graph, job, run, ty))?;
+    let (step, ty) = match content {
+        Content::Lanes(ty, _) => (Step::JoinLanes, ty),
+        _ => (Step::MergeStores, ty),
+    };
     let last = run
         .iter()
         .max_by_key(|one| graph.sequence(one.store))?
         .store;
-    if !rewriter.takes(Step::MergeStores, last) {
+    if !rewriter.takes(step, last) {
         return None;
     }
     let graph = &mut *rewriter.graph;
@@ -126,6 +133,7 @@ fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
                 part
             }
         }
+        Content::Lanes(_, lanes) => lanes.build(&mut composer, ty),
         Content::Copy(lowest, latest) => {
             let place = composer.graph.place(latest);
             composer
@@ -138,6 +146,18 @@ fn merge(rewriter: &mut Rewriter, run: &[Waiting], ty: Type) -> Option<usize> {
     composer.node(store);
     run.iter().for_each(|one| graph.unpin(one.store));
     Some(run.len())
+}
+
+fn lanes(graph: &Graph, job: Job, run: &[Waiting], ty: Type) -> Option<Content> {
+    let whole = |one: &Waiting| {
+        Some(graph.args(one.store)[0])
+            .filter(|&value| ty.is_vector() && graph.ty(value) == graph.ty(one.store))
+    };
+    let values: Vec<Value> = run.iter().map(whole).collect::<Option<_>>()?;
+    Some(Content::Lanes(
+        graph.ty(values[0]).vector()?,
+        Lanes::plan(graph, job, &values)?,
+    ))
 }
 
 fn constant(graph: &Graph, run: &[Waiting], ty: Type) -> Option<Content> {

@@ -6,6 +6,7 @@ mod branches;
 mod dead_stores;
 mod diamonds;
 mod forward;
+mod join_lanes;
 mod merge_stores;
 mod params;
 mod switches;

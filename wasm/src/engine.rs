@@ -129,11 +129,10 @@ impl Settings {
         options.verify = self.verify;
         options.use_regalloc2 = self.regalloc2;
         options.without = self.without.iter().map(|&lever| lever.into()).collect();
-        let is_default = options == gantry_x64::Options::default();
+        options.skip_egraph = true;
         OPTIONS.set(options);
         wasmtime_internal_cranelift::LOOKUP.set(match backend {
             Backend::Stock => isa::lookup,
-            Backend::Gantry if is_default => gantry_x64::lookup,
             Backend::Gantry => |triple| {
                 let cpu = x64::settings::builder();
                 Ok(isa::Builder::new(triple, cpu, build_with_options))

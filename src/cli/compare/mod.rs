@@ -60,29 +60,41 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         &["enable_verifier=false"],
         &args.jobs,
     )?;
-    let inputs = input::select(inputs, args.function.as_deref())?;
+    let mut inlined = input::parse(
+        &sources,
+        &args.target,
+        &["enable_verifier=false"],
+        &args.jobs,
+    )?;
+    gantry.inline_inputs(&mut inlined)?;
+    let [inputs, inlined] =
+        [inputs, inlined].map(|all| input::select(all, args.function.as_deref()));
+    let (inputs, inlined) = (inputs?, inlined?);
 
     let progress = Progress::new(inputs.len(), "functions");
-    let pairs = args.jobs.map(inputs.iter().collect(), |input| {
-        let Input { definition, isa } = input;
-        listing::check_target(&**isa)?;
-        let verify = || cranelift_codegen::verify_function(&definition.func, &**isa);
-        in_cranelift("verifier", verify)
-            .map_err(|error| definition.locate(error))?
-            .map_err(|errors| definition.locate(CodegenError::Verifier(errors).into()))?;
-        let [stock, gantry] = [&Compiler::Stock, &gantry].map(|compiler| {
-            measure(compiler, input).unwrap_or_else(|error| Side::Failed {
-                error: format!("{error:#}"),
+    let pairs = args
+        .jobs
+        .map(inputs.iter().zip(&inlined).collect(), |(input, inlined)| {
+            let Input { definition, isa } = input;
+            listing::check_target(&**isa)?;
+            let verify = || cranelift_codegen::verify_function(&definition.func, &**isa);
+            in_cranelift("verifier", verify)
+                .map_err(|error| definition.locate(error))?
+                .map_err(|errors| definition.locate(CodegenError::Verifier(errors).into()))?;
+            let [stock, gantry] =
+                [(&Compiler::Stock, input), (&gantry, inlined)].map(|(compiler, input)| {
+                    measure(compiler, input).unwrap_or_else(|error| Side::Failed {
+                        error: format!("{error:#}"),
+                    })
+                });
+            progress.tick();
+            Ok(Pair {
+                name: symbol(&definition.func.name),
+                file: &definition.source.name,
+                stock,
+                gantry,
             })
         });
-        progress.tick();
-        Ok(Pair {
-            name: symbol(&definition.func.name),
-            file: &definition.source.name,
-            stock,
-            gantry,
-        })
-    });
     drop(progress);
     let pairs = pairs.into_iter().collect::<Result<Vec<_>>>()?;
 

@@ -51,7 +51,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     input::refuse_to_overwrite(args.output.as_deref(), files)?;
     let compiler = args.gantry.compiler(args.gantry.options());
     let sources = input::read(files)?;
-    let inputs = input::parse(&sources, &args.target, &[], &Jobs::default())?;
+    let mut inputs = input::parse(&sources, &args.target, &[], &Jobs::default())?;
+    compiler.inline_inputs(&mut inputs)?;
     let inputs = input::select(inputs, args.function.as_deref())?;
     let records = inputs
         .iter()

@@ -146,6 +146,7 @@ impl Jit {
         mut compile: impl FnMut(usize, Function) -> Result<Option<Context>>,
     ) -> Result<Jit> {
         let host = host()?;
+        compiler.inline(&mut functions, &**isa)?;
         let symbols = Symbols::link(&mut functions, &place)?;
         let mut loaded = Vec::new();
         let mut compiled = Vec::new();

@@ -43,6 +43,8 @@ pub struct Body {
     pub writes: Vec<Write>,
     pub reductions: Vec<Reduction>,
     pub has_fixed_store: bool,
+    /// Every load, also those that only such a store needs.
+    pub loads: Vec<Stream>,
 }
 
 pub struct Reader<'r, 'a, 'o> {
@@ -94,6 +96,11 @@ impl Body {
             writes: Vec::new(),
             reductions: Vec::new(),
             has_fixed_store: false,
+            loads: streams
+                .iter()
+                .filter(|stream| graph.op(stream.access) == Op::Load)
+                .cloned()
+                .collect(),
         };
         let mut reader = Reader {
             rewriter,

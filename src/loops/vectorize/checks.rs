@@ -4,26 +4,16 @@
 use super::Refusal;
 use super::body::Body;
 use super::streams::Stream;
-use crate::analysis::Bounds;
 use crate::analysis::sums::Sum;
 use crate::compose::Composer;
-use crate::dag::{Op, Value};
+use crate::dag::Value;
+use crate::loops::indexes::{Indexes, MAX_ITERATIONS};
 use crate::types::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 
 const MAX_OVERLAP_TESTS: usize = 16;
-/// With more iterations than this, the tests themselves could overflow.
-const MAX_ITERATIONS: i64 = 1 << 31;
 /// A load that needs parts of two stores less than this many bytes ago must wait for both.
 const FORWARDED_BYTES: i64 = 256;
-
-/// `base + offset + step * iteration` stays within limits, for a range of offsets.
-struct Index {
-    base: Value,
-    step: i64,
-    limits: Bounds,
-    offsets: (i64, i64),
-}
 
 /// The bytes that some parallel streams reach in the first iteration.
 #[derive(Clone, PartialEq)]
@@ -45,7 +35,7 @@ struct Overlap {
 
 #[derive(Default)]
 pub struct Checks {
-    indexes: Vec<Index>,
+    pub indexes: Indexes,
     overlaps: Vec<Overlap>,
 }
 
@@ -54,23 +44,6 @@ fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
 }
 
 impl Checks {
-    pub fn add_index(&mut self, base: Value, offset: i64, step: i64, limits: Bounds) {
-        let offsets = (offset, offset);
-        match self
-            .indexes
-            .iter_mut()
-            .find(|index| (index.base, index.step, index.limits) == (base, step, limits))
-        {
-            Some(index) => index.offsets = hull(index.offsets, offsets),
-            None => self.indexes.push(Index {
-                base,
-                step,
-                limits,
-                offsets,
-            }),
-        }
-    }
-
     /// About how many instructions the tests of overlap take.
     pub fn cost(&self) -> usize {
         5 * self.overlaps.len()
@@ -87,7 +60,13 @@ impl Checks {
             let earlier = body.writes[..index]
                 .iter()
                 .map(|other| (&other.stream, other.last, false));
-            for (first, position, is_read) in reads.chain(earlier) {
+            // A store that is left to the last iteration must be read by none.
+            let unseen = body
+                .loads
+                .iter()
+                .filter(|_| write.value.is_none())
+                .map(|load| (load, 0, true));
+            for (first, position, is_read) in reads.chain(earlier).chain(unseen) {
                 let (second, is_swapped) = (&write.stream, position > write.first);
                 if first.location.readonly || first.location.is_unrelated(&second.location) {
                     continue;
@@ -159,34 +138,10 @@ impl Checks {
     /// The conditions under which `window` iterations may run at once. The last is number `last`.
     pub fn conditions(&self, composer: &mut Composer, last: Value, window: u32) -> Vec<Value> {
         let mut all = Vec::new();
-        if !self.indexes.is_empty() || self.overlaps.iter().any(|overlap| !overlap.is_parallel()) {
+        if self.indexes.len() > 0 || self.overlaps.iter().any(|overlap| !overlap.is_parallel()) {
             all.push(composer.compare_with(IntCC::UnsignedLessThan, last, MAX_ITERATIONS));
         }
-        for &Index {
-            base,
-            step,
-            limits,
-            offsets,
-        } in &self.indexes
-        {
-            let moved = composer.with(Op::Imul, last, step);
-            let end = composer.binary(Op::Iadd, base, moved);
-            let (least, greatest) = if step < 0 { (end, base) } else { (base, end) };
-            if step < 0 || offsets.0 < 0 {
-                all.push(composer.compare_with(
-                    IntCC::SignedGreaterThanOrEqual,
-                    least,
-                    limits.0 as i64 - offsets.0,
-                ));
-            }
-            if step > 0 || offsets.1 > 0 {
-                all.push(composer.compare_with(
-                    IntCC::SignedLessThanOrEqual,
-                    greatest,
-                    limits.1 as i64 - offsets.1,
-                ));
-            }
-        }
+        all.extend(self.indexes.conditions(composer, last));
         all.extend(
             self.overlaps
                 .iter()

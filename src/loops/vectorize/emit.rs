@@ -106,6 +106,7 @@ impl Emitter<'_> {
         use Op::*;
         let has = |feature| self.job.target.has(feature);
         self.cost += match (node.op, node.ty.lane_bits()) {
+            (Umulhi, 32) => 6,
             (Imul, 64) if !has(AVX512DQ) => 4,
             (Imul, 32) if !has(SSE4_1) => 6,
             (Imul, 32) | (Fadd | Fsub | Fmul | Fma | Shuffle, _) => {

@@ -187,7 +187,7 @@ impl Lanes {
             Select if is_boolean => (widest.max(first.native), ANY_WIDTH),
             _ if is_boolean => (widest, ANY_WIDTH),
             _ if ty.is_float() || first.ty.is_float() => both(ty.bits()),
-            Ireduce => (widest.min(own), floor.min(own)),
+            Ireduce => (widest.max(self.fit(bounds)).min(own), floor.min(own)),
             Imul => (widest.max(self.fit(bounds)).max(16), floor.max(16)),
             Uextend | Sextend => (widest.max(self.fit(bounds)), floor),
             Ishl if self.as_constant(ids[1]).is_some() => {
@@ -424,12 +424,35 @@ impl Lanes {
             (error * greatest < 1 << shift && factor >> 32 == 0).then_some((factor as i64, shift))
         };
         let (factor, shift) = (0..64).find_map(reciprocal).ok_or(REFUSAL)?;
-        let product = if factor == 1 {
-            wide
-        } else {
-            self.with(Op::Imul, wide, factor)
+        let fits_high_product = |bits: i64| {
+            (bits..64)
+                .find_map(reciprocal)
+                .filter(|&(factor, _)| {
+                    (greatest | i128::from(factor)) >> bits == 0
+                        && greatest * i128::from(factor) >> (2 * bits - 1) == 0
+                })
+                .map(|found| (bits, found))
         };
-        let shifted = self.with(Op::Ushr, product, shift);
+        let widths = [16, 32].into_iter().filter(|&bits| {
+            factor > 1
+                && bits >= self.narrowest.into()
+                && (greatest * i128::from(factor)) >> bits != 0
+        });
+        let shifted =
+            if let Some((bits, (factor, shift))) = widths.into_iter().find_map(fits_high_product) {
+                let narrow = self.resize(wide, int(bits as u32), Op::Uextend);
+                let high = self.with(Op::Umulhi, narrow, factor);
+                self.all[high].bounds = (0, greatest * i128::from(factor) >> bits);
+                let high = self.resize(high, Type::I64, Op::Sextend);
+                self.with(Op::Ushr, high, shift - bits)
+            } else {
+                let product = if factor == 1 {
+                    wide
+                } else {
+                    self.with(Op::Imul, wide, factor)
+                };
+                self.with(Op::Ushr, product, shift)
+            };
         let mut quotient = self.resize(shifted, ty, Op::Uextend);
         if is_negative {
             let zero = self.constant(self[own].ty, 0);

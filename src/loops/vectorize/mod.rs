@@ -31,7 +31,7 @@ const MAX_BLOCKS: usize = 24;
 /// What a branch within the loop is taken to cost, for it may be mispredicted.
 const BRANCH_COST: u32 = 2;
 /// The main loop is repeated until it has about this cost, and this many times at most.
-const UNROLLED_COST: u32 = 32;
+const UNROLLED_COST: u32 = 64;
 const MAX_COPIES: u32 = 4;
 
 /// Why a loop stays as it is.

@@ -57,10 +57,6 @@ pub fn build(graph: &mut Graph, job: Job, plan: &Plan) {
         repeats.count,
         lanes << u32::from(plan.stages[0].is_paired),
     );
-    let is_safe = conditions
-        .into_iter()
-        .chain(repeats.proviso)
-        .reduce(|a, b| composer.binary(Op::Band, a, b));
     let mut progress = Progress {
         iterations: composer.int(Type::I64, 0),
         totals: body
@@ -70,7 +66,12 @@ pub fn build(graph: &mut Graph, job: Job, plan: &Plan) {
             .collect(),
         place: graph.reopen(one.preheader),
     };
-    for condition in [is_long].into_iter().chain(is_safe) {
+    for condition in repeats
+        .proviso
+        .into_iter()
+        .chain([is_long])
+        .chain(conditions)
+    {
         let [onward, scalar] = graph.branch(progress.place, condition);
         graph.jump(scalar, one.header, &arguments);
         progress.place.block = onward;
@@ -115,9 +116,7 @@ pub fn build(graph: &mut Graph, job: Job, plan: &Plan) {
         graph.jump(scalar, one.header, &resumed);
         skip_loop(graph, plan, done, &results, &left);
     }
-    if is_safe.is_none() {
-        graph.cfg[one.header].breadth = Breadth::Remainder;
-    }
+    graph.cfg[one.header].breadth = Breadth::Remainder;
 }
 
 /// Leads a block to the loop's exit, with what it has for each use of a value of the loop.
@@ -203,6 +202,7 @@ fn add_stage(
     let mut totals = before.totals.clone();
     // Each parameter, and its value on entry and after a round.
     let mut carried = Vec::new();
+    let mut sums = Vec::new();
     for _ in 0..stage.copies {
         let params = body
             .reductions
@@ -214,20 +214,24 @@ fn add_stage(
             .iteration(&mut nexts)
             .expect("the same nodes were made to find their cost");
         emitter.skipped += width;
-        let mut composer = Composer::at(emitter.graph, end_of(exit));
-        for (index, sum) in body.reductions.iter().enumerate() {
-            carried.push((params[index], [sum.start(&mut composer), nexts[index]]));
-            let halves = match stage.is_paired {
-                true => Vec::from(
-                    [Op::LowerHalf, Op::UpperHalf]
-                        .map(|half| composer.op(half, sum.vector_type(), &[nexts[index]])),
-                ),
-                false => vec![nexts[index]],
-            };
-            totals[index] = halves.into_iter().fold(totals[index], |total, half| {
-                sum.combine(&mut composer, total, half)
-            });
+        sums.push((params, nexts));
+    }
+    let mut composer = Composer::at(emitter.graph, end_of(exit));
+    for (index, sum) in body.reductions.iter().enumerate() {
+        let (start, ty) = (sum.start(&mut composer), sum.vector_type());
+        carried.extend(
+            sums.iter()
+                .map(|(params, nexts)| (params[index], [start, nexts[index]])),
+        );
+        let mut all = sums[1..].iter().fold(sums[0].1[index], |all, copy| {
+            sum.combine(&mut composer, all, copy.1[index])
+        });
+        if stage.is_paired {
+            let [upper, lower] =
+                [Op::UpperHalf, Op::LowerHalf].map(|half| composer.op(half, ty, &[all]));
+            all = sum.combine(&mut composer, lower, upper);
         }
+        totals[index] = sum.combine(&mut composer, totals[index], all);
     }
     for ramp in std::mem::take(&mut emitter.ramps) {
         let next = Composer::at(emitter.graph, emitter.place).with(

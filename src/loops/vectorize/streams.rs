@@ -2,7 +2,6 @@
 
 use super::Refusal;
 use super::checks::Checks;
-use crate::analysis::View;
 use crate::analysis::memory::{self, Location};
 use crate::analysis::sums::Sum;
 use crate::compose::Composer;
@@ -93,35 +92,13 @@ impl Stream {
 }
 
 fn linear(graph: &mut Graph, one: &Loop, term: Value, checks: &mut Checks) -> Option<(Sum, i64)> {
-    let (op, inner) = (graph.op(term), graph.args(term)[0]);
-    let is_extension = matches!(op, Op::Uextend | Op::Sextend) && !one.is_invariant(graph, term);
-    let affine = Affine::of(graph, one, if is_extension { inner } else { term })?;
-    let step = graph
-        .signed_constant(affine.step)
-        .filter(|step| step.unsigned_abs() < MAX_STEP)?;
-    let mut start = Sum::of(graph, affine.start, |_| true);
-    if !is_extension {
-        return Some((start, step));
-    }
-    // The constant stays apart, so that neighbouring elements are seen to be.
-    let (view, entry) = (
-        if op == Op::Sextend {
-            View::Signed
-        } else {
-            View::Unsigned
-        },
-        one.entry(graph),
-    );
-    let offset = if start.terms.is_empty() {
-        0
-    } else {
-        std::mem::take(&mut start.constant)
+    let is_extension =
+        matches!(graph.op(term), Op::Uextend | Op::Sextend) && !one.is_invariant(graph, term);
+    let (affine, offset) = match is_extension {
+        true => checks.indexes.assume(graph, one, term)?,
+        false => (Affine::of(graph, one, term)?, 0),
     };
-    let mut composer = Composer::at(graph, entry);
-    let narrow = start.compute(&mut composer);
-    let base = composer.op(op, Type::I64, &[narrow]);
-    checks.add_index(base, offset, step, view.limits(start.ty));
-    let mut wide = Sum::of(graph, base, |_| false);
-    wide.constant += offset;
-    Some((wide, step))
+    let mut start = Sum::of(graph, affine.start, |_| true);
+    start.constant = start.constant.wrapping_add(offset);
+    Some((start, graph.signed_constant(affine.step)?))
 }

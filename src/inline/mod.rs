@@ -1,0 +1,235 @@
+//! Chooses the calls whose callee takes their place. It works on CLIF, before the other passes.
+
+mod size;
+mod splice;
+
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::{
+    ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, UserExternalName,
+};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::loop_analysis::LoopAnalysis;
+use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::{CodegenResult, Context, verify_function};
+use rustc_hash::FxHashMap;
+
+/// The largest callee that is inlined anywhere, that is in a loop, and that has one call.
+const SMALL: u32 = 40;
+const SMALL_IN_LOOP: u32 = 110;
+const SMALL_IF_SOLE: u32 = 500;
+/// A body of this size is no larger than its call.
+const TINY: u32 = 6;
+/// How much larger it may be for each argument that is a constant or a slot's address.
+const KNOWN_ARGUMENT: u32 = 15;
+/// A caller may grow by this many CLIF instructions, and by so many times its own.
+const BASE_GROWTH: usize = 4000;
+const GROWTH_FACTOR: usize = 2;
+/// The most that its frame may grow, for the sake of deep recursion.
+const MAX_SLOT_BYTES: u64 = 4096;
+
+/// How a call names a function.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Name {
+    Numbered(UserExternalName),
+    Spelled(Vec<u8>),
+}
+
+impl Name {
+    pub fn of(func: &Function, name: &ExternalName) -> Option<Name> {
+        match name {
+            ExternalName::User(number) => func
+                .params
+                .user_named_funcs()
+                .get(*number)
+                .cloned()
+                .map(Name::Numbered),
+            ExternalName::TestCase(text) => Some(Name::Spelled(text.raw().to_vec())),
+            _ => None,
+        }
+    }
+}
+
+struct Callee {
+    body: Function,
+    size: u32,
+    /// Whether only one call of it is known.
+    is_sole: bool,
+}
+
+/// The functions that later ones may inline, each with its own callees inlined.
+#[derive(Default)]
+pub struct Library {
+    callees: FxHashMap<Name, Callee>,
+}
+
+/// A function of a batch. One without a name is never inlined, as if the linker may replace it.
+pub struct Member<'a> {
+    pub name: Option<Name>,
+    pub context: &'a mut Context,
+}
+
+fn calls(func: &Function) -> impl Iterator<Item = (Inst, FuncRef, Name)> {
+    let insts = func
+        .layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block));
+    insts.filter_map(|inst| match func.dfg.insts[inst] {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some((
+                inst,
+                func_ref,
+                Name::of(func, &func.dfg.ext_funcs.get(func_ref)?.name)?,
+            ))
+        }
+        _ => None,
+    })
+}
+
+impl Library {
+    /// Inlines within a batch, callees first, and from the batches before it. A function that
+    /// fails Cranelift's verifier is left as it is, for compiling it to say why.
+    pub fn inline(&mut self, batch: &mut [Member], isa: &dyn TargetIsa) -> CodegenResult<()> {
+        let positions: FxHashMap<&Name, usize> = (batch.iter().enumerate())
+            .filter_map(|(position, member)| Some((member.name.as_ref()?, position)))
+            .collect();
+        let callees = |member: &Member| {
+            Vec::from_iter(
+                calls(&member.context.func).filter_map(|call| positions.get(&call.2).copied()),
+            )
+        };
+        let callees = Vec::from_iter(batch.iter().map(callees));
+        let mut counts = vec![0; batch.len()];
+        callees
+            .iter()
+            .flatten()
+            .for_each(|&callee| counts[callee] += 1);
+        let mut sole = Vec::new();
+        for position in callees_first(&callees) {
+            let Member { name, context } = &mut batch[position];
+            if isa.flags().enable_verifier() && verify_function(&context.func, isa).is_err() {
+                continue;
+            }
+            let chosen = self.choose(&context.func, isa.flags().opt_level());
+            if !chosen.is_empty() {
+                splice::run(context, chosen)?;
+            }
+            let is_sole = counts[position] == 1;
+            let limit = if is_sole {
+                SMALL_IF_SOLE
+            } else {
+                SMALL_IN_LOOP + 4 * KNOWN_ARGUMENT
+            };
+            if let Some(name) = name
+                && let Some(size) = size::of(&context.func).filter(|&size| size <= limit)
+            {
+                let body = context.func.clone();
+                self.callees.entry(name.clone()).or_insert(Callee {
+                    body,
+                    size,
+                    is_sole,
+                });
+                sole.extend(is_sole.then(|| name.clone()));
+            }
+        }
+        for name in sole {
+            self.callees
+                .entry(name)
+                .and_modify(|callee| callee.is_sole = false);
+        }
+        Ok(())
+    }
+
+    /// The calls that gain most for their size come first, for as long as the caller may grow.
+    fn choose(&self, caller: &Function, level: OptLevel) -> FxHashMap<Inst, &Function> {
+        let mut loops = None;
+        let mut sites = Vec::new();
+        for (call, reference, name) in calls(caller) {
+            let (Some(callee), Some(block)) =
+                (self.callees.get(&name), caller.layout.inst_block(call))
+            else {
+                continue;
+            };
+            let declared = &caller.dfg.ext_funcs[reference];
+            let (cfg, loops) = loops.get_or_insert_with(|| find_loops(caller));
+            let is_known = |&&arg: &&_| {
+                matches!(
+                    size::maker(caller, arg),
+                    Some(
+                        Opcode::Iconst | Opcode::StackAddr | Opcode::FuncAddr | Opcode::SymbolValue
+                    )
+                )
+            };
+            let known = caller
+                .dfg
+                .inst_args(call)
+                .iter()
+                .filter(is_known)
+                .count()
+                .min(4) as u32;
+            let in_loop = loops.innermost_loop(block).is_some();
+            let ends_badly = caller
+                .layout
+                .last_inst(block)
+                .is_some_and(|last| caller.dfg.insts[last].opcode() == Opcode::Trap);
+            let limit = match in_loop {
+                _ if level == OptLevel::SpeedAndSize
+                    || caller.layout.is_cold(block)
+                    || ends_badly =>
+                {
+                    TINY
+                }
+                _ if callee.is_sole => SMALL_IF_SOLE,
+                true => SMALL_IN_LOOP + KNOWN_ARGUMENT * known,
+                false => SMALL + KNOWN_ARGUMENT * known,
+            };
+            let fits = cfg.is_reachable(block)
+                && caller.dfg.signatures[declared.signature] == callee.body.signature;
+            if fits && callee.size <= limit && !declared.patchable {
+                sites.push((
+                    callee.size / if in_loop { 4 } else { 1 },
+                    call,
+                    &callee.body,
+                ));
+            }
+        }
+        sites.sort_by_key(|site| (site.0, site.1));
+        let (mut insts, mut bytes) = (
+            BASE_GROWTH + GROWTH_FACTOR * caller.dfg.num_insts(),
+            MAX_SLOT_BYTES,
+        );
+        let affordable = sites.into_iter().filter_map(|(_, call, body)| {
+            (insts, bytes) = (
+                insts.checked_sub(body.dfg.num_insts())?,
+                bytes.checked_sub(size::slot_bytes(body))?,
+            );
+            Some((call, body))
+        });
+        affordable.collect()
+    }
+}
+
+fn find_loops(func: &Function) -> (DominatorTree, LoopAnalysis) {
+    let cfg = ControlFlowGraph::with_function(func);
+    let (tree, mut loops) = (
+        DominatorTree::with_function(func, &cfg),
+        LoopAnalysis::new(),
+    );
+    loops.compute(func, &cfg, &tree);
+    (tree, loops)
+}
+
+/// Each function after those that it calls, but for the call that closes a cycle.
+fn callees_first(callees: &[Vec<usize>]) -> Vec<usize> {
+    let (mut order, mut seen) = (Vec::new(), vec![false; callees.len()]);
+    let mut pending = Vec::from_iter((0..callees.len()).rev().map(|function| (function, false)));
+    while let Some((function, is_expanded)) = pending.pop() {
+        if is_expanded {
+            order.push(function);
+        } else if !std::mem::replace(&mut seen[function], true) {
+            pending.push((function, true));
+            pending.extend(callees[function].iter().map(|&callee| (callee, false)));
+        }
+    }
+    order
+}

@@ -1,0 +1,66 @@
+//! What a function would add to its caller, and whether it can stand in one at all.
+
+use cranelift_codegen::ir::{
+    self, ArgumentPurpose, Function, GlobalValueData, Inst, Opcode, ValueDef,
+};
+
+const CALL: u32 = 4;
+
+/// About how many machine instructions are left of a body once it is optimised. It is `None` for
+/// one that needs a frame of its own.
+pub fn of(func: &Function) -> Option<u32> {
+    let is_copied =
+        |param: &ir::AbiParam| matches!(param.purpose, ArgumentPurpose::StructArgument(_));
+    let is_symbol = |global: &GlobalValueData| matches!(global, GlobalValueData::Symbol { .. });
+    func.layout.entry_block()?;
+    if func.signature.params.iter().any(is_copied)
+        || !func.global_values.values().all(is_symbol)
+        || func.stack_limit.is_some()
+    {
+        return None;
+    }
+    let insts = func
+        .layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block));
+    insts.map(|inst| weight(func, inst)).sum()
+}
+
+fn weight(func: &Function, inst: Inst) -> Option<u32> {
+    use Opcode::*;
+    let args = func.dfg.inst_args(inst);
+    let ends_in = |opcode| {
+        args.last()
+            .is_some_and(|&arg| maker(func, arg) == Some(opcode))
+    };
+    Some(match func.dfg.insts[inst].opcode() {
+        GetFramePointer | GetStackPointer | GetReturnAddress | GetExceptionHandlerAddress => {
+            return None;
+        }
+        ReturnCall | ReturnCallIndirect | StackSwitch => return None,
+        Iconst | F32const | F64const | Vconst | StackAddr | FuncAddr | SymbolValue => 0,
+        Jump | Return | Trap | Ireduce | Uextend | Sextend | Bitcast | Icmp | Nop => 0,
+        // The sum is likely to be part of an address, and the slot to become a value.
+        Iadd | Imul if ends_in(Iconst) && func.dfg.ctrl_typevar(inst).bits() == 64 => 0,
+        Load | Store if ends_in(StackAddr) => 0,
+        Brif => 2,
+        BrTable => 8,
+        opcode if opcode.is_call() => CALL + args.len() as u32,
+        _ => 1,
+    })
+}
+
+/// The operation that gives a value, unless that is a parameter.
+pub fn maker(func: &Function, value: ir::Value) -> Option<Opcode> {
+    match func.dfg.value_def(func.dfg.resolve_aliases(value)) {
+        ValueDef::Result(inst, _) => Some(func.dfg.insts[inst].opcode()),
+        _ => None,
+    }
+}
+
+pub fn slot_bytes(func: &Function) -> u64 {
+    func.sized_stack_slots
+        .values()
+        .map(|slot| u64::from(slot.size))
+        .sum()
+}
