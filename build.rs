@@ -15,6 +15,8 @@ mod release;
 mod rules;
 #[path = "build/shadow.rs"]
 mod shadow;
+#[path = "build/tags.rs"]
+mod tags;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@
 use crate::commute::{self, Nodes};
 use crate::groups::Groups;
 use crate::nodes::Node;
-use crate::{Result, Source, shadow};
+use crate::{Result, Source, shadow, tags};
 use cranelift_isle::ast::{Decl, Def, Expr, Extern, Ident, IfLet, LetDef, Pattern, Rule};
 use cranelift_isle::codegen::{CodegenOptions, codegen};
 use cranelift_isle::error::Error;
@@ -115,8 +115,13 @@ impl<'a> Editor<'a> {
                 iflet.pattern = Pattern::ConstBool { val: true, pos };
             }
         }
+        let term = rule.pattern.root_term().map(|term| term.0.clone());
+        let term = term.unwrap_or_default();
         let entry = self.groups.assign(&mut rule.pattern, &self.nodes);
         let place = pos.pretty_print_line(self.files);
+        if entry.is_some() && !place.starts_with(&format!("isle/{term}/")) {
+            return Err(format!("{place}: a rule of `{term}` belongs in isle/{term}/").into());
+        }
         let Some(Ident(name, _)) = rule.name.take() else {
             return match entry {
                 Some(_) => Err(format!("{place}: the rule has no name").into()),
@@ -132,9 +137,10 @@ impl<'a> Editor<'a> {
         }
         let optional = entry == Some(true);
         self.list += &format!(
-            "    Rule {{ name: {name:?}, file: {:?}, line: {}, optional: {optional} }},\n",
+            "    Rule {{ name: {name:?}, file: {:?}, line: {}, optional: {optional}, llvm: &{:?} }},\n",
             self.files.file_names[pos.file],
             self.files.file_line_maps[pos.file].line(pos.offset) + 1,
+            tags::routines(&self.files.file_texts[pos.file][..pos.offset]),
         );
         // Guards may run before the match is complete, so only the result records a firing.
         let record = LetDef {

@@ -56,8 +56,10 @@ mod analysis;
 mod build;
 mod cfg;
 #[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod cli;
+pub mod command;
 mod compose;
 mod cond;
 mod cranelift;
@@ -67,6 +69,8 @@ mod fault;
 mod finish;
 #[cfg(feature = "cli")]
 mod fuzz;
+#[cfg(feature = "cli")]
+mod harness;
 mod inline;
 mod job;
 mod loops;

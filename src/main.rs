@@ -1,5 +1,5 @@
 //! The `gantry` command.
 
 fn main() -> std::process::ExitCode {
-    gantry_x64::cli::main()
+    gantry_x64::command::main()
 }

@@ -1,6 +1,5 @@
 //! What a function is compiled for: Cranelift's settings and the CPU's features.
 
-use crate::machine::Form;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, MemFlagsData};
 use cranelift_codegen::settings::Flags;
@@ -114,12 +113,5 @@ impl Target {
             CpuidFeature::AVX512_BITALG,
         ];
         !newer.into_iter().any(|feature| self.has(feature))
-    }
-
-    /// Whether the CPU can run this instruction form.
-    #[inline]
-    pub fn supports(&self, code: iced_x86::Code) -> bool {
-        let [a, b, c] = Form::of(code).features;
-        self.has(a) & self.has(b) & self.has(c)
     }
 }

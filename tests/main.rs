@@ -10,9 +10,11 @@ mod combines;
 mod command;
 mod conventions;
 mod diagnostics;
+mod disabled;
 mod examples;
 mod filetests;
 mod fuzz;
+mod layout;
 mod library;
 mod limits;
 mod manual;
@@ -32,9 +34,11 @@ fn main() -> std::process::ExitCode {
         command::tests,
         conventions::tests,
         diagnostics::tests,
+        disabled::tests,
         examples::tests,
         filetests::tests,
         fuzz::tests,
+        layout::tests,
         library::tests,
         limits::tests,
         manual::tests,

@@ -185,6 +185,15 @@ impl Compiler {
         })
     }
 
+    /// Switches off one more rule or step, if this is Gantry.
+    pub fn disable(&mut self, name: &str) -> Result<(), String> {
+        let switch = optional_rule(name)?;
+        if let Compiler::Gantry(_, limits) = self {
+            limits.disable_rule.push(switch);
+        }
+        Ok(())
+    }
+
     /// Returns a context whose `compiled_code` is set. A panic becomes an error.
     pub fn compile(&self, func: Function, isa: &dyn TargetIsa) -> Result<Context> {
         self.compile_observed(func, isa, &mut Unobserved, |_| {})

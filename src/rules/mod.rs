@@ -43,6 +43,8 @@ pub struct Rule {
     pub line: u32,
     /// Whether code is still correct without the rule.
     pub optional: bool,
+    /// The routines of LLVM that it stands for.
+    pub llvm: &'static [&'static str],
 }
 
 /// Every named rule. A [`RuleId`](crate::watch::RuleId) is an index here.

@@ -20,7 +20,7 @@ fn explain(text: &str, options: &[&str]) -> String {
 /// Each rule that fired: whether it is optional, its name, its file and its line.
 fn rules(explained: &str) -> Vec<(bool, &str, &str, usize)> {
     let rules = explained.lines().filter_map(|line| {
-        let (words, place) = line.trim().strip_suffix(')')?.split_once(" (")?;
+        let (words, place) = line.trim().split_once(')')?.0.split_once(" (")?;
         let (file, number) = place.split_once(':')?;
         Some((
             words.starts_with('#'),
@@ -39,6 +39,7 @@ fn rules_have_places() {
         &[
             "function %index",
             "  #1 ",
+            "), for LLVM's matchWrapper\n",
             "    - n",
             "ishl.i64",
             "    + n",

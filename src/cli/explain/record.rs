@@ -316,7 +316,13 @@ impl Watcher for Recorder {
 
 fn titles(rules: &[RuleId]) -> Vec<String> {
     let firsts = (0..rules.len()).filter(|&index| !rules[..index].contains(&rules[index]));
-    let title = |rule: &crate::rules::Rule| format!("{} ({}:{})", rule.name, rule.file, rule.line);
+    let title = |rule: &crate::rules::Rule| {
+        let title = format!("{} ({}:{})", rule.name, rule.file, rule.line);
+        match rule.llvm {
+            [] => title,
+            routines => format!("{title}, for LLVM's {}", routines.join(", ")),
+        }
+    };
     firsts.map(|index| title(&RULES[rules[index]])).collect()
 }
 

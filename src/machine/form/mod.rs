@@ -5,6 +5,7 @@ mod table;
 
 pub use slot::{Class, Slot};
 
+use crate::target::Target;
 use iced_x86::{Code, CpuidFeature, OpKind};
 
 #[derive(Debug)]
@@ -49,5 +50,14 @@ mod rows {
         pub fn of(code: Code) -> &'static Form {
             &FORMS[usize::from(ROWS[code as usize])]
         }
+    }
+}
+
+impl Target {
+    /// Whether the CPU can run this instruction form.
+    #[inline]
+    pub fn supports(&self, code: Code) -> bool {
+        let [a, b, c] = Form::of(code).features;
+        self.has(a) & self.has(b) & self.has(c)
     }
 }

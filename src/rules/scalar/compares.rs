@@ -104,22 +104,6 @@ impl Rewriter<'_, '_> {
         (usable && (self.fits_imm32(ty, next) || !self.fits_imm32(ty, k))).then_some(next)
     }
 
-    pub fn range_size(
-        &self,
-        ty: Type,
-        above: IntCC,
-        start: u64,
-        below: IntCC,
-        end: u64,
-    ) -> Option<u64> {
-        let ordered = match (above, below) {
-            (UGE, ULT) => start < end,
-            (SGE, SLT) => ty.signed(start.into()) < ty.signed(end.into()),
-            _ => false,
-        };
-        ordered.then(|| end.wrapping_sub(start))
-    }
-
     pub fn negated_constant(&mut self, ty: Type, k: u64) -> Value {
         self.int(ty, k.wrapping_neg())
     }

@@ -5,7 +5,7 @@ use super::{Args, test_compile, test_run};
 use crate::cli::compiler::Compiler;
 use crate::cli::setup::Setup;
 use crate::cli::source::{File, Source};
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use cranelift_codegen::isa::CallConv;
 use std::path::Path;
 
@@ -42,8 +42,10 @@ fn test(args: &Args, path: &Path) -> Result<()> {
         };
         let mut options = options.clone();
         let mut expect = test_compile::Expect::Checks;
+        let mut disabled = Vec::new();
         for &flag in flags {
             match (name, flag) {
+                _ if let Some(rule) = flag.strip_prefix("disable-rule=") => disabled.push(rule),
                 (_, "contract-fma") => options.contract_fma = true,
                 (_, "reassociate-floats") => options.reassociate_floats = true,
                 (_, "regalloc2") => options.use_regalloc2 = true,
@@ -52,7 +54,12 @@ fn test(args: &Args, path: &Path) -> Result<()> {
                 _ => bail!("{}: `test {name}` has no option `{flag}`", source.name),
             }
         }
-        commands.push((name, expect, options));
+        let mut compiler = args.backend.compiler(options);
+        for rule in disabled {
+            let refusal = |reason| anyhow!("{}: `{rule}`: {reason}", source.name);
+            compiler.disable(rule).map_err(refusal)?;
+        }
+        commands.push((name, expect, compiler));
     }
     if commands.is_empty() {
         Event::Omitted("no `test run` or `test compile`".to_owned()).send();
@@ -69,8 +76,8 @@ fn test(args: &Args, path: &Path) -> Result<()> {
         targets,
         compiler: Compiler::Stock,
     };
-    for (name, expect, options) in commands {
-        test.compiler = args.backend.compiler(options);
+    for (name, expect, compiler) in commands {
+        test.compiler = compiler;
         match name {
             "run" => test_run::run(&test),
             _ => test_compile::run(&test, expect),

@@ -8,10 +8,10 @@ mod test_compile;
 mod test_run;
 mod worker;
 
-use super::compiler::BackendArgs;
-use super::parallel::{Jobs, Progress};
-use super::setup::TargetArgs;
-use super::{Usage, source};
+use crate::cli::compiler::BackendArgs;
+use crate::cli::parallel::{Jobs, Progress};
+use crate::cli::setup::TargetArgs;
+use crate::cli::{Usage, source};
 use anyhow::{Result, bail};
 use child::Report;
 use std::io::Write;
@@ -94,7 +94,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         std::io::stdout(),
         "{passed} passed, {failed} failed, {skipped} skipped"
     )?;
-    Ok(super::status(failed + unfired))
+    Ok(crate::cli::status(failed + unfired))
 }
 
 fn verdict(report: &Report) -> Verdict {
