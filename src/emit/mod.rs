@@ -27,6 +27,7 @@ use encode::Arg;
 use smallvec::SmallVec;
 use std::fmt::Display;
 
+const FUNCTION_ALIGNMENT: u32 = 16;
 const LOOP_ALIGNMENT: u32 = 16;
 
 /// A loop that starts further from a boundary than this loses little by staying there.
@@ -75,6 +76,9 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
         error: None,
     };
     emitter.code.alignment = 1 << job.target.flags.log2_min_function_alignment().min(31);
+    if job.may_grow() {
+        emitter.code.alignment = emitter.code.alignment.max(FUNCTION_ALIGNMENT);
+    }
     for (position, &block) in layout.order.iter().enumerate() {
         if layout.aligned.contains(block) {
             emitter.asm.align(LOOP_ALIGNMENT, MAX_LOOP_PADDING);

@@ -132,7 +132,7 @@ fn is_frameless(inst: &Inst) -> bool {
         FixedUse(..) | FixedDef(..) => false,
         _ => true,
     };
-    is_plain(inst)
+    (is_plain(inst) || matches!(inst.kind, Kind::SymbolAddress(_)))
         && inst.trap.is_none()
         && inst.effect != Effect::Barrier
         && inst.operands.iter().all(movable)

@@ -1,6 +1,6 @@
 //! Moves a value down to the paths that use it.
 
-use crate::analysis::memory::Location;
+use crate::analysis::memory::{self, Location, Touch};
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Place, Value};
 use crate::job::Job;
@@ -12,6 +12,8 @@ use cranelift_codegen::entity::EntityRef;
 const MAX_USES: u32 = 16;
 /// How many nodes a load may pass within its block.
 const MAX_DISTANCE: usize = 48;
+/// And how many branches.
+const MAX_BLOCKS: usize = 8;
 
 pub fn run(rewriter: &mut Rewriter) {
     // How many branches must go one way for a block to run.
@@ -22,25 +24,62 @@ pub fn run(rewriter: &mut Rewriter) {
             guards[block.index()] = guards[idom.index()] + u32::from(info.preds.len() == 1);
         }
     }
-    let mut values = Vec::new();
+    let (writes, mut values) = (Writes::of(rewriter.graph), Vec::new());
     for block in rewriter.graph.cfg.blocks().rev() {
         let graph = &*rewriter.graph;
-        values.extend(
-            graph
-                .nodes_backwards(block)
-                .filter(|&value| can_move(graph, value)),
-        );
+        values.extend((graph.nodes_backwards(block)).filter(|&value| !graph.is_pinned(value)));
         for value in values.drain(..) {
-            let target = lowest_block(rewriter.graph, value);
-            if let Some(target) =
-                target.filter(|target| guards[target.index()] > guards[block.index()])
-                && !holds_operands(rewriter.graph, value)
+            let graph = &*rewriter.graph;
+            if (graph.op(value).is_pure() || graph.op(value) == Op::Load)
+                && let Some(target) = lowest_block(graph, value)
+                && guards[target.index()] > guards[block.index()]
+                && writes.allow(graph, value, target)
+                && !holds_operands(graph, value, |operand| writes.allow(graph, operand, target))
                 && rewriter.takes(Step::Sink, value)
             {
-                let place = first_use(rewriter.graph, value, target);
-                rewriter.graph.move_to(value, place);
+                let graph = &mut *rewriter.graph;
+                let mut place = first_use(graph, value, target);
+                if let Some((first, _)) = writes.0[target.index()].filter(|_| !can_move(graph, value))
+                    && graph.comes_before(first, place)
+                {
+                    place = graph.place(first);
+                }
+                graph.move_to(value, place);
             }
         }
+    }
+}
+
+/// The first and the last node of each block that may write memory.
+struct Writes(Vec<Option<(Value, Value)>>);
+
+impl Writes {
+    fn of(graph: &Graph) -> Writes {
+        let ends = |block| {
+            let writes = |&value: &Value| matches!(memory::touch(graph, value), Touch::Write | Touch::Anything);
+            let first = graph.nodes(block).find(writes)?;
+            Some((first, graph.nodes_backwards(block).find(writes)?))
+        };
+        Writes(graph.cfg.blocks().map(ends).collect())
+    }
+
+    /// Whether a value is the same at the start of a block below.
+    fn allow(&self, graph: &Graph, value: Value, mut target: Block) -> bool {
+        if can_move(graph, value) {
+            return true;
+        } else if graph.op(value) != Op::Load || graph.is_pinned(value) {
+            return false;
+        }
+        for _ in 0..MAX_BLOCKS {
+            let [above] = graph.cfg[target].preds[..] else {
+                break;
+            };
+            match self.0[above.index()] {
+                None if above != graph.block(value) => target = above,
+                last => return above == graph.block(value) && last.is_none_or(|(_, last)| graph.comes_before(last, graph.place(value))),
+            }
+        }
+        false
     }
 }
 
@@ -103,9 +142,9 @@ fn lowest_block(graph: &Graph, value: Value) -> Option<Block> {
 
 /// Whether moving the value would keep more registers occupied than it frees, or part it from a
 /// load that its instruction can absorb.
-fn holds_operands(graph: &Graph, value: Value) -> bool {
+fn holds_operands(graph: &Graph, value: Value, can_follow: impl Fn(Value) -> bool) -> bool {
     let is_left_behind = |&operand: &Value| {
-        graph.uses(operand) == 1 && !graph.op(operand).floats() && !can_move(graph, operand)
+        graph.uses(operand) == 1 && !graph.op(operand).floats() && !can_follow(operand)
     };
     let is_absorbed = |operand: Value| {
         graph.op(operand) == Op::Load && graph.block(operand) == graph.block(value)
