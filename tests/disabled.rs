@@ -27,11 +27,10 @@ pub fn tests() -> Vec<Trial> {
 /// A file that executes nothing leaves every rule and step unfired.
 fn optional_names() -> Vec<String> {
     let listed = gantry_on("", &["test", "--unfired-rules"]).run().stdout;
-    let places = ["isle/combine/", "isle/choose/", "step:"];
     let lines = listed
         .lines()
         .filter_map(|line| line.strip_prefix("UNFIRED "));
-    let optional = lines.filter(|line| places.iter().any(|place| line.starts_with(place)));
+    let optional = lines.filter(|line| !line.ends_with("(not optional)"));
     let names = optional.map(|line| line.rsplit(' ').next().unwrap().to_owned());
     let names = Vec::from_iter(names);
     for name in ["fold_constants", "load_address", "hoist"] {
@@ -63,6 +62,6 @@ fn random_set(seed: u64) {
     for command in [&mut test, &mut fuzz] {
         let ran = command.args(off).run();
         let (stdout, stderr) = (ran.stdout, ran.stderr);
-        assert!(ran.status == Some(0), "{stdout}{stderr}from {command:?}");
+        assert!(ran.status == Some(0), "{stdout}{stderr}\nfrom {command:?}");
     }
 }

@@ -99,7 +99,9 @@ pub fn report(out: &mut impl Write, fired: &BTreeSet<String>) -> std::io::Result
     let rules = Vec::from_iter(RULES.iter().filter(|rule| !fired.contains(rule.name)));
     let steps = Vec::from_iter(Step::ALL.iter().filter(|step| !fired.contains(step.name())));
     for rule in &rules {
-        writeln!(out, "UNFIRED {}:{}: {}", rule.file, rule.line, rule.name)?;
+        let (file, line, name) = (rule.file, rule.line, rule.name);
+        let note = if rule.optional { "" } else { " (not optional)" };
+        writeln!(out, "UNFIRED {file}:{line}: {name}{note}")?;
     }
     for step in &steps {
         writeln!(out, "UNFIRED step: {}", step.name())?;
