@@ -132,7 +132,12 @@ impl Graph {
             // The target becomes a join, and only a jump may lead to one.
             let only_jumps =
                 matches!(self.revivable_nodes(to)[..], [only] if self.op(only) == Op::Jump);
-            from = match only_jumps && self.params(to).is_empty() {
+            // Two loops must not come to share a header.
+            let enters_loop = |&next: &Block| next > to && self.cfg.is_header(next);
+            let can_skip = only_jumps
+                && self.params(to).is_empty()
+                && !self.cfg[to].succs.iter().any(enters_loop);
+            from = match can_skip {
                 true => to,
                 false => self.split_edge(block, index),
             };

@@ -13,6 +13,7 @@ mod plain;
 mod program;
 mod shrink;
 mod storage;
+mod tally;
 mod values;
 mod watchdog;
 
@@ -110,6 +111,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     }
     drop(progress);
+    eprint!("{}", tally::report());
     writeln!(
         stdout(),
         "{tried} functions, {mismatches} mismatches, {no_oracle} without an oracle"

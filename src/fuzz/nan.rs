@@ -47,6 +47,11 @@ pub struct Lenient<'a>(pub &'a mut Evaluator);
 impl Observer for Lenient<'_> {}
 
 impl crate::watch::Watcher for Lenient<'_> {
+    fn step(&mut self, _: &Graph, step: crate::watch::Step, _: Value) -> bool {
+        super::tally::note(step);
+        true
+    }
+
     fn rewrite(&mut self, graph: &Graph, firing: &Firing) {
         let before = self.0.refutations.len();
         self.0.rewrite(graph, firing);

@@ -34,11 +34,15 @@ fn suits(graph: &Graph, one: &Loop) -> bool {
         .succs
         .iter()
         .any(|&succ| !one.contains(succ));
+    let is_idle = one.latch.is_some_and(|latch| graph.is_empty(latch));
+    let is_tested_last = one
+        .test(graph)
+        .is_some_and(|test| is_idle || test.block != header);
     graph.op(graph.terminator(header)) == Op::Brif
         && leaves
         && !graph.cfg[header].cold
         && one.latch.is_some()
-        && one.test(graph).is_none()
+        && !is_tested_last
         && graph
             .nodes(header)
             .map(|value| weight(graph, value))

@@ -22,7 +22,7 @@ const LEAST_VECTORIZED: u32 = 8;
 /// What the step, the compare and the branch weigh, which the copies do without.
 const OVERHEAD: u32 = 3;
 /// A loop is unrolled in part up to this weight, and this many times at most.
-const MAX_PARTIAL_WEIGHT: u32 = 32;
+const MAX_PARTIAL_WEIGHT: u32 = 44;
 const MAX_FACTOR: u32 = 4;
 
 /// Returns whether any loop was unrolled. It leaves some to the vectoriser, if that is `to_come`.
@@ -139,10 +139,12 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) {
 fn plan_partial(rewriter: &mut Rewriter, one: Loop) -> Option<(Partial, usize)> {
     let graph = &mut *rewriter.graph;
     let weight = one.weight(graph, MAX_PARTIAL_WEIGHT / 2)?;
-    let is_straight =
-        one.blocks().count() == 2 && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
+    let is_plain = one.is_innermost
+        && one.has_one_cycle(graph)
+        && one.exits(graph).count() == 1
+        && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
     let header = &graph.cfg[one.header];
-    if !is_straight
+    if !is_plain
         || header.cold
         || header.breadth != Breadth::Any
         || !graph.can_copy(&Vec::from_iter(one.blocks()))

@@ -39,7 +39,8 @@ pub fn run(rewriter: &mut Rewriter) {
             {
                 let graph = &mut *rewriter.graph;
                 let mut place = first_use(graph, value, target);
-                if let Some((first, _)) = writes.0[target.index()].filter(|_| !can_move(graph, value))
+                if let Some((first, _)) =
+                    writes.0[target.index()].filter(|_| !can_move(graph, value))
                     && graph.comes_before(first, place)
                 {
                     place = graph.place(first);
@@ -56,7 +57,9 @@ struct Writes(Vec<Option<(Value, Value)>>);
 impl Writes {
     fn of(graph: &Graph) -> Writes {
         let ends = |block| {
-            let writes = |&value: &Value| matches!(memory::touch(graph, value), Touch::Write | Touch::Anything);
+            let writes = |&value: &Value| {
+                matches!(memory::touch(graph, value), Touch::Write | Touch::Anything)
+            };
             let first = graph.nodes(block).find(writes)?;
             Some((first, graph.nodes_backwards(block).find(writes)?))
         };
@@ -76,7 +79,11 @@ impl Writes {
             };
             match self.0[above.index()] {
                 None if above != graph.block(value) => target = above,
-                last => return above == graph.block(value) && last.is_none_or(|(_, last)| graph.comes_before(last, graph.place(value))),
+                last => {
+                    return above == graph.block(value)
+                        && last
+                            .is_none_or(|(_, last)| graph.comes_before(last, graph.place(value)));
+                }
             }
         }
         false

@@ -75,8 +75,31 @@ impl Rewriter<'_, '_> {
         }
     }
 
+    /// Whether a sum goes back to where one of its operands came from, which is one `add`.
+    fn updates_in_place(&self, sum: Value) -> bool {
+        let graph = &*self.graph;
+        let is_spent_load = |&load: &Value| graph.op(load) == Op::Load && graph.uses(load) == 1;
+        let load = graph
+            .operands(sum)
+            .find(is_spent_load)
+            .filter(|_| graph.uses(sum) == 1);
+        load.zip(graph.users(sum).next())
+            .is_some_and(|(load, store)| {
+                // The store has its address mode already, and the load not yet.
+                let [pointer, mode] = [graph.args(load)[0], graph.args(store)[1]];
+                let base = |address| {
+                    if matches!(graph.op(address), Op::Address | Op::Iadd) {
+                        graph.args(address)[0]
+                    } else {
+                        address
+                    }
+                };
+                graph.op(store) == Op::Store && base(pointer) == base(mode)
+            })
+    }
+
     pub fn as_lea(&mut self, value: Value) -> Option<Value> {
-        if self.job.hurries() {
+        if self.job.hurries() || self.updates_in_place(value) {
             return None;
         }
         let mut matcher = Matcher {
