@@ -107,7 +107,7 @@ impl Folder<'_> {
         let conflicts = |other: &Inst| {
             is_barrier(other)
                 || matches!(other.effect, Effect::Store(_)) && !constant
-                || other.trap.is_some() && load.trap.is_some()
+                || load.trap.is_some() && may_fault(other)
         };
         let memory = Memory {
             address,
@@ -244,4 +244,11 @@ impl Folder<'_> {
             }
         }
     }
+}
+
+/// Whether the instruction may trap, or may rely on an earlier trap to make it safe, as a load
+/// does whose address another load has checked for null.
+fn may_fault(inst: &Inst) -> bool {
+    let is_safe = matches!(inst.effect, Effect::Load(flags) if flags.can_move());
+    inst.trap.is_some() || !is_pure(inst) && !is_safe
 }
