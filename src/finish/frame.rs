@@ -16,7 +16,7 @@
 use crate::abi;
 use crate::abi::alignment::{self, SECOND_LINK_BYTES, STACK_ALIGNMENT};
 use crate::job::Job;
-use crate::machine::reg::{RBP, RSP, RegSet};
+use crate::machine::reg::{RAX, RBP, RCX, RDX, RSP, RegSet};
 use crate::machine::{Address, Base, Function, Kind, Operand};
 use crate::types::Type;
 use cranelift_codegen::settings::TlsModel;
@@ -74,8 +74,11 @@ impl Frame {
                 Kind::TailCall(..) => tail_calls = true,
                 Kind::Real(Code::Int3) => traps = true,
                 Kind::SequencePoint => uses_stack = true,
-                // Without SSE4.1 this pushes a register to borrow it.
-                Kind::Store(Type::F16) => uses_stack |= !job.target.has(CpuidFeature::SSE4_1),
+                // Without SSE4.1 this pushes a register to borrow it, which no unwinder knows.
+                Kind::Store(Type::F16) if !job.target.has(CpuidFeature::SSE4_1) => {
+                    uses_stack = true;
+                    written = written | RegSet::of(&[RAX, RCX, RDX]);
+                }
                 _ => {}
             }
             traps |= inst.trap.is_some();
