@@ -33,8 +33,8 @@ impl Job<'_> {
         self.optimizes() && self.target.flags.opt_level() == OptLevel::Speed
     }
 
-    /// Whether to run the allocated function on symbols.
-    pub fn checks_allocation(&self) -> bool {
+    /// Whether to check the bytes against the function as it was selected.
+    pub fn checks_code(&self) -> bool {
         self.options.verify || self.target.flags.regalloc_checker()
     }
 

@@ -55,6 +55,7 @@ mod abi;
 mod analysis;
 mod build;
 mod cfg;
+mod check;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]

@@ -9,8 +9,9 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Options {
-    /// Checks the function after each pass up to register allocation. The frame, the layout and
-    /// the bytes are not checked. This is slow, and independent of Cranelift's `enable_verifier`.
+    /// Checks that each pass leaves the function well formed, and that the final bytes and their
+    /// metadata do what the selected instructions do. It does not check that the optimiser keeps
+    /// the meaning. This is slow, and independent of Cranelift's `enable_verifier`.
     pub verify: bool,
     /// Lets a float multiply and an add become one fused operation, which rounds once.
     pub contract_fma: bool,

@@ -8,7 +8,7 @@ use crate::job::Job;
 use crate::machine::{self, verify};
 use crate::rules::Rewriter;
 use crate::watch::Watcher;
-use crate::{build, emit, finish, loops, lower, place, promote};
+use crate::{build, check, emit, finish, loops, lower, place, promote};
 use crate::{regalloc, schedule, select, simplify};
 use cranelift_codegen::{CodegenResult, timing};
 use std::time::{Duration, Instant};
@@ -50,9 +50,10 @@ pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<C
     let timer = timing::vcode_lower();
     let mut function = select::run(&graph, &mut facts, job)?;
     drop((graph, facts));
-    driver.after_machine("select", &function, verify::selected)?;
+    driver.after_machine("select", &function, verify::unallocated)?;
+    let selected = job.checks_code().then(|| function.clone());
     schedule::run(&mut function, job);
-    driver.after_machine("schedule", &function, verify::scheduled)?;
+    driver.after_machine("schedule", &function, verify::unallocated)?;
     drop(timer);
 
     let timer = timing::regalloc();
@@ -65,6 +66,10 @@ pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<C
     driver.after("finish", Stage::Laid(&layout), || Ok(()))?;
     let code = emit::run(&layout, job)?;
     driver.after("emit", Stage::Code(&code), || Ok(()))?;
+    if let Some(selected) = selected {
+        check::run(&selected, layout.stand_ins(), &code, job)
+            .map_err(|fault| internal_error(format_args!("after emit, {fault}")))?;
+    }
     Ok(code)
 }
 

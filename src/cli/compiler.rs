@@ -46,7 +46,7 @@ pub struct GantryArgs {
     /// Allocate registers with regalloc2, as stock does
     #[arg(long)]
     regalloc2: bool,
-    /// Check the function after each pass up to register allocation (`test` always does)
+    /// Check the function after each pass, and the final bytes (`test` always does)
     #[arg(long)]
     verify: bool,
     #[command(flatten)]

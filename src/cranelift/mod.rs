@@ -36,6 +36,8 @@ pub use backend::{Backend, compile};
 #[cfg(cranelift_137)]
 pub use isa::{lookup, native};
 pub use module::{Wrapped, wrap};
+#[cfg(all(test, feature = "cli"))]
+pub use stencil::install;
 
 /// Gantry's version, for the key of a cache of compiled code.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

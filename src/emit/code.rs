@@ -3,6 +3,7 @@
 //! Offsets count bytes from the function's first instruction, and every list is in ascending
 //! order of offset. `src/cranelift/` turns this into Cranelift's `CompiledCode`.
 
+use crate::cfg::Block;
 use cranelift_codegen::ValueLocRange;
 use cranelift_codegen::binemit::{Addend, CodeOffset, Reloc};
 use cranelift_codegen::ir::{
@@ -36,6 +37,8 @@ pub struct Code {
     pub block_starts: Vec<CodeOffset>,
     /// Pairs of block starts, from and to. Empty unless `machine_code_cfg_info` is set.
     pub block_edges: Vec<(CodeOffset, CodeOffset)>,
+    /// Where the code of each block and of each copy starts, if the code is to be checked.
+    pub landmarks: Vec<(CodeOffset, Block)>,
     /// The prologue's steps, each at the end of the instruction that takes it. Empty unless
     /// `unwind_info` is set.
     pub unwind: Vec<(CodeOffset, UnwindInst)>,

@@ -36,6 +36,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// Tells the checker that the code of a block starts here.
+    pub(super) fn landmark(&mut self, block: Block) {
+        if self.job.checks_code() {
+            self.code.landmarks.push((self.asm.here().0, block));
+        }
+    }
+
     /// Code that serves no CLIF instruction, such as a spill, counts with what precedes it.
     pub(super) fn locate(&mut self, source: Option<ir::Inst>) {
         if let Some(source) = source {
@@ -101,6 +108,7 @@ pub fn settle(code: &mut Code, offsets: &[u32], layout: &Layout) {
     (code.stack_maps.iter_mut()).for_each(|map| settle(&mut map.return_address));
     (code.debug_tags.iter_mut()).for_each(|tags| settle(&mut tags.offset));
     (code.unwind.iter_mut()).for_each(|(offset, _)| settle(offset));
+    (code.landmarks.iter_mut()).for_each(|(offset, _)| settle(offset));
     for site in &mut code.call_sites {
         settle(&mut site.return_address);
         for handler in &mut site.handlers {

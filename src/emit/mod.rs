@@ -99,6 +99,7 @@ impl Emitter<'_> {
         let Some((terminator, body)) = self.layout.insts(block).split_last() else {
             return self.fail(format_args!("{block} is empty"));
         };
+        self.landmark(block);
         self.begin_labels(block);
         self.insts(body);
         self.locate(terminator.source.expand());

@@ -133,7 +133,10 @@ impl Emitter<'_> {
         self.insts(&early.test);
         self.branch_edge(early.stay_if, onward);
         self.fall_into_new_block();
-        self.insts(&early.exit);
+        for (block, insts) in &early.exit {
+            self.landmark(*block);
+            self.insts(insts);
+        }
         if is_linked {
             self.op(Pop_r64, &[BP]);
         }

@@ -24,8 +24,11 @@ pub struct EarlyExit {
     /// When to go on to the prologue.
     pub stay_if: Cond,
     /// What comes before the `ret`.
-    pub exit: Vec<Inst>,
+    pub exit: Path,
 }
+
+/// Some blocks, each with its instructions but the last.
+type Path = Vec<(Block, Vec<Inst>)>;
 
 /// Moves the entry block's work and one of its arms out of the function, if that arm returns.
 pub fn split(
@@ -48,7 +51,7 @@ pub fn split(
     }
     let arms = flow.successors[Block::ENTRY].clone();
     let path = |arm| exit_path(function, flow, arm, MAX_INSTS - test.len());
-    let (mut exit, stay, stay_if) = match (path(arms[0]), path(arms[1])) {
+    let ((mut exit, results), stay, stay_if) = match (path(arms[0]), path(arms[1])) {
         (Some(exit), None) => (exit, arms[1], cond.opposite()),
         (None, Some(exit)) => (exit, arms[0], cond),
         _ => return None,
@@ -61,13 +64,15 @@ pub fn split(
         return None;
     }
     // Saved registers cannot be written yet, so free ones stand in for them.
-    let mentioned = union(&test, Inst::mentioned) | union(&exit, Inst::mentioned);
+    let mentioned = exit.iter().map(|(_, insts)| union(insts, Inst::mentioned));
+    let mentioned = mentioned.fold(results | union(&test, Inst::mentioned), |a, b| a | b);
     let busy = mentioned | arrival.written() | needed_by_prologue | abi::callee_saved(job);
     let mut free = ((abi::allocatable(job) & RegSet::GPRS) - busy).iter();
     let mut remaining = vec![arrival.clone()];
     for saved in (mentioned & frame.saved).iter() {
         let stand_in = free.next().filter(|_| !arrival.written().contains(saved))?;
-        (test.iter_mut().chain(&mut exit)).for_each(|inst| rename(inst, saved, stand_in));
+        let later = exit.iter_mut().flat_map(|(_, insts)| insts);
+        (test.iter_mut().chain(later)).for_each(|inst| rename(inst, saved, stand_in));
         if written.contains(saved) {
             remaining.push(Inst::new(Kind::Copy, [Def(saved), Use(stand_in)]));
         }
@@ -75,7 +80,6 @@ pub fn split(
     remaining.push(Inst::new(Kind::Jump, []));
     function.blocks[Block::ENTRY].insts = remaining;
     flow.successors[Block::ENTRY] = [stay].into_iter().collect();
-    exit.pop();
     Some(EarlyExit {
         test,
         stay_if,
@@ -83,23 +87,24 @@ pub fn split(
     })
 }
 
-/// The instructions from `block` to a return, which is the last, if they need no frame.
-fn exit_path(function: &Function, flow: &Flow, mut block: Block, most: usize) -> Option<Vec<Inst>> {
+/// The way from `block` to a return, if it needs no frame, and the registers that that reads.
+fn exit_path(
+    function: &Function,
+    flow: &Flow,
+    mut block: Block,
+    mut most: usize,
+) -> Option<(Path, RegSet)> {
     let mut path = Vec::new();
     for _ in 0..MAX_EXIT_BLOCKS {
         let (last, body) = function.blocks[block].insts.split_last()?;
-        if flow.cold.contains(block) || path.len() + body.len() > most {
+        most = most.checked_sub(body.len())?;
+        if flow.cold.contains(block) || !body.iter().all(is_frameless) {
             return None;
         }
-        for inst in body {
-            path.push(is_frameless(inst).then(|| inst.clone())?);
-        }
+        path.push((block, body.to_vec()));
         match last.kind {
             Kind::Jump => block = flow.successors[block][0],
-            Kind::Return => {
-                path.push(last.clone());
-                return Some(path);
-            }
+            Kind::Return => return Some((path, last.mentioned())),
             _ => break,
         }
     }

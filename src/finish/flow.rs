@@ -20,6 +20,8 @@ const MERGED_INSTS: usize = 8;
 
 pub struct Flow {
     pub successors: PrimaryMap<Block, SmallVec<[Block; 2]>>,
+    /// Where the edges to each block lead once jumps are threaded.
+    pub stand_ins: PrimaryMap<Block, Block>,
     pub reachable: EntitySet<Block>,
     pub cold: EntitySet<Block>,
     /// The blocks that jump through a table.
@@ -37,6 +39,7 @@ impl Flow {
                 .blocks()
                 .map(|block| SmallVec::from_slice(&cfg[block].succs))
                 .collect(),
+            stand_ins: PrimaryMap::new(),
             reachable: EntitySet::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
             dispatches: EntitySet::new(),
@@ -152,7 +155,9 @@ impl Flow {
             for target in self.successors[block].iter_mut().chain(table) {
                 *target = find(&mut destination, *target);
             }
+            destination[block] = find(&mut destination, block);
         }
+        self.stand_ins = destination;
     }
 
     pub fn duplicates(

@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::machine::{self, Inst};
 use crate::options::Lever;
 use cranelift_codegen::CodegenResult;
-use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::entity::{EntitySet, PrimaryMap};
 use flow::Flow;
 use std::fmt;
 
@@ -91,6 +91,11 @@ impl Layout {
         &self.flow.successors[block]
     }
 
+    /// For each block, the one that edges to it lead to instead, or else itself.
+    pub fn stand_ins(&self) -> &PrimaryMap<Block, Block> {
+        &self.flow.stand_ins
+    }
+
     /// Whether a copy of `target` is better than a jump to it from `from`, which `next` follows.
     pub fn duplicates(&self, from: Block, target: Block, next: Option<Block>) -> bool {
         self.flow.duplicates(&self.function, from, target, next)
@@ -107,7 +112,8 @@ impl fmt::Display for Layout {
         {
             test.iter().try_for_each(|inst| writeln!(f, "{inst}"))?;
             writeln!(f, "unless {stay_if:?}:")?;
-            exit.iter().try_for_each(|inst| writeln!(f, "    {inst}"))?;
+            let mut exit = exit.iter().flat_map(|(_, insts)| insts);
+            exit.try_for_each(|inst| writeln!(f, "    {inst}"))?;
             writeln!(f, "    return")?;
         }
         writeln!(f, "{}", self.frame)?;

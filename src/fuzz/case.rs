@@ -31,9 +31,9 @@ pub struct Fuzzer {
 pub struct Case<'a> {
     seed: u64,
     style: Style,
-    configuration: &'a Configuration,
-    program: Program,
-    inputs: Vec<Input>,
+    pub configuration: &'a Configuration,
+    pub program: Program,
+    pub inputs: Vec<Input>,
 }
 
 /// The settings that take turns.

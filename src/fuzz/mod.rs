@@ -5,6 +5,8 @@ mod filetest;
 mod generate;
 mod interpreter;
 mod judge;
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod mutants;
 mod nan;
 pub mod operations;
 mod oracles;

@@ -1,4 +1,4 @@
-//! Checks what each pass promises about machine code.
+//! Checks that machine code is well formed. [`crate::check`] checks what it does.
 
 use super::{Base, Class, Form, Function, Inst, Kind, Operand, Reg, Slot};
 use crate::cfg::Block;
@@ -8,22 +8,15 @@ use rustc_hash::FxHashSet;
 type Outcome = Result<(), String>;
 
 /// SSA form, operands that fit their instructions, and nothing beyond the CPU.
-pub fn selected(function: &Function, job: Job) -> Outcome {
+pub fn unallocated(function: &Function, job: Job) -> Outcome {
     check_instructions(function, job)?;
     check_definitions(function)?;
     check_flags_are_set(function)
 }
 
-/// The same, and no flags are clobbered while they are live.
-pub fn scheduled(function: &Function, job: Job) -> Outcome {
-    selected(function, job)?;
-    check_flags_survive(function)
-}
-
-/// Only real registers, which meet their constraints, and still no flags clobbered.
+/// Only real registers, which meet their constraints.
 pub fn allocated(function: &Function, job: Job) -> Outcome {
     check_instructions(function, job)?;
-    check_flags_survive(function)?;
     if let Some((block, _)) = function
         .blocks
         .iter()
@@ -235,21 +228,5 @@ fn check_flags_are_set(function: &Function) -> Outcome {
             .flags_out
             .is_none_or(|flags| set.insert((block, flags)));
         require(fresh, "the flags are set twice")
-    })
-}
-
-fn check_flags_survive(function: &Function) -> Outcome {
-    let mut current = None;
-    each_inst(function, |block, _, inst| {
-        if let Some(read) = inst.flags_in {
-            require(
-                current == Some((block, read.flags)),
-                "the flags were clobbered",
-            )?;
-        }
-        if inst.flags_out.is_some() || inst.clobbers_flags() {
-            current = inst.flags_out.map(|flags| (block, flags));
-        }
-        Ok(())
     })
 }

@@ -29,11 +29,6 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     };
     let output = ra::run(&view, &environment, &options)
         .map_err(|error| CodegenError::Unsupported(format!("regalloc2 failed: {error}")))?;
-    if job.checks_allocation() {
-        let mut checker = ra::checker::Checker::new(&view, &environment);
-        checker.prepare(&output);
-        checker.run().map_err(CodegenError::Regalloc)?;
-    }
     rewrite(function, &output, &assignments);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Runs both allocators, with their checkers, on random functions.
+//! Runs both allocators on random functions, and checks the code that comes of each.
 
 use crate::Options;
 use crate::cfg::Block;
@@ -6,7 +6,8 @@ use crate::cond::Cond;
 use crate::job::Job;
 use crate::machine::reg::{R8, RAX, RCX, RDI, RDX, RSI, RegSet, XMM0};
 use crate::machine::{
-    Address, Base, BlockCode, Class, FlagsUse, Function, Inst, Kind, Operand, Reg, verify,
+    Address, Base, BlockCode, Call, Callee, Class, FlagsUse, Function, Inst, Kind, Operand, Reg,
+    verify,
 };
 use crate::target::Target;
 use crate::types::Type;
@@ -42,6 +43,7 @@ pub fn random_function(seed: u64) -> Function {
         block: Block::ENTRY,
         scope: Vec::new(),
     };
+    generator.function.frame.incoming_bytes = 32;
     generator.start_block(None, &[]);
     generator.region(3);
     generator.call();
@@ -131,8 +133,8 @@ impl Generator {
             }
             5 => Inst::real(Code::Xadd_rm64_r64, [tied(a, x), tied(b, y)]),
             6 => Inst::real(
-                Code::Imul_r64_rm64,
-                [EarlyDef(x), Use(a), LateUse(b), Def(y)],
+                Code::VEX_Mulx_r64_r64_rm64,
+                [EarlyDef(x), Def(y), LateUse(a), FixedUse(b, RDX)],
             ),
             7 => Inst::new(Kind::Copy, [Def(x), Use(a)]),
             8 => return self.call(),
@@ -165,7 +167,6 @@ impl Generator {
         self.push(inst);
     }
 
-    /// Has the constraints of an indirect call.
     fn call(&mut self) {
         let mut operands = vec![Use(self.pick(Type::I64))];
         for real in [RDI, RSI, RDX, RCX, R8]
@@ -177,7 +178,13 @@ impl Generator {
         operands.push(FixedUse(self.pick(Type::F64), XMM0));
         let result = self.function.new_reg(Type::I64);
         operands.extend([FixedDef(result, RAX), Clobbers(RegSet(!0xf038))]);
-        self.push(Inst::real(Code::Call_rm64, operands));
+        let call = Call {
+            callee: Callee::Indirect,
+            callee_pops: 0,
+            patchable: false,
+            handlers: None,
+        };
+        self.push(Inst::new(Kind::Call(Box::new(call)), operands));
         self.scope.push(result);
     }
 
@@ -266,13 +273,14 @@ impl Generator {
     }
 }
 
-/// Runs `test` with a job for baseline x86-64.
+/// Runs `test` with a job for x86-64 with BMI2.
 pub fn with_job(options: &Options, setting: (&str, &str), test: impl FnOnce(Job)) {
     let mut flags = settings::builder();
     for (name, value) in [("opt_level", "speed"), setting] {
         settings::Configurable::set(&mut flags, name, value).unwrap();
     }
-    let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").unwrap();
+    let mut isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").unwrap();
+    settings::Configurable::enable(&mut isa, "has_bmi2").unwrap();
     let isa = isa.finish(settings::Flags::new(flags)).unwrap();
     let mut func = ir::Function::new();
     func.signature.call_conv = isa::CallConv::SystemV;
@@ -281,6 +289,13 @@ pub fn with_job(options: &Options, setting: (&str, &str), test: impl FnOnce(Job)
         target: &Target::new(&*isa),
         options,
     });
+}
+
+/// Encodes an allocated function, and checks the bytes against what it was `before`.
+pub fn check(before: &Function, after: Function, job: Job) -> Result<(), String> {
+    let layout = crate::finish::run(after, job).unwrap();
+    let code = crate::emit::run(&layout, job).unwrap();
+    crate::check::run(before, layout.stand_ins(), &code, job)
 }
 
 fn allocate_random_functions(use_regalloc2: bool, algorithm: &str, count: u64) {
@@ -292,7 +307,7 @@ fn allocate_random_functions(use_regalloc2: bool, algorithm: &str, count: u64) {
     with_job(&options, ("regalloc_algorithm", algorithm), |job| {
         for seed in 0..count {
             let mut function = random_function(seed);
-            verify::scheduled(&function, job).unwrap();
+            verify::unallocated(&function, job).unwrap();
             if let Err(error) = super::run(&mut function, job) {
                 panic!(
                     "seed {seed}: {error:?}\n{}\n{function}",
@@ -300,6 +315,9 @@ fn allocate_random_functions(use_regalloc2: bool, algorithm: &str, count: u64) {
                 );
             }
             verify::allocated(&function, job).unwrap();
+            if let Err(fault) = check(&random_function(seed), function, job) {
+                panic!("seed {seed}: {fault}");
+            }
         }
     });
 }
@@ -317,22 +335,4 @@ fn own_allocator_meets_every_constraint_without_a_plan() {
 #[test]
 fn regalloc2_meets_every_constraint() {
     allocate_random_functions(true, "backtracking", 20);
-}
-
-#[test]
-fn regalloc_checker_turns_the_checker_on() {
-    let mut function = Function::default();
-    function.cfg.add_block(0, false);
-    function.cfg.analyze();
-    let undefined = function.new_reg(Type::I64);
-    function.blocks.push(BlockCode {
-        params: Vec::new(),
-        insts: vec![Inst::new(Kind::Return, [FixedUse(undefined, RAX)])],
-    });
-    for checks in [false, true] {
-        let setting = ("regalloc_checker", &*checks.to_string());
-        with_job(&Options::default(), setting, |job| {
-            assert_eq!(super::run(&mut function.clone(), job).is_err(), checks);
-        });
-    }
 }

@@ -87,7 +87,7 @@ pub struct Settings {
     /// Turn on a part of Wasmtime
     #[arg(long, value_enum, value_delimiter = ',')]
     with: Vec<Extra>,
-    /// Run Gantry's verifier after each pass up to register allocation
+    /// Have Gantry check each function after each pass, and its final bytes
     #[arg(long)]
     verify: bool,
     /// Have Gantry allocate registers with regalloc2

@@ -111,6 +111,7 @@ pub fn code() -> Code {
                 offset_upward_to_caller_sp: 16,
             },
         )],
+        landmarks: Vec::new(),
         listing: Some("ret".into()),
     }
 }
@@ -180,6 +181,7 @@ pub fn arrived(compiled: &CompiledCode) -> bool {
         block_edges: compiled.bb_edges.clone(),
         // Only what is made of these steps can be read.
         unwind: code().unwind,
+        landmarks: Vec::new(),
         listing: compiled.vcode.clone(),
     };
     let keys = frame.stackslots.values().map(|slot| slot.key);

@@ -6,7 +6,6 @@
 
 mod assign;
 mod assigner;
-mod check;
 mod constants;
 mod constraints;
 mod costs;
@@ -30,7 +29,6 @@ mod spans;
 mod wishes;
 
 use super::labels;
-use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::Function;
 use crate::options::Lever;
@@ -53,12 +51,7 @@ pub fn run(function: &mut Function, job: Job) -> CodegenResult<()> {
     if job.optimizes() && job.uses(Lever::Cleanup) {
         offsets::recompute(function);
     }
-    let before = job.checks_allocation().then(|| function.clone());
-    let provenance = allocate(function, frequencies, Limits::USUAL, job)?;
-    before.map_or(Ok(()), |before| {
-        check::run(&before, function, &provenance)
-            .map_err(|fault| internal_error(format_args!("after allocate, {fault}")))
-    })
+    allocate(function, frequencies, Limits::USUAL, job)
 }
 
 fn allocate(
@@ -66,7 +59,7 @@ fn allocate(
     frequencies: Frequencies,
     limits: Limits,
     job: Job,
-) -> CodegenResult<rewrite::Provenance> {
+) -> CodegenResult<()> {
     let labels = labels::assignments(function, job);
     let mut program = Program::new(function, frequencies, job);
     let (liveness, residency, wishes);
@@ -81,83 +74,32 @@ fn allocate(
     }
     let mut edits = assign::run(function, &program, &liveness, &residency, &wishes, &labels)?;
     let slots = Slots::assign(&program, (!job.hurries()).then_some(&liveness), &mut edits);
-    let provenance = rewrite::run(function, &program, edits, &slots, &labels);
+    rewrite::run(function, &program, edits, &slots, &labels);
     function.cfg = program.cfg;
-    Ok(provenance)
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Options;
-    use crate::machine::reg::RBP;
-    use crate::machine::{Base, Operand};
-    use crate::regalloc::tests::{random_function, with_job};
+    use crate::regalloc::tests::{check, random_function, with_job};
 
     #[test]
     fn values_that_no_list_has_room_for_are_kept() {
-        with_job(
-            &Options::default(),
-            ("regalloc_algorithm", "backtracking"),
-            |job| {
-                for seed in 0..100 {
-                    let before = random_function(seed);
-                    let mut after = before.clone();
-                    let limits = Limits {
-                        per_step: 0,
-                        per_block: [0, 2, 6, 20][seed as usize % 4],
-                    };
-                    let provenance =
-                        allocate(&mut after, Frequencies::estimate(&before), limits, job);
-                    if let Err(fault) = check::run(&before, &after, &provenance.unwrap()) {
-                        panic!("seed {seed}: {fault}");
-                    }
+        with_job(&Options::default(), ("regalloc_checker", "true"), |job| {
+            for seed in 0..100 {
+                let before = random_function(seed);
+                let mut after = before.clone();
+                let limits = Limits {
+                    per_step: 0,
+                    per_block: [0, 2, 6, 20][seed as usize % 4],
+                };
+                allocate(&mut after, Frequencies::estimate(&before), limits, job).unwrap();
+                if let Err(fault) = check(&before, after, job) {
+                    panic!("seed {seed}: {fault}");
                 }
-            },
-        );
-    }
-
-    /// Nothing is ever put in `rbp`, so any instruction that reads it instead is wrong.
-    #[test]
-    fn checker_notices_a_wrong_source() {
-        with_job(
-            &Options::default(),
-            ("regalloc_algorithm", "backtracking"),
-            |job| {
-                let mut noticed = 0;
-                for before in (0..40).map(random_function).filter(|f| f.reg_count() < 200) {
-                    let mut after = before.clone();
-                    let provenance = allocate(
-                        &mut after,
-                        Frequencies::estimate(&before),
-                        Limits::USUAL,
-                        job,
-                    )
-                    .unwrap();
-                    check::run(&before, &after, &provenance).unwrap();
-                    let places = after
-                        .blocks
-                        .iter()
-                        .flat_map(|(block, code)| (0..code.insts.len()).map(move |at| (block, at)));
-                    for (block, at) in places {
-                        let mut broken = after.clone();
-                        let inst = &mut broken.blocks[block].insts[at];
-                        let is_spill = matches!(inst.operands.first(), Some(Operand::Mem(address)) if address.base == Base::Spills);
-                        // A value may be stored on a path that never reads it back.
-                        if let Some(Operand::Use(source)) =
-                            inst.operands.get_mut(1).filter(|_| !is_spill)
-                        {
-                            *source = RBP;
-                            assert!(
-                                check::run(&before, &broken, &provenance).is_err(),
-                                "{block}, {at}:\n{broken}"
-                            );
-                            noticed += 1;
-                        }
-                    }
-                }
-                assert!(noticed > 50);
-            },
-        );
+            }
+        });
     }
 }

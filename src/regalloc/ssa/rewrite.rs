@@ -8,30 +8,23 @@ use crate::machine::{Base, Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::insts::{is_idle_copy, spill, spill_slot};
 use crate::regalloc::labels::Assignment;
 
-/// For each instruction of the result, in order, its position in its block before
-/// allocation, if it had one.
-pub type Provenance = Vec<Option<u32>>;
-
 pub fn run(
     function: &mut Function,
     program: &Program,
     mut edits: Edits,
     slots: &Slots,
     labels: &[Assignment],
-) -> Provenance {
+) {
     edits.list.sort_by_key(|edit| edit.step);
     let mut pending = edits.list.iter().peekable();
     let mut sequencer = Sequencer::new(program, slots);
-    let mut provenance = Vec::with_capacity(program.steps.len() + edits.list.len());
     let mut old = Vec::new();
     for (block, code) in &program.blocks {
         let mut out = std::mem::take(&mut function.blocks[block].insts);
-        let first = provenance.len();
         // What comes before the first change stays where it is.
         let next_edit = pending.peek().map_or(usize::MAX, |edit| edit.step as usize);
         let unedited = out.iter().take(next_edit - code.steps.start);
         let kept = unedited.take_while(|inst| !is_dropped(inst)).count();
-        provenance.extend((0..kept as u32).map(Some));
         old.extend(out.drain(kept..));
         for (step, mut inst) in code.steps.clone().skip(kept).zip(old.drain(..)) {
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
@@ -67,9 +60,7 @@ pub fn run(
                     }
                 }
             }
-            provenance.resize(first + out.len(), None);
             if !is_dropped(&inst) {
-                provenance.push(Some((step - code.steps.start) as u32));
                 out.push(inst);
             }
         }
@@ -82,7 +73,6 @@ pub fn run(
         function.blocks[block].params.clear();
     }
     function.spill_bytes = sequencer.bytes;
-    provenance
 }
 
 /// The memory in which a debugger finds a value: its slot if it is `stored`, or its stack argument.
