@@ -16,8 +16,8 @@ const BELOW: &str = "types symbol cond cfg fault options target job dag machine 
                      compose analysis watch rules";
 const PASSES: &str = "inline build promote simplify loops place lower select schedule regalloc \
                       finish emit";
-/// What drives them.
-const ABOVE: &str = "pipeline cranelift cli prove fuzz harness command lib main";
+/// What checks and drives them.
+const ABOVE: &str = "check pipeline cranelift cli prove fuzz harness command lib main";
 
 /// The module behind a name at the crate's root.
 fn home(name: &str) -> &str {

@@ -160,7 +160,7 @@ impl Graph {
         copies.pairs.sort_by_key(|&(original, _)| original);
         let order = self.abandon_unreachable();
         // An argument of a dead parameter counts too, since mending may bring that to life.
-        let mut broken: Vec<(&[(Value, Value)], Vec<Use>)> = Vec::new();
+        let mut broken = Vec::new();
         for pairs in copies.pairs.chunk_by(|a, b| a.0 == b.0) {
             let original = pairs[0].0;
             let region = copies.regions.get(&self.block(original));

@@ -143,7 +143,7 @@ fn wrong_records_are_refused() {
         (|code| code.frame.slot_offsets[1] -= 8, "not aligned"),
         (|code| code.unwind.clear(), "unwind information"),
         (
-            |code| drop(code.unwind.pop()),
+            |code| _ = code.unwind.pop(),
             "an unwinder could not restore",
         ),
         (

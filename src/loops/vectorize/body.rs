@@ -297,7 +297,7 @@ impl Reader<'_, '_, '_> {
     fn by_path(
         &mut self,
         block: Block,
-        end: &mut dyn FnMut(&mut Self, Block) -> Result<Option<Id>, Refusal>,
+        end: &mut impl FnMut(&mut Self, Block) -> Result<Option<Id>, Refusal>,
         known: &mut FxHashMap<Block, Id>,
     ) -> Result<Id, Refusal> {
         if let Some(&id) = known.get(&block) {

@@ -429,7 +429,7 @@ impl Lanes {
                 .find_map(reciprocal)
                 .filter(|&(factor, _)| {
                     (greatest | i128::from(factor)) >> bits == 0
-                        && greatest * i128::from(factor) >> (2 * bits - 1) == 0
+                        && (greatest * i128::from(factor)) >> (2 * bits - 1) == 0
                 })
                 .map(|found| (bits, found))
         };
@@ -442,7 +442,7 @@ impl Lanes {
             if let Some((bits, (factor, shift))) = widths.into_iter().find_map(fits_high_product) {
                 let narrow = self.resize(wide, int(bits as u32), Op::Uextend);
                 let high = self.with(Op::Umulhi, narrow, factor);
-                self.all[high].bounds = (0, greatest * i128::from(factor) >> bits);
+                self.all[high].bounds = (0, (greatest * i128::from(factor)) >> bits);
                 let high = self.resize(high, Type::I64, Op::Sextend);
                 self.with(Op::Ushr, high, shift - bits)
             } else {
