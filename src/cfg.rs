@@ -301,7 +301,7 @@ impl Cfg {
         let (mut depth, mut leap) = (0, Block::ENTRY);
         if let Some(parent) = idom {
             let (first, second) = (self[parent].leap, self[self[parent].leap].leap);
-            let [near, middle, far] = [parent, first, second].map(|block| self[block].depth);
+            let (near, middle, far) = (self[parent].depth, self[first].depth, self[second].depth);
             depth = near + 1;
             leap = if near - middle == middle - far {
                 second

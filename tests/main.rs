@@ -14,6 +14,7 @@ mod disabled;
 mod examples;
 mod filetests;
 mod fuzz;
+mod inlining;
 mod layout;
 mod library;
 mod limits;
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
         examples::tests,
         filetests::tests,
         fuzz::tests,
+        inlining::tests,
         layout::tests,
         library::tests,
         limits::tests,

@@ -11,6 +11,7 @@ use gantry_x64::{Backend, Options};
 
 tests![
     the_isa_compiles_as_compile_does,
+    the_egraph_can_be_skipped,
     the_isa_keeps_the_cpu_features,
     other_targets_get_stock,
     cache_entries_are_not_shared,
@@ -79,4 +80,27 @@ fn a_jit_on_the_isa_accepts_handlers() {
     let (_, context) = define(&mut gantry_x64::wrap(jit), "catches", CATCHES).unwrap();
     let sites = context.compiled_code().unwrap().buffer.call_sites();
     assert!(sites.map(|site| site.exception_handlers.len()).eq([1]));
+}
+
+fn the_egraph_can_be_skipped() {
+    let through_slot = "
+        function %f(i64) -> i64 system_v {
+            ss0 = explicit_slot 8
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            store v0, v1
+            v2 = load.i64 v1
+            return v2
+        }";
+    let mut options = Options::default();
+    options.skip_egraph = true;
+    let [speed, none] = ["speed", "none"].map(|level| stock(LINUX, &[("opt_level", level)]));
+    let [skipping, idle] =
+        [&speed, &none].map(|isa| Backend::new(options.clone()).isa(isa.clone()));
+    assert_eq!(skipping.flags().to_string(), none.flags().to_string());
+    assert_ne!(skipping.name(), idle.name());
+    let expected = by_gantry(through_slot, &speed);
+    assert_eq!(by_isa(through_slot, &skipping), expected);
+    assert_eq!(by_gantry(through_slot, &skipping), expected);
+    assert_ne!(by_isa(through_slot, &idle), expected);
 }

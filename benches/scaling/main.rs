@@ -1,7 +1,7 @@
 //! How compile time and memory grow with the size of a function: `cargo bench --bench scaling`.
 //!
 //! Each compilation has a process of its own, so that its peak memory can be read, and a
-//! 2 MiB stack. Both backends' figures include Cranelift's mid-end. After `--`, a word picks the
+//! 2 MiB stack. Each backend's figures include its optimiser. After `--`, a word picks the
 //! shapes whose names contain it.
 
 mod shapes;

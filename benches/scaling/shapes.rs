@@ -1,10 +1,11 @@
 //! Functions of any size, in the shapes that expose a pass that is worse than linear.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, Block, BlockArg, ExceptionTableData, ExceptionTableItem, Function, InstBuilder,
-    JumpTableData, MemFlagsData, Signature, Value,
+    JumpTableData, MemFlagsData, Signature, StackSlotData, StackSlotKind, Value,
 };
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
@@ -31,7 +32,7 @@ const fn shape(name: &'static str, write: Writer, size: usize) -> Shape {
     }
 }
 
-pub const SHAPES: [Shape; 13] = [
+pub const SHAPES: [Shape; 16] = [
     shape("chain", chain, 100_000),
     shape("wide", wide, 100_000),
     shape("blocks", blocks, 100_000),
@@ -42,6 +43,12 @@ pub const SHAPES: [Shape; 13] = [
     Shape {
         opt_level: "none",
         ..shape("nest-none", nest, 12_000)
+    },
+    shape("slots", slots, 100_000),
+    shape("decided", decided, 100_000),
+    Shape {
+        cpu: "x86-64-v3",
+        ..shape("small-loops", small_loops, 50_000)
     },
     shape("handlers", handlers, 4_000),
     shape("shuffles", shuffles, 20_000),
@@ -268,5 +275,62 @@ fn lanes(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Val
         vector = at.ins().insertlane(vector, byte, random.u8(..16));
     }
     store_all(at, number, &[vector]);
+    number
+}
+
+/// Each slot is written on one arm of a branch, and read after it.
+fn slots(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    (0..size / 9).fold(number, |value, _| {
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3);
+        let slot = at.func.create_sized_stack_slot(slot);
+        let (address, flags) = (at.ins().stack_addr(I64, slot, 0), MemFlagsData::new());
+        let [arm, join] = [(); 2].map(|()| at.func.dfg.make_block());
+        at.ins().store(flags, pointer, address, 0);
+        at.ins().brif(value, arm, &[], join, &[]);
+        at.insert_block(arm);
+        let stirred = stir(at, value, pointer);
+        at.ins().store(flags, stirred, address, 0);
+        at.ins().store(flags, stirred, pointer, 0);
+        at.ins().jump(join, &[]);
+        at.insert_block(join);
+        at.ins().load(I64, flags, address, 0)
+    })
+}
+
+/// Each branch follows from the one before.
+fn decided(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let (exit, result) = block_with_param(at);
+    let last = (0..size as i64 / 5).fold(number, |value, index| {
+        let bound = at.ins().iconst(I64, index + 8);
+        let is_below = at.ins().icmp(IntCC::UnsignedLessThan, number, bound);
+        let next = at.func.dfg.make_block();
+        at.ins().brif(is_below, next, &[], exit, &[value.into()]);
+        at.insert_block(next);
+        stir(at, value, pointer)
+    });
+    at.ins().jump(exit, &[last.into()]);
+    at.insert_block(exit);
+    result
+}
+
+/// One loop after another, each of which can be vectorised.
+fn small_loops(at: &mut FuncCursor, size: usize, pointer: Value, number: Value) -> Value {
+    let [zero, one] = [0, 1].map(|bits| at.ins().iconst(I64, bits));
+    for _ in 0..size / 8 {
+        let ((body, index), next) = (block_with_param(at), at.func.dfg.make_block());
+        at.ins().jump(body, &[zero.into()]);
+        at.insert_block(body);
+        let (address, flags) = (
+            at.ins().iadd(pointer, index),
+            MemFlagsData::new().with_notrap(),
+        );
+        let byte = at.ins().load(I8, flags, address, 0);
+        let doubled = at.ins().iadd(byte, byte);
+        at.ins().store(flags, doubled, address, 0);
+        let following = at.ins().iadd(index, one);
+        let goes_on = at.ins().icmp(IntCC::UnsignedLessThan, following, number);
+        at.ins().brif(goes_on, body, &[following.into()], next, &[]);
+        at.insert_block(next);
+    }
     number
 }

@@ -138,7 +138,7 @@ impl Location {
 
     fn split_index(&mut self, graph: &Graph) {
         let [a, b, _] = graph.args(self.pointer.base);
-        let [(a, j), (b, k)] = [a, b].map(|term| without_constant(graph, term));
+        let ((a, j), (b, k)) = (without_constant(graph, a), without_constant(graph, b));
         let order = |term| (is_index(graph, term), term);
         let (base, mut index) = if order(a) < order(b) { (a, b) } else { (b, a) };
         self.offset = self.offset.wrapping_add(j).wrapping_add(k);

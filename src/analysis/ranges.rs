@@ -60,7 +60,7 @@ pub struct Range {
 
 impl Range {
     fn full(ty: Type) -> Range {
-        let bounds = View::BOTH.map(|view| view.limits(ty));
+        let bounds = [View::Unsigned.limits(ty), View::Signed.limits(ty)];
         Range { ty, bounds }
     }
 
@@ -72,7 +72,8 @@ impl Range {
             let top = greatest.checked_sub(turns)?;
             (top <= ceiling).then_some((least - turns, top.max(floor)))
         };
-        let bounds = View::BOTH.map(|view| in_view(view).unwrap_or(view.limits(ty)));
+        let bounded = |view: View| in_view(view).unwrap_or(view.limits(ty));
+        let bounds = [bounded(View::Unsigned), bounded(View::Signed)];
         Range { ty, bounds }
     }
 
@@ -90,8 +91,11 @@ impl Range {
         self.combine(other, |a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
-    fn combine(self, other: Range, how: fn(Bounds, Bounds) -> Bounds) -> Range {
-        let bounds = [0, 1].map(|view| how(self.bounds[view], other.bounds[view]));
+    fn combine(self, other: Range, how: impl Fn(Bounds, Bounds) -> Bounds) -> Range {
+        let bounds = [
+            how(self.bounds[0], other.bounds[0]),
+            how(self.bounds[1], other.bounds[1]),
+        ];
         Range { bounds, ..self }
     }
 

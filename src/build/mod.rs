@@ -142,7 +142,10 @@ impl Builder<'_> {
             return Ok(());
         }
         let (operands, results) = (dfg.inst_args(inst), dfg.inst_results(inst));
-        let args = [0, 1, 2].map(|index| operands.get(index).map_or(NOTHING, |&v| self.value(v)));
+        let mut args = [NOTHING; 3];
+        args.iter_mut()
+            .zip(operands)
+            .for_each(|(arg, &operand)| *arg = self.value(operand));
         let args = &args[..operands.len().min(3)];
         let built = match self.vector(inst, args)? {
             Some(value) => [value, NOTHING],

@@ -64,7 +64,8 @@ impl Node {
     #[inline]
     pub fn new(op: Op, ty: Type, operands: &[Value]) -> Node {
         debug_assert!(operands.len() <= 3);
-        let args = [0, 1, 2].map(|index| operands.get(index).copied().unwrap_or(NOTHING));
+        let operand = |index: usize| operands.get(index).copied().unwrap_or(NOTHING);
+        let args = [operand(0), operand(1), operand(2)];
         Node {
             op,
             ty,

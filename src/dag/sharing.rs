@@ -41,7 +41,9 @@ impl Graph {
 
     #[inline]
     fn spell(&mut self, mut node: Node, place: Place) -> Node {
-        node.args = node.args.map(|arg| self.resolve(arg));
+        for arg in &mut node.args {
+            *arg = self.resolve(*arg);
+        }
         if place.before != NOTHING {
             (node.args.iter()).for_each(|&arg| self.bring_before(arg, place));
         }
@@ -220,7 +222,8 @@ fn has_partners(node: &Node) -> bool {
 
 /// The same for equal nodes, and seldom for others.
 fn fingerprint(node: &Node) -> u32 {
-    let [a, b, c] = node.args.map(|arg| u64::from(arg.as_u32()));
+    let number = |index: usize| u64::from(node.args[index].as_u32());
+    let (a, b, c) = (number(0), number(1), number(2));
     let head = c << 32 | (node.op as u64) << 8 | node.ty as u64;
     FxBuildHasher.hash_one((head, a << 32 | b, node.imm)) as u32
 }

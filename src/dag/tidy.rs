@@ -23,13 +23,18 @@ impl Graph {
                 self.first(block) != NOTHING
             });
         }
-        if self.reshaped || self.cfg.has_cycles() {
+        if self.cfg.has_cycles() {
             self.break_dead_cycles();
         }
         self.cfg.blocks().for_each(|block| self.bury_dead(block));
         if self.reshaped {
             self.renumber(order);
         }
+        self.start_generation();
+    }
+
+    /// Says that what was noted of branches may be out of date.
+    pub fn start_generation(&mut self) {
         self.generation += 1;
     }
 
@@ -46,25 +51,36 @@ impl Graph {
         order
     }
 
-    /// Drops the parameters that only feed each other, which counting misses.
+    /// Drops the parameters that only feed each other, which counting misses. A search from one
+    /// that is needed soon meets an effect.
     fn break_dead_cycles(&mut self) {
-        let joins = self.cfg.blocks().skip(1);
-        let params: Vec<Value> = joins.flat_map(|block| self.live_params(block)).collect();
-        if params.is_empty() {
-            return;
-        }
-        let mut needed = vec![false; self.len()];
-        let mut pending: Vec<_> = self.values().filter(|&v| self.is_pinned(v)).collect();
-        while let Some(value) = pending.pop() {
-            for &input in self.inputs(value) {
-                if !std::mem::replace(&mut needed[input.index()], true) && !self.is_pinned(input) {
-                    pending.push(input);
+        // For each value, the parameter whose search has met it.
+        let mut met_by = vec![NOTHING; self.len()];
+        let (mut pending, mut web, mut budget) = (Vec::new(), Vec::new(), 4 * self.len());
+        for block in self.cfg.blocks() {
+            let is_reentered = self.cfg[block].preds.iter().any(|&pred| pred >= block);
+            for index in (0..self.params(block).len()).filter(|_| is_reentered) {
+                let param = self.params(block)[index];
+                pending.clear();
+                pending.extend(self.is_live(param).then_some(param));
+                let mut is_needed = pending.is_empty();
+                web.clear();
+                while !is_needed && let Some(value) = pending.pop() {
+                    web.extend((self.op(value) == Op::Param).then_some(value));
+                    is_needed = self.users(value).any(|user| {
+                        budget = budget.saturating_sub(1);
+                        let before = std::mem::replace(&mut met_by[user.index()], param);
+                        pending.extend((before != param).then_some(user));
+                        // An earlier parameter that is still live was found to be needed.
+                        let is_settled = before == user && user != param;
+                        self.is_pinned(user) || is_settled || budget == 0
+                    });
                 }
-            }
-        }
-        for param in params.into_iter().filter(|param| !needed[param.index()]) {
-            for edge in 0..self.inputs(param).len() {
-                self.set_input(param, edge, NOTHING);
+                met_by[param.index()] = param;
+                for &dead in web.iter().filter(|_| !is_needed) {
+                    (0..self.inputs(dead).len())
+                        .for_each(|edge| self.set_input(dead, edge, NOTHING));
+                }
             }
         }
     }

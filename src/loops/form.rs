@@ -33,10 +33,10 @@ pub struct Test {
 /// The loops of the graph, each before those that begin earlier. This tidies the graph.
 pub fn loops(graph: &mut Graph) -> Vec<Loop> {
     for header in graph.cfg.blocks() {
-        let preds = graph.cfg[header]
-            .preds
-            .iter()
-            .filter(|_| graph.cfg.is_header(header));
+        if !graph.cfg.is_header(header) || graph.cfg[header].preds.len() <= 2 {
+            continue;
+        }
+        let preds = graph.cfg[header].preds.iter();
         let (latches, entries): (Vec<Block>, Vec<Block>) =
             preds.partition(|&&pred| graph.cfg.loop_contains(header, pred));
         if entries.len() > 1 {

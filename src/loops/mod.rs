@@ -55,7 +55,7 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         simplify::fully(rewriter)?;
     }
     if registers::keep_locations(rewriter) | widen::run(rewriter) {
-        simplify::values(rewriter)?;
+        simplify::changes(rewriter)?;
         hoist::run(rewriter);
     }
     if may_grow && vectorize::run(rewriter, &mut budget) {
@@ -70,6 +70,8 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     }
     registers::carry_stores(rewriter);
     strength::run(rewriter);
-    unroll::in_part(rewriter, &mut budget);
-    simplify::values(rewriter).map(drop)
+    match unroll::in_part(rewriter, &mut budget) {
+        true => simplify::values(rewriter).map(drop),
+        false => simplify::changes(rewriter).map(drop),
+    }
 }

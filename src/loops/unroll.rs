@@ -110,7 +110,8 @@ struct Partial {
     odd: Value,
 }
 
-pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) {
+/// Returns whether any loop was unrolled.
+pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
     let mut plans = Vec::new();
     for one in form::loops(rewriter.graph) {
         if let Some((plan, cost)) = plan_partial(rewriter, one)
@@ -133,6 +134,7 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) {
     if !plans.is_empty() {
         graph.mend(copies);
     }
+    !plans.is_empty()
 }
 
 /// A loop whose accesses may trap cannot share work between iterations, and so gains too little.

@@ -1,7 +1,8 @@
 //! Shows the rules each node that is new or has changed, after its operands.
 
 use super::{Phase, Rewriter};
-use crate::dag::{Op, Value};
+use crate::dag::{NOTHING, Op, Value, Values};
+use crate::watch::Step;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntityRef;
 
@@ -73,6 +74,7 @@ impl Rewriter<'_, '_> {
     fn respell(&mut self, value: Value) -> bool {
         self.graph.refresh(value);
         if self.graph.op(value) == Op::Param {
+            self.unite_arguments(value);
             return self.drop_if_trivial(value);
         }
         if self.share(value) {
@@ -88,6 +90,35 @@ impl Rewriter<'_, '_> {
     #[inline]
     pub fn share(&mut self, value: Value) -> bool {
         (self.graph.earlier_equal(value)).is_some_and(|equal| self.graph.try_replace(value, equal))
+    }
+
+    /// Has the block above a join compute the cheap value that each way into it would.
+    fn unite_arguments(&mut self, param: Value) -> Option<()> {
+        let graph = &*self.graph;
+        let (first, others) = graph.inputs(param).split_first()?;
+        let node = Some(graph.node(*first))
+            .filter(|node| self.phase == Phase::Combine && graph.is_cheap(node))?;
+        let above = graph.cfg[graph.block(param)].idom?;
+        let is_twin = |&other: &Value| graph.node(other) == node;
+        let are_twins = others.iter().all(is_twin) && others.iter().any(|other| other != first);
+        let is_at_hand = graph.terminator(above) != NOTHING
+            && graph.comes_before(node.args[0], graph.exit(above));
+        (are_twins && is_at_hand && self.takes(Step::FoldParam, param)).then_some(())?;
+        let twins = Values::from_slice(self.graph.inputs(param));
+        let place = self
+            .graph
+            .exit(above)
+            .with_source(self.graph.source(twins[0]));
+        let united = self.graph.add(node, place);
+        for twin in twins {
+            if twin != united
+                && self.graph.resolve(twin) == twin
+                && self.graph.comes_before(united, self.graph.place(twin))
+            {
+                self.graph.replace(twin, united);
+            }
+        }
+        Some(())
     }
 
     /// An argument from a later block reaches a block that is only entered from below.

@@ -36,38 +36,52 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if !rewriter.job.has_labels() {
         rules::prune_lanes(rewriter.graph);
     }
-    params::fold(rewriter);
     fully(rewriter)
 }
 
-/// Goes on until nothing changes.
+/// Goes on while slots become values or paths are told apart, which a new walk can build on.
 pub fn fully(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    for _ in 0..MAX_ROUNDS {
+    for round in 0..MAX_ROUNDS {
         let has_folded = values(rewriter)?;
-        if !(reshape(rewriter) | has_folded) {
-            return Ok(());
+        let mut has_news = promote::slots(rewriter);
+        if rewriter.graph.cfg.len() > 1 {
+            has_news |= (round == 0 || has_folded) && params::fold(rewriter);
+            has_news |= thread::run(rewriter);
+            branches::run(rewriter);
+        }
+        if !has_news {
+            break;
         }
     }
-    values(rewriter).map(drop)
+    if !changes(rewriter)? && rewriter.graph.cfg.has_cycles() {
+        rewriter.graph.tidy();
+    }
+    Ok(())
+}
+
+/// Applies the rules to what has changed, and folds the branches that this decides. Returns
+/// whether any were, since the graph was last tidied.
+pub fn changes(rewriter: &mut Rewriter) -> CodegenResult<bool> {
+    rewriter.begin(Phase::Combine);
+    rewriter.settle_woken()?;
+    for block in rewriter.graph.cfg.blocks() {
+        fold_branch(rewriter, block);
+    }
+    let has_folded = rewriter.graph.is_reshaped();
+    match has_folded {
+        true => rewriter.graph.tidy(),
+        false => rewriter.graph.start_generation(),
+    }
+    Ok(has_folded)
 }
 
 /// Removes and merges stores. That hides from the other steps what memory holds, so it comes last.
 pub fn stores(rewriter: &mut Rewriter) -> CodegenResult<()> {
     dead_stores::run(rewriter);
     merge_stores::run(rewriter);
-    rewriter.settle_all(Phase::Combine)?;
+    changes(rewriter)?;
     rewriter.graph.tidy();
     Ok(())
-}
-
-fn reshape(rewriter: &mut Rewriter) -> bool {
-    let mut changed = promote::slots(rewriter);
-    if rewriter.graph.cfg.len() > 1 {
-        changed |= params::fold(rewriter);
-        changed |= thread::run(rewriter);
-        changed |= branches::run(rewriter);
-    }
-    changed
 }
 
 /// Walks the blocks once, with the rules and with what is known of memory, and folds the branches
@@ -104,13 +118,7 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
         fold_branch(rewriter, block);
         memory.leave(block);
     }
-    rewriter.settle_woken()?;
-    for block in rewriter.graph.cfg.blocks() {
-        fold_branch(rewriter, block);
-    }
-    let has_folded = rewriter.graph.is_reshaped();
-    rewriter.graph.tidy();
-    Ok(has_folded)
+    changes(rewriter)
 }
 
 fn is_cut_off(graph: &Graph, block: Block) -> bool {
