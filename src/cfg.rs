@@ -185,7 +185,8 @@ impl Cfg {
         block.0.wrapping_sub(header.0) < self[header].loop_size
     }
 
-    /// The blocks that can be reached, in reverse postorder and otherwise by rank.
+    /// The blocks that can be reached, in reverse postorder. Where there is a choice, those of a
+    /// loop come before its exits, and otherwise they go by rank.
     pub fn reachable(&self) -> Vec<Block> {
         let mut order = Vec::with_capacity(self.len());
         let mut seen = vec![false; self.len()];
@@ -198,7 +199,8 @@ impl Cfg {
                 let first = stack.len();
                 let unseen = self[block].succs.iter().filter(|succ| !seen[succ.index()]);
                 stack.extend(unseen.map(|&succ| (succ, false)));
-                stack[first..].sort_by_key(|&(succ, _)| self[succ].rank);
+                stack[first..]
+                    .sort_by_key(|&(succ, _)| (Reverse(self[succ].loop_depth), self[succ].rank));
             }
         }
         order.reverse();

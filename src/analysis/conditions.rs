@@ -93,6 +93,11 @@ impl Conditions {
         );
     }
 
+    /// Whether a test of the value has been noted, anywhere.
+    pub fn has_tested(&self, value: Value) -> bool {
+        self.latest[value] != 0
+    }
+
     /// What is known of a value at a place.
     pub fn relations(&self, graph: &Graph, value: Value, place: Place) -> Relations {
         let mut found = Relations::new();

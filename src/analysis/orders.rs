@@ -2,6 +2,7 @@
 
 use super::ranges::{MAX_DEPTH, MAX_EDGES};
 use super::{Facts, Range, View};
+use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 
@@ -78,6 +79,10 @@ impl Facts {
     pub fn truth(&mut self, graph: &Graph, condition: Value, place: Place) -> Option<bool> {
         let node = graph.node(condition);
         let [a, b, _] = node.args;
+        self.start_query(graph, place);
+        if !self.has_leads(graph, condition, MAX_DEPTH + 1) {
+            return None;
+        }
         if node.op == Op::Icmp && graph.ty(a).in_gpr() {
             return self.compare(graph, node.imm(), a, b, place);
         }
@@ -85,6 +90,24 @@ impl Facts {
             (1.., _) => Some(true),
             (_, ..=0) => Some(false),
             _ => None,
+        }
+    }
+
+    /// Whether a range could say more than the known bits, which the rules have asked already.
+    fn has_leads(&self, graph: &Graph, value: Value, depth: u32) -> bool {
+        use Op::*;
+        let [a, b, _] = graph.args(value);
+        let leads = |operand| depth > 0 && self.has_leads(graph, operand, depth - 1);
+        match graph.op(value) {
+            Const => depth > MAX_DEPTH,
+            _ if self.conditions.has_tested(value) => true,
+            Param => graph.inputs(value).len() <= MAX_EDGES && graph.block(value) != Block::ENTRY,
+            Select | Remainder | Urem | Quotient | SignedQuotient | Smin | Smax | Umin | Umax => {
+                true
+            }
+            Icmp | Iadd | Isub | Imul | Ishl | Ushr | Sshr | Band => leads(a) || leads(b),
+            Ireduce | Uextend | Sextend => leads(a),
+            _ => false,
         }
     }
 

@@ -33,7 +33,7 @@ impl View {
     }
 
     pub fn limits(self, ty: Type) -> Bounds {
-        let top = ty.mask() as i128;
+        let top = i128::from(u64::MAX >> 64u32.saturating_sub(ty.bits().max(1)));
         match self {
             View::Unsigned => (0, top),
             View::Signed => (!(top >> 1), top >> 1),
@@ -66,6 +66,10 @@ impl Range {
 
     /// A number within `bounds`, after it has wrapped.
     fn wrapped(ty: Type, (least, greatest): Bounds) -> Range {
+        if 0 <= least && least <= greatest && greatest <= View::Signed.limits(ty).1 {
+            let bounds = [(least, greatest); 2];
+            return Range { ty, bounds };
+        }
         let in_view = |view: View| {
             let (floor, ceiling) = view.limits(ty);
             let turns = least.checked_sub(floor)? >> ty.bits() << ty.bits();

@@ -11,7 +11,9 @@ impl Graph {
     pub fn add_block(&mut self, model: Block) -> Block {
         self.reshaped = true;
         self.bodies.push(Body::default());
-        (self.cfg).add_block(self.cfg[model].rank, self.cfg[model].cold)
+        let block = (self.cfg).add_block(self.cfg[model].rank, self.cfg[model].cold);
+        self.cfg[block].loop_depth = self.cfg[model].loop_depth;
+        block
     }
 
     /// What the jump that ends `from` passes, for each of its target's [`Graph::params`].

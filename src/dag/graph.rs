@@ -69,10 +69,8 @@ pub struct Graph {
     pub tables: Vec<Box<[u8]>>,
     /// The slots that became values.
     pub vacated: EntitySet<ir::StackSlot>,
-    /// Whether any value may be a pair of vectors.
-    pub has_pairs: bool,
-    /// Whether any access may be masked.
-    pub has_masks: bool,
+    /// One bit for each operation that a node has ever had.
+    seen_ops: [u64; Op::ALL.len().div_ceil(64)],
     pub(super) bodies: Vec<Body>,
     pub(super) entries: Vec<Entry>,
     pub(super) marks: Vec<Marks>,
@@ -131,6 +129,20 @@ impl Graph {
     /// The number of nodes, live or not.
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    /// If not, there is no need to look for such nodes.
+    #[inline]
+    pub fn may_have(&self, op: Op) -> bool {
+        self.seen_ops[op as usize / 64] >> (op as usize % 64) & 1 != 0
+    }
+
+    /// Whether any value may be a pair of vectors.
+    #[inline]
+    pub fn has_pairs(&self) -> bool {
+        [Op::Pair, Op::UpperHalf, Op::MaskedLoad, Op::MaskedStore]
+            .into_iter()
+            .any(|op| self.may_have(op))
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
@@ -233,6 +245,7 @@ impl Graph {
     pub(super) fn push(&mut self, node: Node, place: Place, twin: Value) -> Value {
         let value = Value::new(self.len());
         let floats = node.op.floats();
+        self.seen_ops[node.op as usize / 64] |= 1 << (node.op as usize % 64);
         self.forward.push(value);
         self.marks.push(Marks {
             pinned: false,

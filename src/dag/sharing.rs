@@ -149,8 +149,11 @@ impl Graph {
 
     /// The live nodes that equal `node`, in whichever block. This is how partners meet.
     pub fn find(&self, mut node: Node) -> impl Iterator<Item = Value> {
-        self.order_operands(&mut node);
-        let latest = self.shared.get(&fingerprint(&node)).copied();
+        let mut latest = None;
+        if self.may_have(node.op) {
+            self.order_operands(&mut node);
+            latest = self.shared.get(&fingerprint(&node)).copied();
+        }
         (self.equals(node, latest)).filter(|&value| self.is_live(value))
     }
 

@@ -53,7 +53,9 @@ impl Progress {
     }
 }
 
-pub fn run(rewriter: &mut Rewriter) {
+/// Returns whether a load has moved that may now meet a store or another load.
+pub fn run(rewriter: &mut Rewriter) -> bool {
+    let mut has_moved_load = false;
     let loops = form::loops(rewriter.graph);
     let (shares, writes) = (
         Shares::new(rewriter.graph),
@@ -82,6 +84,8 @@ pub fn run(rewriter: &mut Rewriter) {
                     is_invariant && may_move(graph, job, value, &progress, is_frequent, &spares);
                 if moves && rewriter.takes(Step::Hoist, value) {
                     let graph = &mut *rewriter.graph;
+                    has_moved_load |= graph.op(value) == Op::Load
+                        && !graph.node(value).imm::<Access>().is_constant();
                     graph.relocate(value, one.entry(graph));
                     graph.refresh(value);
                     rewriter.share(value);
@@ -91,6 +95,7 @@ pub fn run(rewriter: &mut Rewriter) {
             }
         }
     }
+    has_moved_load
 }
 
 fn may_move(

@@ -41,10 +41,12 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         for one in form::loops(rewriter.graph) {
             twins::merge(rewriter, &one);
         }
-        simplify::values(rewriter)?;
+        simplify::changes(rewriter)?;
     }
     for round in 0..MAX_ROUNDS {
-        hoist::run(rewriter);
+        if hoist::run(rewriter) {
+            simplify::values(rewriter)?;
+        }
         let reshaped = round + 1 < MAX_ROUNDS
             && (delete::run(rewriter)
                 | (unroll::whole(rewriter, &mut budget, true)

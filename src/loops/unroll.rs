@@ -54,11 +54,13 @@ fn plan_whole(
     may_vectorize: bool,
 ) -> Option<(Test, u32, usize)> {
     let (graph, job) = (&mut *rewriter.graph, rewriter.job);
-    let weight = one
-        .weight(graph, SLOT_BONUS * MAX_WHOLE_WEIGHT)
-        .filter(|_| one.is_innermost)?;
-    let repeats = Repeats::certain(graph, rewriter.facts, one)?;
+    let repeats = Repeats::certain(
+        graph,
+        rewriter.facts,
+        Some(one).filter(|one| one.is_innermost)?,
+    )?;
     let count = u32::try_from(graph.constant(repeats.count)?).ok()?;
+    let weight = one.weight(graph, SLOT_BONUS * MAX_WHOLE_WEIGHT)?;
     let indexes_slot = |value| {
         matches!(memory::touch(graph, value), Touch::Read | Touch::Write) && {
             let location = Location::of(graph, job, value);

@@ -50,15 +50,15 @@ pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
 
 /// The block that ends in the branch, and the weight of the loop.
 fn plan(graph: &Graph, one: &Loop, shares: &Shares) -> Option<(Block, usize)> {
-    let weight = one
-        .weight(graph, MAX_WEIGHT)
-        .filter(|_| one.latch.is_some())?;
     let block = one.blocks().find(|&block| {
         let branch = graph.terminator(block);
         graph.op(branch) == Op::Brif
             && one.is_invariant(graph, graph.args(branch)[0])
             && shares.of(block) >= LEAST_SHARE
     })?;
+    let weight = one
+        .weight(graph, MAX_WEIGHT)
+        .filter(|_| one.latch.is_some())?;
     let is_worthwhile = !graph.cfg[one.header].cold && !one.has_calls(graph);
     (is_worthwhile && graph.can_copy(&Vec::from_iter(one.blocks())))
         .then_some((block, weight as usize))

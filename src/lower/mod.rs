@@ -22,7 +22,7 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
 }
 
 pub fn choose(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    if rewriter.graph.has_masks {
+    if rewriter.graph.may_have(Op::MaskedLoad) || rewriter.graph.may_have(Op::MaskedStore) {
         rewriter.give_masked_accesses_modes();
     }
     rewriter.settle_from_below(Phase::Choose)

@@ -165,7 +165,7 @@ impl Rewriter<'_, '_> {
 
     /// Whether the root is likely to be a pair of vectors.
     pub(super) fn is_among_pairs(&self) -> bool {
-        self.graph.has_pairs && self.graph.cfg[self.place.block].breadth == Breadth::Pairs
+        self.graph.has_pairs() && self.graph.cfg[self.place.block].breadth == Breadth::Pairs
     }
 
     pub fn before_lowering(&self) -> bool {

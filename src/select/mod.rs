@@ -59,7 +59,7 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
         selector.block(block, &values)?;
     }
     selector.value_labels();
-    if graph.has_pairs {
+    if graph.has_pairs() {
         upper_halves::clear_before_leaving(&mut selector.out.function);
     }
     Ok(selector.out.function)
@@ -165,7 +165,7 @@ impl Selector<'_> {
     fn select(&mut self, value: Value) -> CodegenResult<()> {
         self.out.source = self.graph.source(value).expand();
         self.selected[value].block = Some(self.out.block);
-        match self.graph.has_pairs && self.select_for_pairs(value)? {
+        match self.graph.has_pairs() && self.select_for_pairs(value)? {
             true => Ok(()),
             false => self.select_single(value),
         }

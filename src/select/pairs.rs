@@ -31,7 +31,7 @@ pub struct Pairs {
 impl Pairs {
     pub fn find(graph: &Graph) -> Pairs {
         let mut pairs = Pairs::default();
-        if !graph.has_pairs {
+        if !graph.has_pairs() {
             return pairs;
         }
         let is_source = |&value: &Value| {

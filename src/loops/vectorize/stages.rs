@@ -171,7 +171,6 @@ fn add_stage(
     } else {
         Breadth::Vectors
     };
-    graph.has_pairs |= stage.is_paired;
     plan.one
         .blocks()
         .for_each(|block| graph.blur_labels(block, header));

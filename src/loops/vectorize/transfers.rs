@@ -197,7 +197,6 @@ impl Emitter<'_> {
             self.regroup(masks, true),
             stored.map(|parts| self.regroup(parts, true)),
         );
-        self.graph.has_masks = true;
         let (address, start) = self.start_of(stream);
         let access = |(index, mask): (usize, Value)| {
             let address = Composer::at(self.graph, self.place).with(
