@@ -79,10 +79,6 @@ impl Facts {
     pub fn truth(&mut self, graph: &Graph, condition: Value, place: Place) -> Option<bool> {
         let node = graph.node(condition);
         let [a, b, _] = node.args;
-        self.start_query(graph, place);
-        if !self.has_leads(graph, condition, MAX_DEPTH + 1) {
-            return None;
-        }
         if node.op == Op::Icmp && graph.ty(a).in_gpr() {
             return self.compare(graph, node.imm(), a, b, place);
         }
@@ -93,7 +89,12 @@ impl Facts {
         }
     }
 
-    /// Whether a range could say more than the known bits, which the rules have asked already.
+    /// As [`Facts::truth`], but quick to give up where only the known bits could tell.
+    pub fn truth_by_branches(&mut self, graph: &Graph, condition: Value, place: Place) -> Option<bool> {
+        self.start_query(graph, place);
+        self.has_leads(graph, condition, MAX_DEPTH + 1).then(|| self.truth(graph, condition, place))?
+    }
+
     fn has_leads(&self, graph: &Graph, value: Value, depth: u32) -> bool {
         use Op::*;
         let [a, b, _] = graph.args(value);
