@@ -174,11 +174,21 @@ impl Want {
 }
 
 /// Everything that is known of a place.
-#[derive(Clone, PartialEq, Default, Debug)]
+#[derive(Default, Debug)]
 pub struct Value {
     /// In order, each with the number of low bytes that agree with it.
     roots: SmallVec<[(Root, u8); 2]>,
     pub known: Known,
+}
+
+impl Clone for Value {
+    /// Many parameters can start as one value, so the roots are copied in one piece.
+    fn clone(&self) -> Value {
+        Value {
+            roots: SmallVec::from_slice(&self.roots),
+            known: self.known,
+        }
+    }
 }
 
 impl Value {
@@ -217,6 +227,9 @@ impl Value {
     }
 
     pub fn add(&mut self, root: Root, bytes: u8) {
+        if self.roots.last().is_none_or(|last| last.0 < root) {
+            return self.roots.push((root, bytes));
+        }
         match self.position(root) {
             Ok(at) => self.roots[at].1 = self.roots[at].1.max(bytes),
             Err(at) => self.roots.insert(at, (root, bytes)),
@@ -253,23 +266,31 @@ impl Value {
 
     /// Without the names that depend on this block or a later one.
     pub fn before(&self, block: u32) -> Value {
-        let mut value = self.clone();
-        value.roots.retain(|entry| entry.0.home() < block);
-        value
+        let kept = self.roots.partition_point(|entry| entry.0.home() < block);
+        Value {
+            roots: SmallVec::from_slice(&self.roots[..kept]),
+            known: self.known,
+        }
     }
 
     /// What holds of both, or `None` if that is all that is known of `self`.
     pub fn meet(&self, other: &Value) -> Option<Value> {
         let agrees = |&(root, bytes): &(Root, u8)| other.has(root, bytes);
-        if other.known.implies(&self.known) && self.roots.iter().all(agrees) {
+        let is_longer = self.roots.len() > other.roots.len();
+        if !is_longer && other.known.implies(&self.known) && self.roots.iter().all(agrees) {
             return None;
         }
+        let (few, many) = if is_longer {
+            (other, self)
+        } else {
+            (self, other)
+        };
         let shared = |&(root, bytes): &(Root, u8)| {
-            let theirs = other.roots[other.position(root).ok()?].1;
+            let theirs = many.roots[many.position(root).ok()?].1;
             Some((root, bytes.min(theirs)))
         };
         Some(Value {
-            roots: self.roots.iter().filter_map(shared).collect(),
+            roots: few.roots.iter().filter_map(shared).collect(),
             known: self.known.meet(other.known),
         })
     }

@@ -137,20 +137,24 @@ impl Walk<'_> {
 
     /// Takes an edge. Whatever holds an argument of the jump then holds its parameter.
     pub(super) fn enter(&mut self, from: Block, node: Node, mut state: State) {
-        let mut bindings = Vec::new();
+        // Many parameters may have one argument, such as zero, and each place that holds that
+        // gets all their names at once.
+        let mut params = FxHashMap::<_, Vec<_>>::default();
         if let Exit::Jump(_, args) = &self.reference.blocks[from].exit {
-            for (arg, &(name, bytes)) in args.iter().zip(&self.reference.blocks[node.block].params)
-            {
-                let bind = |holder| bindings.push((holder, name, bytes));
-                self.spills.find(&state, &arg.low(bytes), bind);
+            for (arg, &param) in args.iter().zip(&self.reference.blocks[node.block].params) {
+                params.entry(arg.low(param.1)).or_default().push(param);
             }
+        }
+        let mut bindings = Vec::new();
+        for (arg, names) in &params {
+            (self.spills).find(&state, arg, |holder| bindings.push((holder, names)));
         }
         // No other edge can lead to a block of which some names are still about.
         if node.block <= from {
             state.forget_from(node.block.as_u32());
         }
-        for (holder, name, bytes) in bindings {
-            self.spills.name(&mut state, holder, name, bytes);
+        for (holder, names) in bindings {
+            self.spills.name(&mut state, holder, names);
         }
         self.graph.arrive(node, state);
     }

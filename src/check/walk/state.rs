@@ -7,7 +7,7 @@ use crate::check::value::{Known, Name, Root, Value, Want};
 use crate::check::{Checked, require};
 use crate::machine::Reg;
 use crate::machine::reg::{RBP, REAL_COUNT, RSP, RegSet};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -95,8 +95,8 @@ pub enum Holder {
 pub struct Spills {
     numbers: BTreeMap<i64, usize>,
     room: usize,
+    /// Each list is in order.
     holders: FxHashMap<Clue, Vec<usize>>,
-    listed: FxHashSet<(Clue, usize)>,
 }
 
 impl Spills {
@@ -106,7 +106,6 @@ impl Spills {
             numbers: BTreeMap::new(),
             room: instructions + 1,
             holders: FxHashMap::default(),
-            listed: FxHashSet::default(),
         }
     }
 
@@ -144,8 +143,11 @@ impl Spills {
     }
 
     fn list(&mut self, clue: Clue, number: usize) {
-        if self.listed.insert((clue, number)) {
-            self.holders.entry(clue).or_default().push(number);
+        let holders = self.holders.entry(clue).or_default();
+        if holders.last().is_none_or(|&last| last < number) {
+            holders.push(number);
+        } else if let Err(at) = holders.binary_search(&number) {
+            holders.insert(at, number);
         }
     }
 
@@ -171,17 +173,23 @@ impl Spills {
         }
     }
 
-    /// Gives one more name to what a place holds.
-    pub fn name(&mut self, state: &mut State, holder: Holder, name: Name, named_bytes: u8) {
-        let root = Root::Name(name);
+    /// Gives more names to what a place holds, each for some of its bytes.
+    pub fn name(&mut self, state: &mut State, holder: Holder, names: &[(Name, u8)]) {
+        let add = |value: &mut Value, most: u8| {
+            for &(name, bytes) in names {
+                value.add(Root::Name(name), bytes.min(most));
+            }
+        };
         match holder {
-            Holder::Reg(at) => Rc::make_mut(&mut state.regs[at]).add(root, named_bytes),
+            Holder::Reg(at) => add(Rc::make_mut(&mut state.regs[at]), u8::MAX),
             Holder::Cell(number) => {
                 if let Some(&Cell { bytes, ref value }) = state.cells.get(number) {
                     let mut value = value.clone();
-                    value.add(root, named_bytes.min(bytes));
+                    add(&mut value, bytes);
                     state.cells.set(number, Some(Cell { bytes, value }));
-                    self.list(Clue::Root(root), number);
+                    for &(name, _) in names {
+                        self.list(Clue::Root(Root::Name(name)), number);
+                    }
                 }
             }
         }
@@ -209,7 +217,7 @@ impl Walk<'_> {
         }
         for &(reg, name, bytes) in &self.reference.arguments {
             self.spills
-                .name(&mut state, Holder::Reg(reg.index()), name, bytes);
+                .name(&mut state, Holder::Reg(reg.index()), &[(name, bytes)]);
         }
         let return_address = Value::of(Root::ReturnAddress, 8);
         self.spills.write(&mut state, 0, 8, &return_address)?;
