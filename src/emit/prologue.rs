@@ -203,10 +203,7 @@ impl Emitter<'_> {
         if limit.is_none() && !probes {
             return;
         }
-        // Only `preserve_all` has to keep any of these.
-        let kept = abi::stack_check_scratch(self.job) & abi::callee_saved(self.job);
-        kept.iter()
-            .for_each(|reg| self.op(Push_r64, &[Arg::Reg(reg)]));
+        (self.kept_scratch().iter()).for_each(|reg| self.op(Push_r64, &[Arg::Reg(reg)]));
         if let Some(limit) = limit {
             self.check_limit(limit.limit, bytes);
         }
@@ -224,9 +221,18 @@ impl Emitter<'_> {
                 });
             }
         }
-        kept.iter()
-            .rev()
-            .for_each(|reg| self.op(Pop_r64, &[Arg::Reg(reg)]));
+        self.restore_scratch();
+    }
+
+    /// Only `preserve_all` has to keep any of the registers that the guards use.
+    fn kept_scratch(&self) -> RegSet {
+        abi::stack_check_scratch(self.job) & abi::callee_saved(self.job)
+    }
+
+    fn restore_scratch(&mut self) {
+        for reg in self.kept_scratch().iter().rev() {
+            self.op(Pop_r64, &[Arg::Reg(reg)]);
+        }
     }
 
     fn check_limit(&mut self, limit: GlobalValue, bytes: u32) {
@@ -250,6 +256,7 @@ impl Emitter<'_> {
         if let Some(handler) = self.job.stack_limit().and_then(|limit| limit.handler) {
             let name = &self.job.func.dfg.ext_funcs[handler].name;
             return self.unless(Cond::Ae, |this| {
+                this.restore_scratch();
                 this.op(Pop_r64, &[BP]);
                 this.branch_to(Jmp_rel32_64, Reloc::X86CallPCRel4, name);
             });

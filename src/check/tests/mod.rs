@@ -10,9 +10,9 @@ use crate::emit::code::Code;
 use crate::job::Job;
 use crate::machine;
 use crate::pipeline::{self, Observer, Stage};
-use crate::target::Target;
+use crate::target::{StackLimit, Target};
 use crate::watch::Watcher;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue};
 use cranelift_codegen::isa::TargetIsa;
 use std::time::Duration;
 
@@ -51,7 +51,11 @@ fn verifying() -> Options {
 
 impl Compiled {
     pub fn new(func: Function, isa: &dyn TargetIsa) -> Compiled {
-        let (target, mut seen) = (Target::new(isa), Seen::default());
+        Compiled::for_target(func, Target::new(isa))
+    }
+
+    fn for_target(func: Function, target: Target) -> Compiled {
+        let mut seen = Seen::default();
         let job = Job {
             func: &func,
             target: &target,
@@ -97,5 +101,35 @@ fn regalloc_checker_turns_the_checker_on() {
         };
         let code = pipeline::compile(job, None).unwrap();
         assert_eq!(code.landmarks.is_empty(), !checks);
+    }
+}
+
+/// Not every release of Cranelift can name a handler, so the target is told of one.
+#[test]
+fn a_stack_limits_handler_finds_the_stack_as_it_was() {
+    for convention in ["tail", "preserve_all"] {
+        let clif = format!(
+            "function %f(i64 vmctx) {convention} {{
+                gv0 = vmctx
+                fn0 = colocated %overflow(i64)
+            block0(v0: i64):
+                call fn0(v0)
+                return
+            }}"
+        );
+        let Compiled {
+            func, mut target, ..
+        } = Compiled::parse(&clif, &[]);
+        target.release.stack_limit = |_| {
+            Some(StackLimit {
+                limit: GlobalValue::from_u32(0),
+                handler: Some(FuncRef::from_u32(0)),
+            })
+        };
+        let compiled = Compiled::for_target(func, target);
+        let mut code = compiled.code.clone();
+        // The `pop rbp` before the jump.
+        code.bytes[code.relocations[0].offset as usize - 2] = 0x90;
+        assert!(compiled.check(&code).unwrap_err().contains("the handler"));
     }
 }

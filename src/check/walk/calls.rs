@@ -177,7 +177,9 @@ impl<'a> Walk<'a> {
         let pops = abi::callee_pops(self.job, self.job.func.signature.call_conv);
         let given_up = if pops { self.frame.incoming_bytes } else { 0 };
         require_inputs(&path.state, results)?;
-        self.require_restored(path, given_up - popped)
+        path.require_events_done()?;
+        self.require_restored(&path.state, given_up - popped)?;
+        Ok(Next::Nothing)
     }
 
     pub(super) fn tail_call(&self, path: &Path, line: &Line) -> Checked<Next> {
@@ -189,13 +191,13 @@ impl<'a> Walk<'a> {
         require_inputs(&path.state, &transfer.inputs)?;
         self.require_guards(&path.state)?;
         let arguments = ARGUMENTS + self.frame.incoming_bytes - i64::from(*bytes);
-        self.require_restored(path, arguments - 8)
+        path.require_events_done()?;
+        self.require_restored(&path.state, arguments - 8)?;
+        Ok(Next::Nothing)
     }
 
     /// The function is left with `rsp` here, at the return address.
-    fn require_restored(&self, path: &Path, rsp: i64) -> Checked<Next> {
-        let state = &path.state;
-        path.require_events_done()?;
+    pub(super) fn require_restored(&self, state: &State, rsp: i64) -> Checked {
         let is_balanced = state.reg(RSP).stack_offset() == Some(rsp);
         require(is_balanced, "the stack is not balanced")?;
         let top = self.spills.read(state, rsp, 8);
@@ -206,7 +208,7 @@ impl<'a> Walk<'a> {
         let is_lost = |&reg: &_| !state.reg(reg).has(Root::Saved(reg), whole_bytes(reg));
         match self.saved().iter().find(is_lost) {
             Some(reg) => Err(format!("{reg:?} is not restored")),
-            None => Ok(Next::Nothing),
+            None => Ok(()),
         }
     }
 }

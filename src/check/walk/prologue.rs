@@ -236,7 +236,7 @@ impl<'a> Walk<'a> {
                     is_linked && !path.state.has_begun,
                     "the limit is checked out of place",
                 )?;
-                self.require_overflow(&path.state, failed)?;
+                self.require_overflow(path, failed)?;
                 path.state.limit_tests |= 1 << number;
                 return Ok(Some(onward));
             }
@@ -244,21 +244,28 @@ impl<'a> Walk<'a> {
         Ok(None)
     }
 
-    fn require_overflow(&self, state: &State, at: usize) -> Checked {
+    /// A handler is entered as the function was.
+    fn require_overflow(&self, path: &Path, at: usize) -> Checked {
         let Some(handler) = self.job.stack_limit().and_then(|limit| limit.handler) else {
             return self.require_trap(at, TrapCode::STACK_OVERFLOW);
         };
-        let (pop, jump) = (self.listing.line(at)?, self.listing.line(at + 1)?);
+        let mut path = Path { at, ..path.clone() };
+        let mut line = self.listing.line(at)?;
+        while line.instruction.mnemonic() == Mnemonic::Pop {
+            self.pop(&mut path, line)?;
+            path.at += 1;
+            line = self.listing.line(path.at)?;
+        }
         let mut arguments = self.reference.arguments.iter();
-        let is_right = (pop.instruction.code(), pop.reg(0)) == (Code::Pop_r64, Some(RBP))
-            && state.rsp()? == -8
-            && arguments.all(|&(reg, name, bytes)| state.reg(reg).has(Root::Name(name), bytes))
-            && jump.instruction.mnemonic() == Mnemonic::Jmp
-            && calls_directly(jump, &self.job.func.dfg.ext_funcs[handler].name);
+        let is_right = line.instruction.mnemonic() == Mnemonic::Jmp
+            && calls_directly(line, &self.job.func.dfg.ext_funcs[handler].name)
+            && arguments
+                .all(|&(reg, name, bytes)| path.state.reg(reg).has(Root::Name(name), bytes));
         require(
             is_right,
             "it does not lead to the handler of the stack limit",
-        )
+        )?;
+        self.require_restored(&path.state, 0)
     }
 
     /// `sub rsp, page`, a store to `[rsp]`, `cmp rsp, end` and `jne`, of which one turn has run.
