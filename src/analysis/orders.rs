@@ -90,9 +90,15 @@ impl Facts {
     }
 
     /// As [`Facts::truth`], but quick to give up where only the known bits could tell.
-    pub fn truth_by_branches(&mut self, graph: &Graph, condition: Value, place: Place) -> Option<bool> {
+    pub fn truth_by_branches(
+        &mut self,
+        graph: &Graph,
+        condition: Value,
+        place: Place,
+    ) -> Option<bool> {
         self.start_query(graph, place);
-        self.has_leads(graph, condition, MAX_DEPTH + 1).then(|| self.truth(graph, condition, place))?
+        self.has_leads(graph, condition, MAX_DEPTH + 1)
+            .then(|| self.truth(graph, condition, place))?
     }
 
     fn has_leads(&self, graph: &Graph, value: Value, depth: u32) -> bool {

@@ -1,11 +1,13 @@
 //! Makes the program and the inputs of a seed, and reports on those that fail.
 
+use super::generate::rare::{self, Rare};
 use super::generate::{self, Corpus, Menu};
 use super::interpreter::{depends_on_addresses, interpret};
 use super::judge::{Configuration, Mismatch, Verdict};
 use super::operations::{self, INTEGERS, Operation, TYPES};
 use super::oracles::Support;
 use super::program::{Input, Program};
+use super::settings;
 use super::values::{one_in, pick};
 use super::{Args, Style, pages, plain, shrink, watchdog};
 use crate::cli::source::{self, Source};
@@ -20,9 +22,16 @@ use std::sync::OnceLock;
 
 const INPUTS_PER_PROGRAM: usize = 6;
 
+/// How many random choices of settings there are for each CPU.
+const VARIATIONS: usize = 16;
+
+/// A configuration, with what the oracles support under it, found when first asked.
+type Bench = (Configuration, FxHashMap<Operation, OnceLock<Support>>);
+
 pub struct Fuzzer {
-    /// Each with what the oracles support under it, found when first asked.
-    configurations: Vec<(Configuration, FxHashMap<Operation, OnceLock<Support>>)>,
+    configurations: Vec<Bench>,
+    /// With random settings.
+    varied: Vec<Bench>,
     operations: Vec<Operation>,
     corpus: Corpus,
     style: Option<Style>,
@@ -62,16 +71,23 @@ impl Fuzzer {
         ensure!(!cpus.is_empty(), "fuzzing needs x86-64 Linux");
         pages::check().context("cannot reserve the addresses around a program's memory")?;
         let operations = operations::all();
-        let mut configurations = Vec::new();
+        let bench = |cpu: &str, own: Vec<String>| -> Result<Bench> {
+            let settings = [own, args.set.clone()].concat();
+            let configuration = Configuration::new(cpu, &settings, &args.gantry);
+            let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));
+            Ok((
+                configuration.map_err(|error| Usage(format!("{error:#}")))?,
+                unknown.collect(),
+            ))
+        };
+        let (mut configurations, mut varied) = (Vec::new(), Vec::new());
+        let mut rng = Rng::with_seed(0);
         for cpu in &cpus {
             for level in EFFORTS {
-                let settings = [&[level.to_owned()], &args.set[..]].concat();
-                let configuration = Configuration::new(cpu, &settings, &args.gantry);
-                let unknown = operations.iter().map(|op| (op.clone(), OnceLock::new()));
-                configurations.push((
-                    configuration.map_err(|error| Usage(format!("{error:#}")))?,
-                    unknown.collect(),
-                ));
+                configurations.push(bench(cpu, vec![level.to_owned()])?);
+            }
+            for _ in 0..VARIATIONS {
+                varied.push(bench(cpu, settings::random(&mut rng))?);
             }
         }
         let mut corpus = Corpus::default();
@@ -82,6 +98,7 @@ impl Fuzzer {
         }
         Ok(Fuzzer {
             configurations,
+            varied,
             operations,
             corpus,
             style: args.style,
@@ -89,10 +106,11 @@ impl Fuzzer {
     }
 
     pub fn case(&self, seed: u64) -> Case<'_> {
-        let in_turn = [Style::Operations, Style::Plain][seed as usize % 2];
+        let in_turn =
+            [Style::Operations, Style::Plain, Style::Rare, Style::Plain][seed as usize % 4];
         match self.style.unwrap_or(in_turn) {
-            Style::Operations => self.operations_case(seed),
             Style::Plain => self.plain_case(seed),
+            style => self.operations_case(seed, style),
         }
     }
 
@@ -111,15 +129,23 @@ impl Fuzzer {
         }
     }
 
-    fn operations_case(&self, seed: u64) -> Case<'_> {
+    fn operations_case(&self, seed: u64, style: Style) -> Case<'_> {
         let mut rng = Rng::with_seed(seed);
-        let choice = rng.usize(..self.configurations.len());
+        let is_rare = style == Style::Rare;
+        let benches = if is_rare {
+            &self.varied
+        } else {
+            &self.configurations
+        };
+        let choice = rng.usize(..benches.len());
+        let configuration = &benches[choice].0;
         // What the oracles support is found without optimisation, in the first of each pair.
-        let (unoptimized, support) = &self.configurations[choice & !1];
+        let (unoptimized, support) = &benches[if is_rare { choice } else { choice & !1 }];
         let (needs_stock, needs_interpreter) = match rng.u32(..8) {
             0 => (true, false),
             1 => (false, true),
-            _ => (true, true),
+            2 if is_rare => (false, true),
+            _ => (true, !is_rare),
         };
         let allows = |operation: &Operation| {
             support.get(operation).is_some_and(|known| {
@@ -139,6 +165,11 @@ impl Fuzzer {
                 &TYPES[7..],
             ],
         );
+        let types = if is_rare && rng.bool() {
+            rare::TYPES
+        } else {
+            types
+        };
         let fits = |ty: &Type| types.contains(ty) || *ty == types::I8;
         let dropped = pick(&mut rng, &[0, 2, 3]);
         let mut operations = Vec::new();
@@ -154,12 +185,17 @@ impl Fuzzer {
             corpus: &self.corpus,
             allows: &allows,
             big_endian: !needs_stock && one_in(&mut rng, 2),
+            rare: is_rare.then(|| Rare {
+                is_for_stock: needs_stock,
+                tail_calls: !needs_stock || configuration.isa.flags().preserve_frame_pointers(),
+                wide_atomics: setup::has(&*configuration.isa, "has_cmpxchg16b"),
+            }),
         };
         let program = generate::program(&mut rng, &menu);
         Case {
             seed,
-            style: Style::Operations,
-            configuration: &self.configurations[choice].0,
+            style,
+            configuration,
             inputs: (0..INPUTS_PER_PROGRAM)
                 .map(|_| program.random_input(&mut rng))
                 .collect(),

@@ -84,6 +84,11 @@ impl<'a> Machine<'a> {
                     Outcome::Returned(results) => results,
                     trapped => return Ok(trapped),
                 },
+                ControlFlow::ReturnCall(callee, args) => {
+                    self.state.pop_frame();
+                    self.storage.slots.truncate(first_slot);
+                    return self.call(callee, &args);
+                }
                 ControlFlow::Return(results) => {
                     self.state.pop_frame();
                     self.storage.slots.truncate(first_slot);
@@ -124,6 +129,10 @@ impl<'a> Machine<'a> {
                     Fault::Trap(code) => Ok(ControlFlow::Trap(CraneliftTrap::User(code))),
                     Fault::Undefined => Err(Stuck::Undefined),
                 }),
+            // The interpreter would look for the address in a memory of its own.
+            data if data.memflags().is_some() && data.opcode() != Opcode::Bitcast => {
+                Err(Stuck::Unable)
+            }
             _ => corrected(&self.state, func, inst)
                 .or_else(|| step(&mut self.state, DfgInstructionContext::new(inst, &func.dfg)).ok())
                 .ok_or(Stuck::Unable),

@@ -70,6 +70,7 @@ impl Configuration {
         let sets = self
             .settings
             .iter()
+            .filter(|setting| !setting.starts_with("has_"))
             .map(|setting| format!("set {setting}\n"));
         let features = Vec::from_iter(setup::features(&*self.isa));
         format!(

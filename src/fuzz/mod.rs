@@ -13,6 +13,7 @@ mod oracles;
 mod pages;
 mod plain;
 mod program;
+mod settings;
 mod shrink;
 mod storage;
 mod tally;
@@ -41,6 +42,8 @@ enum Style {
     Operations,
     /// What a plain front end emits: slots, branches, counted loops and calls
     Plain,
+    /// Atomics, exceptions, tail calls, every convention, rare types, and random settings
+    Rare,
 }
 
 #[derive(clap::Args)]
@@ -56,7 +59,7 @@ pub struct Args {
     /// Run for this long instead
     #[arg(long)]
     seconds: Option<u32>,
-    /// Generate only one style of program [default: the two take turns]
+    /// Generate only one style of program [default: they take turns]
     #[arg(long, value_enum)]
     style: Option<Style>,
     /// The CPUs to take turns with [default: each x86-64 level that the host can run]

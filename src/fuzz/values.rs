@@ -50,7 +50,7 @@ fn float(rng: &mut Rng, bits: u32) -> u128 {
 /// The bits of a value of any type.
 pub fn bits(rng: &mut Rng, ty: Type) -> u128 {
     let width = ty.lane_bits();
-    let lane = |rng: &mut Rng| match ty.lane_type().is_float() {
+    let lane = |rng: &mut Rng| match ty.lane_type().is_float() && matches!(width, 32 | 64) {
         true => float(rng, width) & low_bits(width),
         false => integer(rng, width) & low_bits(width),
     };

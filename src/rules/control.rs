@@ -14,7 +14,9 @@ impl Rewriter<'_, '_> {
         if !self.knows_branches() || !self.graph.ty(condition).in_gpr() {
             return None;
         }
-        let truth = self.facts.truth_by_branches(self.graph, condition, self.place)?;
+        let truth = self
+            .facts
+            .truth_by_branches(self.graph, condition, self.place)?;
         let zero = self.int(self.graph.ty(condition), 0);
         let cc = if truth { IntCC::NotEqual } else { IntCC::Equal };
         self.comparisons.push((cc, condition, zero));

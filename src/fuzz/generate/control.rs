@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{
 };
 
 impl Generator<'_> {
-    fn some_types(&mut self) -> Vec<Type> {
+    pub fn some_types(&mut self) -> Vec<Type> {
         let most = if self.out.crowded { 18 } else { 4 };
         let count = self.out.rng.usize(..most);
         (0..count)
@@ -25,7 +25,7 @@ impl Generator<'_> {
     }
 
     /// Ends the block with a branch to any of the targets.
-    fn branch(&mut self, targets: &[Block], leading: &[Value]) {
+    pub fn branch(&mut self, targets: &[Block], leading: &[Value]) {
         let calls: Vec<_> = targets.iter().map(|&t| self.call_to(t, leading)).collect();
         let data = match calls[..] {
             [destination] => InstructionData::Jump {

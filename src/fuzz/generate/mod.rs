@@ -1,8 +1,10 @@
 //! Random programs: nested control flow around operations, memory accesses and calls.
 
+mod calls;
 mod control;
 mod corpus;
 mod memory;
+pub mod rare;
 pub mod writer;
 
 pub use corpus::Corpus;
@@ -10,14 +12,12 @@ pub use corpus::Corpus;
 use crate::fuzz::operations::Operation;
 use crate::fuzz::program::{MEMORY_BYTES, Program};
 use crate::fuzz::values::{one_in, pick};
+use calls::Role;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Signature, StackSlot,
-    TrapCode, Value,
-};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, StackSlot, TrapCode, Value};
 use fastrand::Rng;
+use rare::Rare;
 use writer::Writer;
 
 const MAX_NESTING: u32 = 3;
@@ -31,35 +31,36 @@ pub struct Menu<'a> {
     /// Whether an oracle can run an operation.
     pub allows: &'a dyn Fn(&Operation) -> bool,
     pub big_endian: bool,
+    pub rare: Option<Rare>,
 }
 
 pub fn program(rng: &mut Rng, menu: &Menu) -> Program {
     let mut functions = Vec::new();
-    let helpers = if one_in(rng, 4) { rng.usize(1..3) } else { 0 };
+    let helpers = match menu.rare {
+        Some(_) => rng.usize(1..5),
+        None if one_in(rng, 4) => rng.usize(1..3),
+        None => 0,
+    };
     for index in 0..=helpers {
-        let (name, steps) = match index == helpers {
-            true => ("main".to_string(), pick(rng, &[2, 4, 8, 16, 30, 60])),
-            false => (format!("helper{index}"), 4),
+        let role = match menu.rare {
+            _ if index == helpers => Role::Main,
+            Some(rare) if rare.is_for_stock && one_in(rng, 3) => Role::Thrower,
+            _ => Role::Helper,
         };
-        let function = function(rng, menu, &functions, &name, steps);
+        let function = function(rng, menu, &functions, role);
         functions.push(function);
     }
     Program { functions }
 }
 
-/// The first parameter of every function is the address of the program's memory.
-fn function(rng: &mut Rng, menu: &Menu, callees: &[Function], name: &str, steps: u32) -> Function {
-    let conventions = [CallConv::SystemV, CallConv::Fast, CallConv::Tail];
-    let mut signature = Signature::new(pick(rng, &conventions));
-    signature.params.push(AbiParam::new(I64));
-    for _ in 0..pick(rng, &[2, 3, 4, 6, 12]) {
-        signature.params.push(abi_param(rng, menu));
-    }
-    for _ in 0..rng.u32(1..4) {
-        signature.returns.push(abi_param(rng, menu));
-    }
-    let returns: Vec<_> = signature.returns.iter().map(|p| p.value_type).collect();
-    let mut writer = Writer::new(rng, name, signature);
+fn function(rng: &mut Rng, menu: &Menu, callees: &[Function], role: Role) -> Function {
+    let (name, steps) = match role {
+        Role::Main => ("main".to_string(), pick(rng, &[2, 4, 8, 16, 30, 60])),
+        Role::Helper => (format!("helper{}", callees.len()), 4),
+        Role::Thrower => (format!("thrower{}", callees.len()), 8),
+    };
+    let signature = calls::signature(rng, menu, callees, role);
+    let mut writer = Writer::new(rng, &name, signature);
     let mut generator = Generator {
         memory: writer.pool.remove(0),
         out: writer,
@@ -71,17 +72,8 @@ fn function(rng: &mut Rng, menu: &Menu, callees: &[Function], name: &str, steps:
         generator.fill_slot();
     }
     generator.statements(steps, 0);
-    generator.finish(&returns);
+    generator.leave();
     generator.out.func
-}
-
-fn abi_param(rng: &mut Rng, menu: &Menu) -> AbiParam {
-    let param = AbiParam::new(pick(rng, menu.types));
-    match rng.u32(..8) {
-        0 if matches!(param.value_type, I8 | I16 | I32) => param.uext(),
-        1 if matches!(param.value_type, I8 | I16 | I32) => param.sext(),
-        _ => param,
-    }
 }
 
 struct Generator<'a> {
@@ -96,6 +88,15 @@ impl Generator<'_> {
     fn statements(&mut self, mut steps: u32, depth: u32) {
         while steps > 0 {
             steps -= 1;
+            if let Some(rare) = self.menu.rare
+                && one_in(self.out.rng, 3)
+            {
+                match self.callees.is_empty() || self.out.rng.bool() {
+                    true => self.rare_statement(rare),
+                    false => self.call(),
+                }
+                continue;
+            }
             let nested = self.out.rng.u32(..=steps.min(12));
             match self.out.rng.u32(..100) {
                 choice @ 0..10 if depth < MAX_NESTING => {
@@ -131,10 +132,16 @@ impl Generator<'_> {
     }
 
     /// Values that are never used would be deleted, so the last ones are stored.
-    fn finish(&mut self, returns: &[Type]) {
+    fn leave(&mut self) {
         let kept = if self.out.crowded { 16 } else { 3 };
         self.keep_latest(kept, 0);
-        let results = self.out.operands(returns);
+        let tail_calls = self.menu.rare.is_some_and(|rare| rare.tail_calls);
+        if tail_calls && !one_in(self.out.rng, 3) && self.tail_call() {
+            return;
+        }
+        let returns = &self.out.func.signature.returns;
+        let types: Vec<_> = returns.iter().map(|p| p.value_type).collect();
+        let results = self.out.operands(&types);
         self.out.cursor().ins().return_(&results);
     }
 
@@ -168,28 +175,5 @@ impl Generator<'_> {
                 self.out.cursor().ins().trapz(differ, code);
             }
         }
-    }
-
-    fn call(&mut self) {
-        let callee = &self.callees[self.out.rng.usize(..self.callees.len())];
-        let signature = self.out.func.import_signature(callee.signature.clone());
-        let target = self.out.func.import_function(ExtFuncData {
-            name: ExternalName::testcase(callee.name.to_string().trim_start_matches('%')),
-            signature,
-            colocated: false,
-            patchable: false,
-        });
-        let types: Vec<_> = (callee.signature.params[1..].iter().map(|p| p.value_type)).collect();
-        let args = [&[self.memory], &self.out.operands(&types)[..]].concat();
-        let call = if one_in(self.out.rng, 3) {
-            let address = (self.out).safeguarded(|out| out.cursor().ins().func_addr(I64, target));
-            self.out
-                .cursor()
-                .ins()
-                .call_indirect(signature, address, &args)
-        } else {
-            self.out.cursor().ins().call(target, &args)
-        };
-        self.out.pool.extend(self.out.func.dfg.inst_results(call));
     }
 }

@@ -4,7 +4,7 @@ use crate::fuzz::operations::Operation;
 use crate::fuzz::values::{self, one_in, pick};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::instructions::InstructionFormat;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
@@ -123,7 +123,10 @@ impl<'a> Writer<'a> {
                 false if signed => self.cursor().ins().sextend(ty, value),
                 false => self.cursor().ins().uextend(ty, value),
             },
-            () if ty.is_vector() && from == ty.lane_type() => self.cursor().ins().splat(ty, value),
+            // Stock cannot splat to a short vector.
+            () if ty.is_vector() && ty.bits() == 128 && from == ty.lane_type() => {
+                self.cursor().ins().splat(ty, value)
+            }
             () => self.random_constant(ty),
         }
     }
@@ -223,6 +226,7 @@ impl<'a> Writer<'a> {
 
 pub fn constant(cursor: &mut FuncCursor, ty: Type, bits: u128) -> Value {
     match ty {
+        F16 => cursor.ins().f16const(Ieee16::with_bits(bits as u16)),
         F32 => cursor.ins().f32const(Ieee32::with_bits(bits as u32)),
         F64 => cursor.ins().f64const(Ieee64::with_bits(bits as u64)),
         I128 => {
@@ -237,7 +241,10 @@ pub fn constant(cursor: &mut FuncCursor, ty: Type, bits: u128) -> Value {
         _ => {
             let bytes = &bits.to_le_bytes()[..ty.bytes() as usize];
             let handle = cursor.func.dfg.constants.insert(bytes.into());
-            cursor.ins().vconst(ty, handle)
+            match ty {
+                F128 => cursor.ins().f128const(handle),
+                _ => cursor.ins().vconst(ty, handle),
+            }
         }
     }
 }
