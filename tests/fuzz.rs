@@ -16,7 +16,7 @@ fn a_seeded_run_finds_no_mismatch() {
     command.args(["fuzz", "--count", "200", "filetests", "--out"]);
     let report = command.arg(scratch.path("found")).succeeds();
     assert!(
-        report.starts_with("200 functions, 0 mismatches, "),
+        report.contains("\n200 functions, 0 mismatches, "),
         "{report}"
     );
 }
