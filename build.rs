@@ -42,6 +42,8 @@ fn generate() -> Result<()> {
     let nodes = nodes::parse(&sources(&root, "table")?)?;
     let mut isle = sources(&root, "isle")?;
     isle.push(("isle/nodes".to_string(), nodes::to_isle(&nodes)));
+    let texts: Vec<_> = isle.iter().map(|(_, text)| text).collect();
+    let texts = format!("&{texts:?}");
     let compiled = rules::compile(isle, &nodes)?;
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -49,6 +51,7 @@ fn generate() -> Result<()> {
     fs::write(out.join("ops.rs"), nodes::to_rust(&nodes))?;
     fs::write(out.join("matchers.rs"), compiled.matchers)?;
     fs::write(out.join("rule_list.rs"), compiled.list)?;
+    fs::write(out.join("rule_sources.rs"), texts)?;
     Ok(())
 }
 

@@ -229,26 +229,13 @@ impl<'a> Translator<'a> {
 
     /// For each observation of the old side, the bits that the old side itself leaves open.
     fn free_bits(&mut self, observed: &[Observation<'a>]) -> Result<Vec<Bits<'a>>, Unstated> {
-        let nan = self.terms.filled_nan.get().then_some((0, u128::MAX));
-        let undefined = UNDEFINED_SAMPLES
-            .iter()
-            .filter(|_| self.terms.filled_undefined.get());
-        let samples: Vec<_> = undefined.map(|&bits| (bits, 0)).chain(nan).collect();
-        let mut free: Vec<_> = observed.iter().map(|seen| seen.bits.like(0)).collect();
-        for (undefined, nan) in samples {
-            self.filler = Filler { undefined, nan };
-            for ((free, first), other) in free.iter_mut().zip(observed).zip(self.old_side()?) {
-                let differing = first.bits ^ other.bits;
-                *free = *free
-                    | if nan == 0 {
-                        whole_bytes(differing)
-                    } else {
-                        differing
-                    };
-            }
-        }
+        let first: Vec<_> = observed.iter().map(|seen| seen.bits).collect();
+        let free = open_bits(self.terms, &first, |filler| {
+            self.filler = filler;
+            Ok(self.old_side()?.iter().map(|seen| seen.bits).collect())
+        });
         self.filler = Filler::default();
-        Ok(free)
+        free
     }
 
     /// Whether a new load reads only bytes that the old side reads, and is aligned if it says so.
@@ -279,7 +266,29 @@ impl<'a> Translator<'a> {
     }
 }
 
-fn trap_number(code: Trap) -> u128 {
+/// The bits of each observation that change when it is made `again` with other unknown bits.
+pub fn open_bits<'a, E>(
+    terms: &Terms,
+    observed: &[Bits<'a>],
+    mut again: impl FnMut(Filler) -> Result<Vec<Bits<'a>>, E>,
+) -> Result<Vec<Bits<'a>>, E> {
+    let nan = terms.filled_nan.get().then_some((0, u128::MAX));
+    let undefined = (UNDEFINED_SAMPLES.iter()).filter(|_| terms.filled_undefined.get());
+    let samples: Vec<_> = undefined.map(|&bits| (bits, 0)).chain(nan).collect();
+    let mut open: Vec<_> = observed.iter().map(|bits| bits.like(0)).collect();
+    for (undefined, nan) in samples {
+        let others = again(Filler { undefined, nan })?;
+        for ((open, &first), other) in open.iter_mut().zip(observed).zip(others) {
+            *open = match nan {
+                0 => *open | whole_bytes(first ^ other),
+                _ => *open | first ^ other,
+            };
+        }
+    }
+    Ok(open)
+}
+
+pub fn trap_number(code: Trap) -> u128 {
     code.map_or(UNRECORDED_FAULT, |_| code.pack())
 }
 

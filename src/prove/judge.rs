@@ -67,7 +67,7 @@ pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("nothing panics under a lock")
 }
 
-fn remembered<K: Eq + Hash, V: Clone>(
+pub fn remembered<K: Eq + Hash, V: Clone>(
     known: &Mutex<FxHashMap<K, V>>,
     key: K,
     find: impl FnOnce(&K) -> Result<V>,

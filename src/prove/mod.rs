@@ -7,6 +7,7 @@ mod judge;
 mod prover;
 mod region;
 mod report;
+mod rules;
 mod sample;
 mod solver;
 mod term;
@@ -18,7 +19,10 @@ use crate::cli;
 use crate::cli::parallel::{Jobs, Progress};
 use crate::cli::setup::TargetArgs;
 use crate::cli::source::{self, Source};
-use anyhow::{Result, ensure};
+use crate::rules::RULES;
+use crate::watch::RuleId;
+use anyhow::{Result, bail, ensure};
+use std::collections::HashSet;
 use prover::Prover;
 use report::Report;
 use std::io::Write;
@@ -28,15 +32,18 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Args {
     /// CLIF files, or folders of them
-    #[arg(required = true)]
+    #[arg(required_unless_present = "rules")]
     paths: Vec<PathBuf>,
+    /// Prove the rules themselves, for all constants and types, instead of their firings in files
+    #[arg(long, conflicts_with_all = ["paths", "TargetArgs"])]
+    rules: bool,
     /// Only the rules whose name or file contains this text
     #[arg(long, value_name = "TEXT")]
     rule: Vec<String>,
-    /// How long z3 may take for one question
-    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=86400))]
-    timeout: u32,
-    /// Fail unless this share of the rules that fire on integers is proved
+    /// How long z3 may take for one question [default: 10, or 1 with --rules]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..=86400))]
+    timeout: Option<u32>,
+    /// Fail unless this share of the rules is proved: of those that fire on integers, or with --rules of all
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
     require: u8,
     /// Leave out the rules that are proved
@@ -48,7 +55,31 @@ pub struct Args {
     target: TargetArgs,
 }
 
+impl Args {
+    fn chosen_rules(&self) -> Result<HashSet<RuleId>> {
+        fn matching(text: &str) -> impl Iterator<Item = RuleId> {
+            (0..RULES.len())
+                .filter(move |&id| RULES[id].name.contains(text) || RULES[id].file.contains(text))
+        }
+        if let Some(text) = (self.rule.iter())
+            .filter(|text| !cli::retired::RULES.iter().any(|name| name.contains(*text)))
+            .find(|text| matching(text).next().is_none())
+        {
+            bail!(cli::Usage(format!(
+                "no rule's name or file contains `{text}`"
+            )));
+        }
+        Ok(match self.rule.is_empty() {
+            true => matching("").collect(),
+            false => self.rule.iter().flat_map(|text| matching(text)).collect(),
+        })
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if args.rules {
+        return rules::run(args);
+    }
     args.target.check()?;
     let prover = Prover::new(args)?;
     let files = source::find(&args.paths)?;

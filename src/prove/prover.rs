@@ -3,22 +3,23 @@
 use super::Args;
 use super::judge::{self, Judge, Memory, Verdict};
 use super::report::Finding;
-use super::solver::Solver;
+use super::solver::{Limit, Solvers};
 use crate::cli::compiler::{Compiler, is_refusal};
 use crate::cli::setup::{self, LEVELS, Setup};
 use crate::cli::source::{Definition, Source};
 use crate::dag::Graph;
 use crate::pipeline::Observer;
-use crate::rules::RULES;
 use crate::types::Type;
 use crate::watch::{Firing, RuleId, Watcher};
-use crate::{Options, cli};
-use anyhow::{Context as _, Result, bail};
+use crate::Options;
+use anyhow::{Context as _, Result};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
-use std::time::Duration;
+
+/// The default of `--timeout`.
+const SECONDS: u32 = 10;
 
 /// After a rule has timed out this often, its other firings are only tested.
 const TIMEOUTS_PER_RULE: usize = 2;
@@ -28,7 +29,7 @@ pub struct Prover<'a> {
     args: &'a Args,
     pub chosen: HashSet<RuleId>,
     memory: Memory,
-    idle_solvers: Mutex<Vec<Solver>>,
+    solvers: Solvers,
     timeouts: Mutex<HashMap<RuleId, usize>>,
 }
 
@@ -41,42 +42,13 @@ pub struct Compilation {
 
 impl<'a> Prover<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
-        let matching = |text: &'a str| {
-            (0..RULES.len())
-                .filter(move |&id| RULES[id].name.contains(text) || RULES[id].file.contains(text))
-        };
-        if let Some(text) = args
-            .rule
-            .iter()
-            .filter(|text| !cli::retired::RULES.iter().any(|name| name.contains(*text)))
-            .find(|text| matching(text).next().is_none())
-        {
-            bail!(cli::Usage(format!(
-                "no rule's name or file contains `{text}`"
-            )));
-        }
-        let prover = Prover {
+        Ok(Prover {
             args,
-            chosen: match args.rule.is_empty() {
-                true => matching("").collect(),
-                false => args.rule.iter().flat_map(|text| matching(text)).collect(),
-            },
+            chosen: args.chosen_rules()?,
             memory: Memory::default(),
-            idle_solvers: Mutex::default(),
+            solvers: Solvers::start(Limit::Seconds(args.timeout.unwrap_or(SECONDS)))?,
             timeouts: Mutex::default(),
-        };
-        prover.with_solver(|_| Ok(()))?;
-        Ok(prover)
-    }
-
-    /// A solver that has failed is not used again.
-    fn with_solver<T>(&self, work: impl FnOnce(&mut Solver) -> Result<T>) -> Result<T> {
-        let timeout = Duration::from_secs(self.args.timeout.into());
-        let idle = judge::lock(&self.idle_solvers).pop();
-        let mut solver = idle.map_or_else(|| Solver::start(timeout), Ok)?;
-        let result = work(&mut solver)?;
-        judge::lock(&self.idle_solvers).push(solver);
-        Ok(result)
+        })
     }
 
     pub fn file(&self, source: &Source) -> Result<Vec<Compilation>> {
@@ -154,7 +126,7 @@ impl<'a> Prover<'a> {
     fn judge(&self, graph: &Graph, firing: &Firing) -> Result<Verdict> {
         let (memory, rule) = (&self.memory, firing.rules[0]);
         let is_hopeless = judge::lock(&self.timeouts).get(&rule) >= Some(&TIMEOUTS_PER_RULE);
-        let verdict = self.with_solver(|solver| {
+        let verdict = self.solvers.with(|solver| {
             let solver = (!is_hopeless).then_some(solver);
             Judge { memory, solver }.rewrite(graph, firing)
         })?;

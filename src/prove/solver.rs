@@ -1,13 +1,14 @@
 //! Asks z3 whether a formula holds for all inputs.
 
 use super::formula::{Assignment, Formula};
+use super::judge::lock;
 use super::term::{Id, Kind};
 use crate::meaning::Primitive::{self, *};
 use crate::meaning::Rounding;
 use anyhow::{Context as _, Result, bail, ensure};
 use easy_smt::{Context, ContextBuilder};
 use std::fmt::Write;
-use std::time::Duration;
+use std::sync::Mutex;
 
 #[derive(Clone)]
 pub enum Answer {
@@ -16,16 +17,55 @@ pub enum Answer {
     Undecided,
 }
 
+/// About how many of its own steps z3 takes in a second.
+const STEPS_PER_SECOND: u64 = 3_000_000;
+/// A limit on work still ends after this many times as long, since z3 does not count all steps.
+const PATIENCE: u64 = 20;
+
+/// When z3 gives up a question.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Seconds(u32),
+    /// After the steps of about so many seconds, so that its answer does not depend on the load.
+    Work(u32),
+}
+
+/// The solvers that no thread is using.
+pub struct Solvers {
+    idle: Mutex<Vec<Solver>>,
+    limit: Limit,
+}
+
+impl Solvers {
+    pub fn start(limit: Limit) -> Result<Solvers> {
+        let idle = Mutex::new(vec![Solver::start(limit)?]);
+        Ok(Solvers { idle, limit })
+    }
+
+    /// A solver that has failed is not used again.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Solver) -> Result<T>) -> Result<T> {
+        let idle = lock(&self.idle).pop();
+        let mut solver = idle.map_or_else(|| Solver::start(self.limit), Ok)?;
+        let result = work(&mut solver)?;
+        lock(&self.idle).push(solver);
+        Ok(result)
+    }
+}
+
 pub struct Solver {
     z3: Context,
-    timeout: Duration,
+    limit: Limit,
 }
 
 impl Solver {
-    pub fn start(timeout: Duration) -> Result<Solver> {
+    fn start(limit: Limit) -> Result<Solver> {
         let z3 = ContextBuilder::new().with_z3_defaults().build();
-        let z3 = z3.context("cannot start z3, which `gantry prove` needs on the PATH")?;
-        Ok(Solver { z3, timeout })
+        let mut z3 = z3.context("cannot start z3, which `gantry prove` needs on the PATH")?;
+        if let Limit::Work(seconds) = limit {
+            let steps = (u64::from(seconds) * STEPS_PER_SECOND).min(u32::MAX.into());
+            z3.set_option(":rlimit", z3.numeral(steps))?;
+        }
+        Ok(Solver { z3, limit })
     }
 
     pub fn decide(&mut self, formula: &Formula) -> Result<Answer> {
@@ -68,11 +108,12 @@ impl Solver {
             false if formula.uses(is_float) => "qffp",
             false => "qfbv",
         };
-        let limit = self.timeout.as_millis();
-        self.z3.raw_send(
-            self.z3
-                .atom(format!("(check-sat-using (try-for {tactic} {limit}))")),
-        )?;
+        let time = 1000 * match self.limit {
+            Limit::Seconds(seconds) => seconds.into(),
+            Limit::Work(seconds) => u64::from(seconds) * PATIENCE,
+        };
+        let question = format!("(check-sat-using (try-for {tactic} {time}))");
+        self.z3.raw_send(self.z3.atom(question))?;
         let reply = self.z3.raw_recv()?;
         let answer = match self.z3.get_atom(reply) {
             Some("unsat") => Answer::Holds,

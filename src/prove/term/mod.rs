@@ -146,6 +146,11 @@ impl Terms {
         Bits::constant(self, width, bits)
     }
 
+    /// The value, if it is the same for all inputs and the simplifier has seen that.
+    pub fn known(&self, bits: Bits) -> Option<u128> {
+        self.arena.borrow().number(id(bits))
+    }
+
     pub fn take(&self) -> Vec<Term> {
         self.arena.take().terms
     }

@@ -1,0 +1,182 @@
+//! Decides whether one rule is right, path by path.
+
+use super::case::{Case, Failure, Goal};
+use super::path::Choices;
+use super::state;
+use super::syntax::{Book, Rule};
+use super::terms::native::Native;
+use crate::cli::panic::catch_panic;
+use crate::dag::Op;
+use crate::meaning::Primitive;
+use crate::prove::formula::Formula;
+use crate::prove::judge::remembered;
+use crate::prove::sample;
+use crate::prove::solver::{Answer, Solver};
+use crate::prove::term::Id;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
+
+/// A rule with more paths or cases than this is given up.
+const MOST_PATHS: usize = 40_000;
+const MOST_CASES: usize = 10_000;
+/// After a time-out, so many more cases are tried on inputs.
+const CASES_AFTER_TIMEOUT: usize = 64;
+/// Inputs tried on a formula that the solver is not asked, or cannot decide.
+const TRIES: usize = 128;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Verdict {
+    /// In so many cases.
+    Proved(usize),
+    /// Why the rule cannot be stated on its own.
+    PerFiring(String),
+    TimedOut,
+    Refuted(String),
+}
+
+/// The solver's answers so far, which threads share.
+pub type Answers = Mutex<FxHashMap<Formula, Answer>>;
+
+pub struct Judge<'a> {
+    pub book: &'a Book,
+    pub answers: &'a Answers,
+    /// Without one, cases are only simplified and tried on inputs.
+    pub solver: Option<&'a mut Solver>,
+}
+
+/// How far the proof of a rule has come.
+#[derive(Default)]
+struct Progress {
+    cases: usize,
+    /// How many cases there were when one was not decided.
+    timed_out_at: Option<usize>,
+    /// Whether some case can arise. If none can, the proof says nothing.
+    applies: bool,
+}
+
+impl Judge<'_> {
+    /// Fails only if the solver does.
+    pub fn rule(&mut self, rule: &Rule) -> Result<Verdict> {
+        if !matches!(rule.term, "combine" | "lower" | "choose") {
+            let reason = format!("it is part of `{}`", rule.term);
+            return Ok(Verdict::PerFiring(reason));
+        }
+        let verdict = self.given(rule, None)?;
+        if !matches!(verdict, Verdict::Refuted(_)) {
+            return Ok(verdict);
+        }
+        // An optional rule may be switched off, so only lowerings can rely on those before them.
+        let is_node = Op::ALL.iter().any(|op| Some(op.info().name) == rule.head);
+        let comes_first = |other: &&Rule| rule.term == "lower" && is_node && other.head == rule.head;
+        let rules = self.book.0[rule.term].rules.iter();
+        let before = rules.take_while(|other| other.name != rule.name);
+        let earlier: Vec<_> = before.filter(comes_first).collect();
+        self.given(rule, Some(&earlier))
+    }
+
+    fn given(&mut self, rule: &Rule, earlier: Option<&[&Rule]>) -> Result<Verdict> {
+        let (mut native, mut choices) = (Native::new()?, Choices::default());
+        let (mut progress, mut paths, mut has_more) = (Progress::default(), 0, true);
+        while has_more {
+            let limit = (progress.timed_out_at).map_or(MOST_CASES, |at| at + CASES_AFTER_TIMEOUT);
+            paths += 1;
+            if progress.cases > limit || paths > MOST_PATHS {
+                return Ok(Verdict::TimedOut);
+            }
+            // A meaning panics on operands of the wrong width.
+            let state = || state::case(self.book, &mut native, rule, earlier, &mut choices);
+            let case = match catch_panic(state) {
+                Ok(case) => case.and_then(Case::simplified),
+                Err(panic) => return Ok(Verdict::Refuted(format!("{panic}\n"))),
+            };
+            if let Some(mut case) = case {
+                if let Some(verdict) = self.case(&mut case, &mut progress)? {
+                    return Ok(verdict);
+                }
+                if !progress.applies && progress.timed_out_at.is_none() {
+                    progress.applies = self.can_arise(&mut case)?;
+                }
+            }
+            has_more = choices.advance();
+        }
+        Ok(match progress {
+            _ if progress.timed_out_at.is_some() => Verdict::TimedOut,
+            Progress { applies: false, .. } => {
+                Verdict::PerFiring("no node was found that it applies to".to_owned())
+            }
+            Progress { cases, .. } => Verdict::Proved(cases),
+        })
+    }
+
+    fn can_arise(&mut self, case: &mut Case) -> Result<bool> {
+        let (never, _) = case.formula(&case.assumed.clone(), None);
+        Ok(sample::refute(&never, 16).is_some()
+            || matches!(self.ask(never, true)?, Answer::Fails(_)))
+    }
+
+    /// The verdict on the rule, if this case settles it.
+    fn case(&mut self, case: &mut Case, progress: &mut Progress) -> Result<Option<Verdict>> {
+        progress.cases += 1;
+        let goals = case.goals.iter().filter(|goal| !case.is_plainly_met(goal));
+        let goals: Vec<Goal> = goals.cloned().collect();
+        if goals.is_empty() {
+            return Ok(None);
+        }
+        let read = case.bytes_read();
+        for goal in goals {
+            // Without the assumptions about other lanes, all lanes give the same formula.
+            let is_near = |&id: &Id| read[id] == 0 || read[id] & read[goal.holds] != 0;
+            let near: Vec<_> = case.assumed.iter().copied().filter(is_near).collect();
+            let (formula, mut origins) = case.formula(&near, Some(goal.holds));
+            let may_solve = progress.timed_out_at.is_none();
+            let may_split = may_solve && case.split().is_some();
+            let multiplies = formula.uses(|op| matches!(op, Primitive::Mul | Primitive::Udiv));
+            let mut answer = match may_split && multiplies {
+                true => Answer::Undecided,
+                false => self.ask(formula, may_solve)?,
+            };
+            if matches!(answer, Answer::Fails(_)) && near.len() < case.assumed.len() {
+                let whole = case.formula(&case.assumed.clone(), Some(goal.holds));
+                (answer, origins) = (self.ask(whole.0, may_solve)?, whole.1);
+            }
+            match (answer, &goal.failure) {
+                (Answer::Holds, _) => {}
+                (Answer::Fails(_), Failure::Unmodelled(why)) => {
+                    return Ok(Some(Verdict::PerFiring(why.clone())));
+                }
+                (Answer::Fails(inputs), failure) => {
+                    let details = case.explain(failure, &origins, &inputs);
+                    return Ok(Some(Verdict::Refuted(details)));
+                }
+                (Answer::Undecided, _) if may_split => return self.in_parts(case, progress),
+                (Answer::Undecided, _) => {
+                    progress.timed_out_at.get_or_insert(progress.cases);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn in_parts(&mut self, case: &Case, progress: &mut Progress) -> Result<Option<Verdict>> {
+        for mut part in case.split().into_iter().flatten() {
+            if let settled @ Some(_) = self.case(&mut part, progress)? {
+                return Ok(settled);
+            }
+        }
+        Ok(None)
+    }
+
+    fn ask(&mut self, formula: Formula, may_solve: bool) -> Result<Answer> {
+        let tried = |formula: &_| sample::refute(formula, TRIES).map(Answer::Fails);
+        let Some(solver) = self.solver.as_mut().filter(|_| may_solve) else {
+            return Ok(tried(&formula).unwrap_or(Answer::Undecided));
+        };
+        remembered(self.answers, formula, |formula| {
+            Ok(match solver.decide(formula)? {
+                Answer::Undecided => tried(formula).unwrap_or(Answer::Undecided),
+                decided => decided,
+            })
+        })
+    }
+}
