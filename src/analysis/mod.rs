@@ -127,5 +127,7 @@ impl Facts {
     }
 }
 
+#[cfg(all(test, feature = "cli"))]
+mod exhaustive;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ const MAX_LINKS: u32 = 2;
 
 /// The ways in which two integers may be ordered: equal, or each view's order apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Orders(u8);
+pub struct Orders(pub(super) u8);
 
 const EQUAL: u8 = 1;
 /// By view. The other bits say that the first is the greater.
@@ -37,7 +37,7 @@ impl Orders {
     }
 
     /// Of the first value to the third, given this to the second and `next` from there.
-    fn then(self, next: Orders) -> u8 {
+    pub(super) fn then(self, next: Orders) -> u8 {
         let sides = LESS
             .into_iter()
             .flat_map(|less| [less, ANY & !less & !EQUAL]);
@@ -45,7 +45,7 @@ impl Orders {
         one_way.fold(ANY, |all, side| all & (side | self.0 & next.0 & EQUAL))
     }
 
-    fn between(a: Range, b: Range) -> u8 {
+    pub(super) fn between(a: Range, b: Range) -> u8 {
         let mut possible = ANY;
         for view in View::BOTH {
             let (x, y, less) = (a.bounds(view), b.bounds(view), LESS[view as usize]);
@@ -238,6 +238,6 @@ impl Facts {
 }
 
 /// The orders of the second value to the first.
-fn mirrored(orders: u8) -> u8 {
+pub(super) fn mirrored(orders: u8) -> u8 {
     orders & EQUAL | (orders >> 1).reverse_bits() >> 4 << 1
 }

@@ -33,7 +33,11 @@ impl View {
     }
 
     pub fn limits(self, ty: Type) -> Bounds {
-        let top = i128::from(u64::MAX >> 64u32.saturating_sub(ty.bits().max(1)));
+        self.limits_at(ty.bits())
+    }
+
+    fn limits_at(self, width: u32) -> Bounds {
+        let top = i128::from(u64::MAX >> 64u32.saturating_sub(width.max(1)));
         match self {
             View::Unsigned => (0, top),
             View::Signed => (!(top >> 1), top >> 1),
@@ -54,44 +58,44 @@ pub type Bounds = (i128, i128);
 /// For a type that fits a general register.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Range {
-    ty: Type,
-    bounds: [Bounds; 2],
+    pub(super) width: u32,
+    pub(super) bounds: [Bounds; 2],
 }
 
 impl Range {
-    fn full(ty: Type) -> Range {
-        let bounds = [View::Unsigned.limits(ty), View::Signed.limits(ty)];
-        Range { ty, bounds }
+    pub(super) fn full(width: u32) -> Range {
+        let bounds = [View::Unsigned.limits_at(width), View::Signed.limits_at(width)];
+        Range { width, bounds }
     }
 
     /// A number within `bounds`, after it has wrapped.
-    fn wrapped(ty: Type, (least, greatest): Bounds) -> Range {
-        if 0 <= least && least <= greatest && greatest <= View::Signed.limits(ty).1 {
+    fn wrapped(width: u32, (least, greatest): Bounds) -> Range {
+        if 0 <= least && least <= greatest && greatest <= View::Signed.limits_at(width).1 {
             let bounds = [(least, greatest); 2];
-            return Range { ty, bounds };
+            return Range { width, bounds };
         }
         let in_view = |view: View| {
-            let (floor, ceiling) = view.limits(ty);
-            let turns = least.checked_sub(floor)? >> ty.bits() << ty.bits();
+            let (floor, ceiling) = view.limits_at(width);
+            let turns = least.checked_sub(floor)? >> width << width;
             let top = greatest.checked_sub(turns)?;
             (top <= ceiling).then_some((least - turns, top.max(floor)))
         };
-        let bounded = |view: View| in_view(view).unwrap_or(view.limits(ty));
+        let bounded = |view: View| in_view(view).unwrap_or(view.limits_at(width));
         let bounds = [bounded(View::Unsigned), bounded(View::Signed)];
-        Range { ty, bounds }
+        Range { width, bounds }
     }
 
     pub fn bounds(self, view: View) -> Bounds {
         self.bounds[view as usize]
     }
 
-    fn within(self, bounds: Bounds) -> Range {
-        self.combine(Range::wrapped(self.ty, bounds), |a, b| {
+    pub(super) fn within(self, bounds: Bounds) -> Range {
+        self.combine(Range::wrapped(self.width, bounds), |a, b| {
             (a.0.max(b.0), a.1.min(b.1))
         })
     }
 
-    fn either(self, other: Range) -> Range {
+    pub(super) fn either(self, other: Range) -> Range {
         self.combine(other, |a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
@@ -109,12 +113,13 @@ impl Range {
     }
 
     /// What is left of the range where it compares with `other` in this way.
-    fn given(self, cc: IntCC, other: Range) -> Range {
+    pub(super) fn given(self, cc: IntCC, other: Range) -> Range {
         let view = View::of(cc);
         let ((least, greatest), (low, high)) = (self.bounds(view), other.bounds(view));
         match cc.unsigned() {
             IntCC::Equal => self.meet(other),
             IntCC::NotEqual if low == high => View::BOTH.into_iter().fold(self, |range, view| {
+                let other = Range::wrapped(self.width, (low, high));
                 let ((least, greatest), (only, _)) = (range.bounds(view), other.bounds(view));
                 range.within((
                     least + i128::from(least == only),
@@ -215,12 +220,12 @@ impl Facts {
     ) -> Range {
         let ty = graph.ty(value);
         if let Some(k) = graph.signed_constant(value) {
-            return Range::wrapped(ty, (k.into(), k.into()));
+            return Range::wrapped(ty.bits(), (k.into(), k.into()));
         }
         let known = self.known_bits(graph, value);
         let (least, greatest) = known.unsigned_range();
         let mut range = Range {
-            ty,
+            width: ty.bits(),
             bounds: [(least as i128, greatest as i128), known.signed_range()],
         };
         if self.fuel == 0 {
@@ -246,8 +251,8 @@ impl Facts {
     ) -> Range {
         for &(cc, other) in relations {
             let other = match other {
-                NOTHING => Range::wrapped(range.ty, (0, 0)),
-                _ if depth == 0 && graph.op(other) != Op::Const => Range::full(range.ty),
+                NOTHING => Range::wrapped(range.width, (0, 0)),
+                _ if depth == 0 && graph.op(other) != Op::Const => Range::full(range.width),
                 _ => self.range_within(graph, other, place, depth.saturating_sub(1)),
             };
             range = range.given(cc, other);
@@ -279,14 +284,14 @@ impl Facts {
                 let (a, b) = (of(a), of(b));
                 let views = View::BOTH.into_iter();
                 let results = views.filter_map(|view| exact(op, a.bounds(view), b.bounds(view)));
-                return Some(results.fold(Range::full(ty), Range::within));
+                return Some(results.fold(Range::full(ty.bits()), Range::within));
             }
             Ireduce if graph.ty(a).in_gpr() => {
                 return Some(
                     of(a)
                         .bounds
                         .into_iter()
-                        .fold(Range::full(ty), Range::within),
+                        .fold(Range::full(ty.bits()), Range::within),
                 );
             }
             Uextend | Sextend => of(a).bounds(view),
@@ -307,7 +312,7 @@ impl Facts {
             }
             _ => return None,
         };
-        Some(Range::wrapped(ty, bounds))
+        Some(Range::wrapped(ty.bits(), bounds))
     }
 
     fn param_range(&mut self, graph: &Graph, param: Value, depth: u32) -> Option<Range> {
@@ -326,14 +331,14 @@ impl Facts {
                     }
                 })
             });
-            return Some(bounds.fold(Range::full(ty), Range::within));
+            return Some(bounds.fold(Range::full(ty.bits()), Range::within));
         }
         let mut all = None;
         for &pred in preds.iter().take_while(|_| preds.len() <= MAX_EDGES) {
             let depth = if pred < block { depth } else { 0 };
             let range =
                 self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
-            if range == Range::full(ty) {
+            if range == Range::full(ty.bits()) {
                 return None;
             }
             all = Some(all.map_or(range, |all| range.either(all)));
@@ -388,7 +393,7 @@ impl Facts {
                 }
                 self.narrow(
                     graph,
-                    Range::full(graph.ty(param)),
+                    Range::full(graph.ty(param).bits()),
                     &relations,
                     place,
                     depth.min(2),

@@ -12,6 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::fmt::Write;
 
+/// A case is not split into more than this.
+const MOST_PARTS: usize = 256;
+
 /// What it means if a goal does not hold.
 #[derive(Clone)]
 pub enum Failure {
@@ -208,7 +211,10 @@ impl Case {
     /// Cases that together say as much, one for each value of some term.
     pub fn split(&self) -> Option<impl Iterator<Item = Case>> {
         let is_open = |few: &(Id, _)| self.number(few.0).is_none();
-        let index = self.few_valued.iter().position(is_open)?;
+        let open = self.few_valued.iter().filter(|few| is_open(few));
+        let counts: FxHashMap<_, _> = open.map(|(term, values)| (term, values.len())).collect();
+        let parts = counts.into_values().fold(1, usize::saturating_mul);
+        let index = (self.few_valued.iter().position(is_open)).filter(|_| parts <= MOST_PARTS)?;
         let (term, values) = &self.few_valued[index];
         Some(values.iter().filter_map(move |&value| {
             let mut case = self.clone();
@@ -222,6 +228,26 @@ impl Case {
 
     pub fn is_plainly_met(&self, goal: &Goal) -> bool {
         self.number(goal.holds) == Some(1)
+    }
+
+    /// A smaller goal that implies this one: the same operation on equal operands is equal.
+    pub fn core(&mut self, goal: Id) -> Id {
+        let Kind::Apply(Eq, sides) = &self.terms[goal].kind else {
+            return goal;
+        };
+        let mut sides = (sides[0], sides[1]);
+        while let (Kind::Apply(op, left), Kind::Apply(other, right)) =
+            (&self.terms[sides.0].kind, &self.terms[sides.1].kind)
+            && op == other
+            && matches!(op, Select | Concat | SignExtend | Xor | Add | Sub)
+        {
+            let pairs = left.iter().copied().zip(right.iter().copied());
+            match Vec::from_iter(pairs.filter(|(a, b)| a != b))[..] {
+                [(a, b)] if self.terms[a].width == self.terms[b].width => sides = (a, b),
+                _ => break,
+            }
+        }
+        self.test(Eq, sides.0, sides.1)
     }
 
     /// For each term, the bytes of 128-bit variables that it reads.

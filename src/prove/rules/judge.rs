@@ -17,13 +17,14 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 
-/// A rule with more paths or cases than this is given up.
-const MOST_PATHS: usize = 40_000;
-const MOST_CASES: usize = 10_000;
+/// How many terms the cases of one rule may have, for each second of `--timeout`.
+const TERMS_PER_SECOND: usize = 300_000;
+/// How many terms a path counts as, even if it leads nowhere.
+const TERMS_PER_PATH: usize = 40;
 /// After a time-out, so many more cases are tried on inputs.
-const CASES_AFTER_TIMEOUT: usize = 64;
+const CASES_AFTER_TIMEOUT: usize = 16;
 /// Inputs tried on a formula that the solver is not asked, or cannot decide.
-const TRIES: usize = 128;
+const TRIES: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Verdict {
@@ -41,18 +42,31 @@ pub type Answers = Mutex<FxHashMap<Formula, Answer>>;
 pub struct Judge<'a> {
     pub book: &'a Book,
     pub answers: &'a Answers,
-    /// Without one, cases are only simplified and tried on inputs.
-    pub solver: Option<&'a mut Solver>,
+    pub solver: &'a mut Solver,
+    /// The solver's limit, which also bounds how many cases a rule may have.
+    pub seconds: u32,
 }
 
 /// How far the proof of a rule has come.
 #[derive(Default)]
 struct Progress {
     cases: usize,
+    terms_left: usize,
     /// How many cases there were when one was not decided.
     timed_out_at: Option<usize>,
     /// Whether some case can arise. If none can, the proof says nothing.
     applies: bool,
+}
+
+impl Progress {
+    fn is_spent(&self) -> bool {
+        let has_tried_enough = |at| self.cases > at + CASES_AFTER_TIMEOUT;
+        self.terms_left == 0 || self.timed_out_at.is_some_and(has_tried_enough)
+    }
+
+    fn spend(&mut self, terms: usize) {
+        self.terms_left = self.terms_left.saturating_sub(terms);
+    }
 }
 
 impl Judge<'_> {
@@ -77,17 +91,20 @@ impl Judge<'_> {
 
     fn given(&mut self, rule: &Rule, earlier: Option<&[&Rule]>) -> Result<Verdict> {
         let (mut native, mut choices) = (Native::new()?, Choices::default());
-        let (mut progress, mut paths, mut has_more) = (Progress::default(), 0, true);
+        let mut progress = Progress {
+            terms_left: self.seconds as usize * TERMS_PER_SECOND,
+            ..Progress::default()
+        };
+        let mut has_more = true;
         while has_more {
-            let limit = (progress.timed_out_at).map_or(MOST_CASES, |at| at + CASES_AFTER_TIMEOUT);
-            paths += 1;
-            if progress.cases > limit || paths > MOST_PATHS {
+            progress.spend(TERMS_PER_PATH);
+            if progress.is_spent() {
                 return Ok(Verdict::TimedOut);
             }
             // A meaning panics on operands of the wrong width.
             let state = || state::case(self.book, &mut native, rule, earlier, &mut choices);
             let case = match catch_panic(state) {
-                Ok(case) => case.and_then(Case::simplified),
+                Ok(case) => case.inspect(|case| progress.spend(case.terms.len())).and_then(Case::simplified),
                 Err(panic) => return Ok(Verdict::Refuted(format!("{panic}\n"))),
             };
             if let Some(mut case) = case {
@@ -100,6 +117,7 @@ impl Judge<'_> {
             }
             has_more = choices.advance();
         }
+        eprintln!("W {}", self.seconds as usize * TERMS_PER_SECOND - progress.terms_left);
         Ok(match progress {
             _ if progress.timed_out_at.is_some() => Verdict::TimedOut,
             Progress { applies: false, .. } => {
@@ -118,6 +136,7 @@ impl Judge<'_> {
     /// The verdict on the rule, if this case settles it.
     fn case(&mut self, case: &mut Case, progress: &mut Progress) -> Result<Option<Verdict>> {
         progress.cases += 1;
+        progress.spend(case.terms.len());
         let goals = case.goals.iter().filter(|goal| !case.is_plainly_met(goal));
         let goals: Vec<Goal> = goals.cloned().collect();
         if goals.is_empty() {
@@ -128,7 +147,8 @@ impl Judge<'_> {
             // Without the assumptions about other lanes, all lanes give the same formula.
             let is_near = |&id: &Id| read[id] == 0 || read[id] & read[goal.holds] != 0;
             let near: Vec<_> = case.assumed.iter().copied().filter(is_near).collect();
-            let (formula, mut origins) = case.formula(&near, Some(goal.holds));
+            let core = case.core(goal.holds);
+            let (formula, mut origins) = case.formula(&near, Some(core));
             let may_solve = progress.timed_out_at.is_none();
             let may_split = may_solve && case.split().is_some();
             let multiplies = formula.uses(|op| matches!(op, Primitive::Mul | Primitive::Udiv));
@@ -136,7 +156,7 @@ impl Judge<'_> {
                 true => Answer::Undecided,
                 false => self.ask(formula, may_solve)?,
             };
-            if matches!(answer, Answer::Fails(_)) && near.len() < case.assumed.len() {
+            if matches!(answer, Answer::Fails(_)) {
                 let whole = case.formula(&case.assumed.clone(), Some(goal.holds));
                 (answer, origins) = (self.ask(whole.0, may_solve)?, whole.1);
             }
@@ -160,6 +180,9 @@ impl Judge<'_> {
 
     fn in_parts(&mut self, case: &Case, progress: &mut Progress) -> Result<Option<Verdict>> {
         for mut part in case.split().into_iter().flatten() {
+            if progress.is_spent() {
+                return Ok(Some(Verdict::TimedOut));
+            }
             if let settled @ Some(_) = self.case(&mut part, progress)? {
                 return Ok(settled);
             }
@@ -169,11 +192,11 @@ impl Judge<'_> {
 
     fn ask(&mut self, formula: Formula, may_solve: bool) -> Result<Answer> {
         let tried = |formula: &_| sample::refute(formula, TRIES).map(Answer::Fails);
-        let Some(solver) = self.solver.as_mut().filter(|_| may_solve) else {
+        if !may_solve {
             return Ok(tried(&formula).unwrap_or(Answer::Undecided));
-        };
+        }
         remembered(self.answers, formula, |formula| {
-            Ok(match solver.decide(formula)? {
+            Ok(match self.solver.decide(formula)? {
                 Answer::Undecided => tried(formula).unwrap_or(Answer::Undecided),
                 decided => decided,
             })

@@ -27,7 +27,8 @@ const SECONDS: u32 = 1;
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut chosen = Vec::from_iter(args.chosen_rules()?);
     chosen.sort();
-    let solvers = Solvers::start(Limit::Work(args.timeout.unwrap_or(SECONDS)))?;
+    let seconds = args.timeout.unwrap_or(SECONDS);
+    let solvers = Solvers::start(Limit::Work(seconds))?;
     let (book, answers) = (&Book::read(SOURCES), &Answers::default());
     let progress = Progress::new(chosen.len(), "rules");
     let verdicts = args.jobs.map(chosen, |id| {
@@ -35,11 +36,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let rule = book.rule(name).context("the rule has no text");
         let started = std::time::Instant::now();
         let verdict = solvers.with(|solver| {
-            let solver = Some(solver);
             let mut judge = Judge {
                 book,
                 answers,
                 solver,
+                seconds,
             };
             judge.rule(rule?)
         });

@@ -119,11 +119,11 @@ pub fn operands(op: Op, ty: Type) -> Option<Vec<Vec<Sort>>> {
         Fpromote => all_of(ty == F64, &[F32]),
         Fdemote => all_of(ty == F32, &[F64]),
         FcvtFromSint | FcvtFromUint if ty.is_vector() => alike(is_float),
-        FcvtFromSint | FcvtFromUint => all_of(is_float, &REGISTERS),
+        FcvtFromSint | FcvtFromUint => all_of(is_float, &INTEGERS),
         FcvtToSintSat | FcvtToUintSat | Cvtt | Cvttu if ty.is_vector() => {
             alike(ty.is_int() && lane >= 32)
         }
-        FcvtToSintSat | FcvtToUintSat | FcvtToSint | FcvtToUint => all_of(ty.in_gpr(), &FLOATS),
+        FcvtToSintSat | FcvtToUintSat | FcvtToSint | FcvtToUint => all_of(is_scalar_int, &FLOATS),
         Cvtt => all_of(is_word, &FLOATS),
 
         Splat | ScalarToVector | InVector => one(ty.is_vector(), &[Of(ty.lane())]),
@@ -137,8 +137,8 @@ pub fn operands(op: Op, ty: Type) -> Option<Vec<Vec<Sort>>> {
         | Psllv | Psrlv | Psrav => alike(is_int_vector),
         IaddPairwise | Snarrow | Unarrow | Uunarrow => alike(is_int_vector && lane < 64),
         SwidenLow | SwidenHigh | UwidenLow | UwidenHigh => alike(is_int_vector && lane > 8),
-        SqmulRoundSat => alike(matches!(ty, I16X8 | I32X4)),
-        X86Pmulhrsw | X86Pmaddubsw | Pmaddubsw => alike(ty == I16X8),
+        SqmulRoundSat | X86Pmulhrsw => alike(matches!(ty, I16X8 | I32X4)),
+        X86Pmaddubsw | Pmaddubsw => alike(ty == I16X8),
         Pmaddwd | Pdpwssd | Cvttpd2dq => alike(ty == I32X4),
         Pmuludq | Pmuldq | Psadbw => alike(ty == I64X2),
         Fvdemote => alike(ty == F32X4),

@@ -25,7 +25,7 @@ use cranelift_codegen::ir::Function;
 use std::path::Path;
 
 /// Builds the graph of `func`, unless Gantry refuses it.
-fn with_graph<T>(
+pub(super) fn with_graph<T>(
     func: &Function,
     target: &Target,
     work: impl FnOnce(Graph, Job) -> T,
@@ -39,7 +39,7 @@ fn with_graph<T>(
 }
 
 /// The graph as selection would get it.
-fn rewrite(func: &Function, target: &Target, observer: Option<&mut dyn Observer>) -> Option<Graph> {
+pub(super) fn rewrite(func: &Function, target: &Target, observer: Option<&mut dyn Observer>) -> Option<Graph> {
     let job = Job {
         func,
         target,
@@ -49,7 +49,7 @@ fn rewrite(func: &Function, target: &Target, observer: Option<&mut dyn Observer>
     driver.optimize(&mut Facts::default()).ok()
 }
 
-fn filetest_functions() -> Vec<Function> {
+pub(super) fn filetest_functions() -> Vec<Function> {
     let folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
     let folder = folders
         .map(|folder| folder.join("filetests"))

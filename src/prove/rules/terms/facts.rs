@@ -138,10 +138,10 @@ fn if_true<'a>(sketch: &mut Sketch<'a>, method: &str, data: &[Datum<'a>]) -> Ste
         }
         "is_difference" => {
             let [result, a, b] = [sketch.bits(v(0))?, sketch.bits(v(1))?, sketch.bits(v(2))?];
-            let is_scalar = |index| sketch.sort(v(index)) == sketch.sort(v(0));
-            match INTEGER.contains(&sketch.sort(v(0))) && is_scalar(1) && is_scalar(2) {
-                true => result.equals(a - b),
-                false => sketch.path.truth(true),
+            let [whole, first, second] = [0, 1, 2].map(|index| sketch.sort(v(index)));
+            match INTEGER.contains(&first) && first == second {
+                true if whole == first => result.equals(a - b),
+                is_known => sketch.path.truth(!is_known),
             }
         }
         "holds_here" => {

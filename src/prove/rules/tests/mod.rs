@@ -5,7 +5,6 @@ mod models;
 mod mutants;
 
 use super::case::Case;
-use super::signatures::Sort;
 use super::sketch::Sketch;
 use crate::cli::setup::{LEVELS, Setup};
 use crate::dag::{Graph, NOTHING, Node, Op, Value};
@@ -40,7 +39,7 @@ impl Mirror {
             node.args = node.args.map(|operand| self.copy(graph, sketch, operand));
             sketch.known_node(node)
         } else if node.ty == Type::Void {
-            sketch.any(Sort::Of(Type::Void))
+            sketch.known_node(Node::new(Op::Intrinsic, Type::Void, &[]))
         } else {
             let bits = terms.variable(meaning::width_of(node.ty), node.ty);
             let bits = bits | bits.like((node.op == Op::StackAddr).into());

@@ -136,11 +136,11 @@ fn numbers_are_computed_as_the_terms_compute_them() {
             let Some(method) = on_numbers(name) else {
                 continue;
             };
-            let (mut results, mut dice) = (0, &mut dice);
+            let mut results = 0;
             for round in 0..4000 {
                 let (terms, mut choices) = (&Terms::default(), Choices::default());
                 let ty = dice.pick(&Type::ALL[2..]);
-                let datum = |declared: &Name| Dice::datum(&mut dice, terms, declared, ty);
+                let datum = |declared: &Name| dice.datum(terms, declared, ty);
                 let mut data: Vec<_> = parameters.iter().map(datum).collect();
                 if name == "is_next_bound" && round % 2 == 0 {
                     data[2] = (data[3].number() + terms.number(64, 1)).into();

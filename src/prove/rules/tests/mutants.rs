@@ -7,11 +7,11 @@ use crate::prove::solver::{Limit, Solvers};
 fn verdict(sources: &[&'static str], name: &str) -> Verdict {
     let (book, answers) = (&Book::read(sources), &Answers::default());
     let verdict = Solvers::start(Limit::Work(2)).unwrap().with(|solver| {
-        let solver = Some(solver);
         let mut judge = Judge {
             book,
             answers,
             solver,
+            seconds: 2,
         };
         judge.rule(book.rule(name).unwrap())
     });
