@@ -140,13 +140,7 @@ impl Claim {
 
     /// Describes how the claim fails for these values of a formula's variables.
     pub fn explain(&self, graph: &Graph, origins: &Origins, assignment: &[u128]) -> String {
-        let values = term::evaluate(&self.terms, |variable| {
-            let runs = origins
-                .iter()
-                .zip(assignment)
-                .filter(|(origin, _)| origin.0 == variable);
-            runs.fold(0, |bits, (origin, run)| bits | run << origin.1)
-        });
+        let values = term::evaluate_at(&self.terms, origins, assignment);
         let hex = |id: Id| {
             format!(
                 "{:#01$x}",

@@ -3,6 +3,7 @@
 mod claim;
 mod effects;
 mod formula;
+mod functions;
 mod judge;
 mod prover;
 mod region;
@@ -22,12 +23,14 @@ use crate::cli::source::{self, Source};
 use crate::rules::RULES;
 use crate::watch::RuleId;
 use anyhow::{Result, bail, ensure};
-use std::collections::HashSet;
 use prover::Prover;
 use report::Report;
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+const NO_FUNCTION: &str = "the input has no function that compiles for x86-64";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,13 +40,16 @@ pub struct Args {
     /// Prove the rules themselves, for all constants and types, instead of their firings in files
     #[arg(long, conflicts_with_all = ["paths", "TargetArgs"])]
     rules: bool,
+    /// Prove that the optimiser as a whole keeps what each function does
+    #[arg(long, conflicts_with_all = ["rules", "rule"])]
+    functions: bool,
     /// Only the rules whose name or file contains this text
     #[arg(long, value_name = "TEXT")]
     rule: Vec<String>,
-    /// How long z3 may take for one question [default: 10, or 1 with --rules]
+    /// How long z3 may take for one question [default: 10; 1 with --rules, 2 with --functions]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..=86400))]
     timeout: Option<u32>,
-    /// Fail unless this share of the rules is proved: of those that fire on integers, or with --rules of all
+    /// Fail unless this share of the rules is proved: of those that fire on integers, or of all with --rules or --functions
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
     require: u8,
     /// Leave out the rules that are proved
@@ -81,6 +87,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         return rules::run(args);
     }
     args.target.check()?;
+    if args.functions {
+        return functions::run(args);
+    }
     let prover = Prover::new(args)?;
     let files = source::find(&args.paths)?;
     let progress = Progress::new(files.len(), "files");
@@ -91,10 +100,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     });
     drop(progress);
     let is_idle = |outcome: &Result<Vec<_>>| outcome.as_ref().is_ok_and(Vec::is_empty);
-    ensure!(
-        !outcomes.iter().all(is_idle),
-        "the input has no function that compiles for x86-64"
-    );
+    ensure!(!outcomes.iter().all(is_idle), NO_FUNCTION);
 
     let (mut report, mut errors) = (Report::new(prover.chosen.len(), !args.quiet), Vec::new());
     for outcome in outcomes {

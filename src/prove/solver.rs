@@ -18,7 +18,7 @@ pub enum Answer {
 }
 
 /// About how many of its own steps z3 takes in a second.
-const STEPS_PER_SECOND: u64 = 3_000_000;
+pub const STEPS_PER_SECOND: u64 = 3_000_000;
 /// A limit on work still ends after this many times as long, since z3 does not count all steps.
 const PATIENCE: u64 = 20;
 
@@ -68,6 +68,14 @@ impl Solver {
         Ok(Solver { z3, limit })
     }
 
+    /// How many steps z3 has taken so far.
+    pub fn steps(&mut self) -> Result<u64> {
+        self.z3.raw_send(self.z3.atom("(get-info :rlimit)"))?;
+        let reply = self.z3.raw_recv()?;
+        let count = self.z3.get_list(reply).and_then(<[_]>::last);
+        (count.and_then(|&count| self.z3.get_u64(count))).context("z3 does not count its steps")
+    }
+
     pub fn decide(&mut self, formula: &Formula) -> Result<Answer> {
         // Most rewrites only move a costly operation, and hold whatever it computes.
         if formula.uses(is_costly) && matches!(self.ask(formula, true)?, Answer::Holds) {
@@ -108,10 +116,11 @@ impl Solver {
             false if formula.uses(is_float) => "qffp",
             false => "qfbv",
         };
-        let time = 1000 * match self.limit {
-            Limit::Seconds(seconds) => seconds.into(),
-            Limit::Work(seconds) => u64::from(seconds) * PATIENCE,
-        };
+        let time = 1000
+            * match self.limit {
+                Limit::Seconds(seconds) => seconds.into(),
+                Limit::Work(seconds) => u64::from(seconds) * PATIENCE,
+            };
         let question = format!("(check-sat-using (try-for {tactic} {time}))");
         self.z3.raw_send(self.z3.atom(question))?;
         let reply = self.z3.raw_recv()?;

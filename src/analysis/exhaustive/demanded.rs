@@ -23,7 +23,10 @@ fn check(graph: &Graph, node: Node, index: usize, influence: &[u128]) {
         let read = bits_read(graph, &node, index, demanded).unwrap_or(u128::MAX);
         for (bit, changed) in influence.iter().enumerate() {
             let is_right = read >> bit & 1 == 1 || changed & demanded == 0;
-            assert!(is_right, "{node:?} reads bit {bit} of operand {index} for {demanded:#x}");
+            assert!(
+                is_right,
+                "{node:?} reads bit {bit} of operand {index} for {demanded:#x}"
+            );
         }
     }
 }
@@ -41,7 +44,9 @@ fn result(op: Op, ty: Type, operands: &[(Type, u128)]) -> u128 {
 fn operations_on_two_bytes_read_no_more_than_they_say() {
     let mut graph = Graph::new(Cfg::default(), 0);
     let x = unknown(&mut graph, I8);
-    for op in [Band, Bor, Bxor, Andn, Iadd, Isub, Imul, Ishl, Ushr, Sshr, Rotl, Rotr] {
+    for op in [
+        Band, Bor, Bxor, Andn, Iadd, Isub, Imul, Ishl, Ushr, Sshr, Rotl, Rotr,
+    ] {
         let result = |both: u128| result(op, I8, &[(I8, both & 0xff), (I8, both >> 8)]);
         let table: Vec<_> = (0..1 << 16).map(result).collect();
         let changed = influence(16, |both| table[both as usize]);
@@ -50,7 +55,12 @@ fn operations_on_two_bytes_read_no_more_than_they_say() {
         }
         for k in 0..if op.info().shift { 8 } else { 256 } {
             let node = Node::new(op, I8, &[x, graph.add_constant(I8, k)]);
-            check(&graph, node, 0, &influence(8, |a| table[(a | k << 8) as usize]));
+            check(
+                &graph,
+                node,
+                0,
+                &influence(8, |a| table[(a | k << 8) as usize]),
+            );
         }
     }
 }

@@ -72,7 +72,10 @@ fn check_pairs(
         let with = |row: &Vec<u128>| xs.iter().fold(0, |set, &x| set | row[x as usize]);
         let sets: Vec<_> = table.iter().map(with).collect();
         for (b, ys) in right {
-            let (known, set) = (derive(*a, *b), ys.iter().fold(0, |set, &y| set | sets[y as usize]));
+            let (known, set) = (
+                derive(*a, *b),
+                ys.iter().fold(0, |set, &y| set | sets[y as usize]),
+            );
             let holds = members(set).all(|bits| admits(known, bits));
             assert!(holds, "{what} of {a:x?} and {b:x?} is not {known:x?}");
         }
@@ -94,7 +97,9 @@ fn check_operations(operations: &[(Op, Binary)]) {
         };
         let results = results([WIDTH; 2], operation);
         let results = |x, y| if traps(x, y) { 0 } else { results(x, y) };
-        check_pairs(op.info().name, [&all; 2], results, |a, b| apply(op, Type::I8, &[a, b]));
+        check_pairs(op.info().name, [&all; 2], results, |a, b| {
+            apply(op, Type::I8, &[a, b])
+        });
     }
 }
 
@@ -146,7 +151,11 @@ fn carries_choices_and_joins_on_all_facts() {
 
     let narrow = facts(2);
     for (mask, masks) in &narrow {
-        let chosen = |x: u128, y: u128| masks.iter().fold(0u128, |set, m| set | 1u128 << (m & x | !m & y));
+        let chosen = |x: u128, y: u128| {
+            masks
+                .iter()
+                .fold(0u128, |set, m| set | 1u128 << (m & x | !m & y))
+        };
         let derive = |a, b| apply(Bitselect, Type::I8, &[*mask, a, b]);
         check_pairs("bitselect", [&narrow; 2], chosen, derive);
     }
@@ -183,18 +192,31 @@ fn compares_and_overflows_on_all_facts() {
     };
     for &cc in IntCC::all() {
         let holds = |x, y| 1 << compute([(WIDTH, x), (WIDTH, y)], |[a, b]| a.compare(cc, b));
-        check_pairs(&cc.to_string(), [&all; 2], holds, |a, b| answer(a.compare(cc, b)));
+        check_pairs(&cc.to_string(), [&all; 2], holds, |a, b| {
+            answer(a.compare(cc, b))
+        });
     }
     let checks: [(fn(_, _) -> bool, Binary); 5] = [
         (KnownBits::add_may_wrap, |[a, b]| (a + b).ult(a)),
-        (KnownBits::add_may_overflow, |[a, b]| a.sum_overflows(b, a + b)),
-        (KnownBits::subtract_may_overflow, |[a, b]| a.sum_overflows(!b, a - b)),
+        (KnownBits::add_may_overflow, |[a, b]| {
+            a.sum_overflows(b, a + b)
+        }),
+        (KnownBits::subtract_may_overflow, |[a, b]| {
+            a.sum_overflows(!b, a - b)
+        }),
         (KnownBits::multiply_may_wrap, |[a, b]| a.umul_overflows(b)),
-        (KnownBits::multiply_may_overflow, |[a, b]| a.smul_overflows(b)),
+        (KnownBits::multiply_may_overflow, |[a, b]| {
+            a.smul_overflows(b)
+        }),
     ];
     for (may, overflows) in checks {
         let derive = |a, b| answer((!may(a, b)).then_some(false));
-        check_pairs("overflow", [&all; 2], results([WIDTH; 2], overflows), derive);
+        check_pairs(
+            "overflow",
+            [&all; 2],
+            results([WIDTH; 2], overflows),
+            derive,
+        );
     }
 }
 
@@ -202,7 +224,9 @@ fn compares_and_overflows_on_all_facts() {
 fn operations_on_one_byte_on_all_facts() {
     use Type::{I8, I16};
     let all = facts(8);
-    let on_bytes = [Ineg, Iabs, Bnot, Popcnt, Bitrev, Clz, Cls, Ctz, Blsi, Blsr, Bmask];
+    let on_bytes = [
+        Ineg, Iabs, Bnot, Popcnt, Bitrev, Clz, Cls, Ctz, Blsi, Blsr, Bmask,
+    ];
     let extensions = [Uextend, Sextend].map(|op| (op, I16));
     for (op, ty) in on_bytes.map(|op| (op, I8)).into_iter().chain(extensions) {
         let result = |bits| meaning::compute(Node::new(op, ty, &[]), &[(I8, bits)]).unwrap();

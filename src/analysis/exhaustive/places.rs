@@ -15,7 +15,10 @@ use cranelift_codegen::ir::condcodes::IntCC;
 const EDGES: [u8; 6] = [0, 1, 0x7e, 0x80, 0x83, 0xff];
 
 fn build(body: &str, target: &Target) -> Graph {
-    let text = format!("function %f(i8, i8) -> i8 {{\n{}\n}}", body.replace("; ", "\n"));
+    let text = format!(
+        "function %f(i8, i8) -> i8 {{\n{}\n}}",
+        body.replace("; ", "\n")
+    );
     let job = Job {
         func: &cranelift_reader::parse_functions(&text).unwrap()[0],
         target,
@@ -41,7 +44,8 @@ fn number(byte: u8, view: View) -> i128 {
 }
 
 fn contains(range: Range, byte: u8) -> bool {
-    let is_within = |view| (range.bounds(view).0..=range.bounds(view).1).contains(&number(byte, view));
+    let is_within =
+        |view| (range.bounds(view).0..=range.bounds(view).1).contains(&number(byte, view));
     View::BOTH.into_iter().all(is_within)
 }
 
@@ -97,7 +101,9 @@ fn claimed(facts: &mut Facts, graph: &Graph, [a, b]: [Value; 2], user: Value) ->
 fn results_below_a_branch_are_in_their_ranges() {
     use Op::*;
     let (conditions, target, mut narrowed) = (Conditions::new(), target(), 0);
-    for op in [Iadd, Isub, Imul, Ishl, Ushr, Sshr, Band, Smin, Smax, Umin, Umax] {
+    for op in [
+        Iadd, Isub, Imul, Ishl, Ushr, Sshr, Band, Smin, Smax, Umin, Umax,
+    ] {
         let node = Node::new(op, I8, &[]);
         let table = Results::new(|x, y| meaning::compute(node, &[(I8, x), (I8, y)]).unwrap());
         let name = op.info().name;
@@ -156,7 +162,13 @@ struct Loop {
 impl Loop {
     /// Runs it for all inputs. Says whether the analyses found that the counter does not wrap.
     fn check(&self, conditions: &Conditions, target: &Target) -> bool {
-        let Loop { enters, continues, step, mask, .. } = *self;
+        let Loop {
+            enters,
+            continues,
+            step,
+            mask,
+            ..
+        } = *self;
         let body = format!(
             "block0(v10: i8, v11: i8):; v12 = iconst.i8 {mask}; v0 = band v10, v12; \
              v1 = band v11, v12; v2 = icmp {} v0, v1; brif v2, block1(v0, v0), block2(v0); \
@@ -181,7 +193,10 @@ impl Loop {
                 let mut goes_on = conditions.of(counter, bound) & enters.1 != 0;
                 while goes_on && !std::mem::replace(&mut seen[counter as usize], true) {
                     let is_ordered = orders & !conditions.of(counter, bound) == 0;
-                    assert!(allowed[counter as usize] && is_ordered, "{self:?}: {counter} {bound}");
+                    assert!(
+                        allowed[counter as usize] && is_ordered,
+                        "{self:?}: {counter} {bound}"
+                    );
                     let next = counter.wrapping_add_signed(step);
                     let tested = if self.tests_next { next } else { counter };
                     goes_on = conditions.of(tested, bound) & continues.1 != 0;
@@ -200,13 +215,32 @@ impl Loop {
 #[test]
 fn counters_stay_in_their_ranges_from_every_start_to_every_bound() {
     let (conditions, target, mut bounded) = (Conditions::new(), target(), 0);
-    for (enters, continues) in Conditions::each().flat_map(|a| Conditions::each().map(move |b| (a, b))) {
-        for (step, mask) in [(1, 0xff), (-1, 0xff), (3, 0x7f), (-3, 0x7f), (4, 0xfc), (-4, 0xfc), (4, 0x7e)] {
+    for (enters, continues) in
+        Conditions::each().flat_map(|a| Conditions::each().map(move |b| (a, b)))
+    {
+        for (step, mask) in [
+            (1, 0xff),
+            (-1, 0xff),
+            (3, 0x7f),
+            (-3, 0x7f),
+            (4, 0xfc),
+            (-4, 0xfc),
+            (4, 0x7e),
+        ] {
             for tests_next in [false, true] {
-                let counted = Loop { enters, continues, step, tests_next, mask };
+                let counted = Loop {
+                    enters,
+                    continues,
+                    step,
+                    tests_next,
+                    mask,
+                };
                 bounded += usize::from(counted.check(&conditions, &target));
             }
         }
     }
-    assert!(bounded > 200, "only {bounded} counters were found not to wrap");
+    assert!(
+        bounded > 200,
+        "only {bounded} counters were found not to wrap"
+    );
 }

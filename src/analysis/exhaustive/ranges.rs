@@ -30,8 +30,13 @@ fn members(range: Range) -> u8 {
 fn ranges() -> Vec<(Range, u8)> {
     let [unsigned, signed] = Range::full(WIDTH).bounds.map(all_bounds);
     let all = unsigned.flat_map(|first| signed.clone().map(move |second| [first, second]));
-    let all = all.map(|bounds| Range { width: WIDTH, bounds });
-    all.map(|range| (range, members(range))).filter(|range| range.1 != 0).collect()
+    let all = all.map(|bounds| Range {
+        width: WIDTH,
+        bounds,
+    });
+    all.map(|range| (range, members(range)))
+        .filter(|range| range.1 != 0)
+        .collect()
 }
 
 fn values(set: u8) -> impl Iterator<Item = u128> + Clone {
@@ -87,7 +92,10 @@ fn all_bounds_wrap_and_compute_rightly() {
     for (a, b) in all_bounds((-4, 7)).flat_map(|a| all_bounds((-4, 7)).map(move |b| (a, b))) {
         for (x, y) in (a.0..=a.1).flat_map(|x| (b.0..=b.1).map(move |y| (x, y))) {
             let results = [x + y, x - y, x * y, x << y.max(0)];
-            for (op, result) in [Op::Iadd, Op::Isub, Op::Imul, Op::Ishl].into_iter().zip(results) {
+            for (op, result) in [Op::Iadd, Op::Isub, Op::Imul, Op::Ishl]
+                .into_iter()
+                .zip(results)
+            {
                 let is_within = |(least, greatest)| least <= result && result <= greatest;
                 assert!(exact(op, a, b).is_none_or(is_within), "{op:?} {a:?} {b:?}");
             }
@@ -113,7 +121,10 @@ fn all_orders_chain_and_decide_rightly() {
                 assert!(sets_with(onward).all(|second| first.then(second) & whole != 0));
             }
         }
-        for (&first, &second) in IntCC::all().iter().flat_map(|a| IntCC::all().iter().map(move |b| (a, b))) {
+        for (&first, &second) in IntCC::all()
+            .iter()
+            .flat_map(|a| IntCC::all().iter().map(move |b| (a, b)))
+        {
             let [a, b] = [first, second].map(|cc| holds(cc, WIDTH, x, y));
             for (op, joint) in [(Op::Band, a & b), (Op::Bor, a | b), (Op::Bxor, a ^ b)] {
                 let found = joint_condition(op, first, second);
@@ -164,19 +175,29 @@ fn every_compare_of_a_byte_has_the_right_interval() {
     cfg.analyze();
     let (mut graph, place) = (Graph::new(cfg, 0), Place::default());
     let x = graph.add(Node::new(Op::StackAddr, Type::I8, &[]), place);
-    for (&cc, k) in IntCC::all().iter().flat_map(|cc| (0..256).map(move |k| (cc, k))) {
+    for (&cc, k) in IntCC::all()
+        .iter()
+        .flat_map(|cc| (0..256).map(move |k| (cc, k)))
+    {
         let truth = Vec::from_iter((0..256).map(|x| holds(cc, 8, x, k)));
         for offset in [0, 1, 0x80, k, 0xff - k] {
             let [addend, bound] = [offset, k].map(|bits| graph.add_constant(Type::I8, bits));
             let sum = graph.add(Node::new(Op::Iadd, Type::I8, &[x, addend]), place);
-            let compare = Node::new(Op::Icmp, Type::I8, &[if offset == 0 { x } else { sum }, bound]);
+            let compare = Node::new(
+                Op::Icmp,
+                Type::I8,
+                &[if offset == 0 { x } else { sum }, bound],
+            );
             let compare = graph.add(compare.with(cc), place);
             let Some(interval) = Interval::of(&graph, compare) else {
                 assert!(truth.iter().all(|&holds| holds == truth[0]));
                 continue;
             };
             let is_right = |x| contains(interval, x) == truth[(x + offset as u64) as usize % 256];
-            assert!(interval.subject == x && (0..256).all(is_right), "{cc} {k} {offset}");
+            assert!(
+                interval.subject == x && (0..256).all(is_right),
+                "{cc} {k} {offset}"
+            );
         }
     }
 }

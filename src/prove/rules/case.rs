@@ -3,8 +3,8 @@
 use super::datum::Atom;
 use super::signatures::Sort;
 use super::syntax::Name;
+use crate::meaning::Domain;
 use crate::meaning::Primitive::{self, *};
-use crate::meaning::{Bits, Domain};
 use crate::prove::formula::{Formula, Origins};
 use crate::prove::term::{self, Id, Kind, Term, Terms, id};
 use crate::types::low_bits;
@@ -48,7 +48,7 @@ pub struct Case {
     pub names: Vec<(Name, Shown)>,
 }
 
-/// What the assumptions say that a variable equals.
+/// What a term is taken to equal.
 #[derive(Clone, Copy)]
 enum Solution {
     Number(u128),
@@ -56,6 +56,61 @@ enum Solution {
 }
 
 type Solutions = FxHashMap<Id, Solution>;
+
+/// Whether the simplifier alone proves a formula, once up to `depth` conditions that several
+/// selects share are taken as true and as false. That is much quicker than the solver.
+pub fn holds_either_way(formula: &Formula, depth: u32) -> bool {
+    let mut conditions = formula.0.iter().filter_map(|term| match &term.kind {
+        Kind::Apply(Select, operands) => Some(operands[0]),
+        _ => None,
+    });
+    let mut seen = FxHashSet::default();
+    let Some(shared) = conditions.find(|&id| depth > 0 && !seen.insert(id)) else {
+        return formula.is_plainly_true();
+    };
+    [0, 1].into_iter().all(|truth| {
+        let solutions = Solutions::from_iter([(shared, Solution::Number(truth))]);
+        let (into, mut copies) = (Terms::default(), vec![None; formula.0.len()]);
+        let root = copy(
+            &formula.0,
+            formula.0.len() - 1,
+            &solutions,
+            &into,
+            &mut copies,
+        );
+        holds_either_way(&Formula::of(&into.take(), root).0, depth - 1)
+    })
+}
+
+/// Makes a term again, with the solutions in place of what they solve.
+fn copy(
+    terms: &[Term],
+    old: Id,
+    solutions: &Solutions,
+    into: &Terms,
+    copies: &mut [Option<Id>],
+) -> Id {
+    if let Some(known) = copies[old] {
+        return known;
+    }
+    let width = terms[old].width;
+    let new = match (&terms[old].kind, solutions.get(&old)) {
+        (_, Some(&Solution::Term(other))) => copy(terms, other, solutions, into, copies),
+        (_, Some(&Solution::Number(bits))) | (&Kind::Constant(bits), _) => {
+            id(into.number(width, bits))
+        }
+        (&Kind::Variable(ty), _) => id(into.variable(width, ty)),
+        (Kind::Apply(primitive, operands), _) => {
+            let copy = |&operand: &Id| copy(terms, operand, solutions, into, copies) as u128;
+            let handles: SmallVec<[_; 3]> = operands.iter().map(copy).collect();
+            let from = terms[operands[0]].width;
+            let handle = into.apply(*primitive, width, from, &handles);
+            handle as Id
+        }
+    };
+    copies[old] = Some(new);
+    new
+}
 
 impl Case {
     fn number(&self, id: Id) -> Option<u128> {
@@ -125,7 +180,14 @@ impl Case {
                 self.solve(a, value, solutions);
                 self.solve(b, value >> self.terms[a].width, solutions);
             }
-            (And | Or, _) if value == if primitive == And { low_bits(*width) } else { 0 } => {
+            (And | Or, _)
+                if value
+                    == if primitive == And {
+                        low_bits(*width)
+                    } else {
+                        0
+                    } =>
+            {
                 self.solve(a, value, solutions);
                 self.solve(b, value, solutions);
             }
@@ -167,7 +229,8 @@ impl Case {
             few_valued: self.few_valued.clone(),
             names: self.names.clone(),
         };
-        let mut copy = |old: &mut Id| *old = self.copy(*old, solutions, &terms, &mut copies);
+        let mut copy =
+            |old: &mut Id| *old = copy(&self.terms, *old, solutions, &terms, &mut copies);
         for goal in &mut case.goals {
             copy(&mut goal.holds);
             if let Failure::Differs(_, before, after) = &mut goal.failure {
@@ -183,29 +246,6 @@ impl Case {
         }
         case.terms = terms.take();
         case
-    }
-
-    fn copy(&self, old: Id, solutions: &Solutions, into: &Terms, copies: &mut [Option<Id>]) -> Id {
-        if let Some(known) = copies[old] {
-            return known;
-        }
-        let width = self.terms[old].width;
-        let new = match (&self.terms[old].kind, solutions.get(&old)) {
-            (_, Some(&Solution::Term(other))) => self.copy(other, solutions, into, copies),
-            (_, Some(&Solution::Number(bits))) | (&Kind::Constant(bits), _) => {
-                id(into.number(width, bits))
-            }
-            (&Kind::Variable(ty), _) => id(into.variable(width, ty)),
-            (Kind::Apply(primitive, operands), _) => {
-                let copy = |&operand: &Id| self.copy(operand, solutions, into, copies) as u128;
-                let handles: SmallVec<[_; 3]> = operands.iter().map(copy).collect();
-                let from = self.terms[operands[0]].width;
-                let handle = into.apply(*primitive, width, from, &handles);
-                id(Bits::from_handle(into, width, handle))
-            }
-        };
-        copies[old] = Some(new);
-        new
     }
 
     /// Cases that together say as much, one for each value of some term.
@@ -279,11 +319,7 @@ impl Case {
 
     /// Describes a failure, for these values of a formula's variables.
     pub fn explain(&self, failure: &Failure, origins: &Origins, assignment: &[u128]) -> String {
-        let values = term::evaluate(&self.terms, |variable| {
-            let runs = origins.iter().zip(assignment);
-            let runs = runs.filter(|(origin, _)| origin.0 == variable);
-            runs.fold(0, |bits, (origin, run)| bits | run << origin.1)
-        });
+        let values = term::evaluate_at(&self.terms, origins, assignment);
         let mut text = String::new();
         for &(name, shown) in &self.names {
             let _ = match shown {

@@ -5,22 +5,50 @@ use super::path::{Mode, Step, Stop};
 use super::signatures::Sort;
 use super::sketch::Sketch;
 use super::syntax::{Book, Expr, Literal, Name, Pattern, Rule};
-use super::terms::RustTerms;
+use super::terms::{RustTerms, native::Native};
 use crate::dag::{Immediate, NOTHING, Node, Op, Value};
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 
 pub type Bindings<'a> = Vec<(Name, Datum<'a>)>;
 
 pub struct Interpreter<'a, 'r> {
-    pub book: &'r Book,
+    book: &'r Book,
     pub sketch: Sketch<'a>,
-    pub rust: RustTerms<'a, 'r>,
-    /// Whether a rule of a partial term applies only if those before it do not. Few rules need
+    rust: RustTerms<'a, 'r>,
+    /// Whether a rule of a test or a partial term applies only if those before it do not. Few rules need
     /// that, and it makes many more paths.
-    pub keeps_order: bool,
+    keeps_order: bool,
+    /// Each pattern that has met a node, the node, and whether its operands were exchanged.
+    orders: Vec<(*const Pattern, Value, bool)>,
 }
 
-impl<'a> Interpreter<'a, '_> {
+impl<'a, 'r> Interpreter<'a, 'r> {
+    pub fn new(
+        book: &'r Book,
+        sketch: Sketch<'a>,
+        native: &'r mut Native,
+        keeps_order: bool,
+    ) -> Self {
+        Interpreter {
+            book,
+            sketch,
+            rust: RustTerms::new(native),
+            keeps_order,
+            orders: Vec::new(),
+        }
+    }
+
+    /// Why the matchers may never take this path, so that a failure on it refutes nothing.
+    pub fn doubt(&self) -> Option<String> {
+        let mut orders = self.orders.iter();
+        let wavers = orders.any(|&(at, node, order)| self.orders.contains(&(at, node, !order)));
+        let guess = self
+            .rust
+            .guessed
+            .map(|term| format!("it relies on `{term}`"));
+        guess.or(wavers.then(|| "it relies on the order of operands".to_owned()))
+    }
+
     /// What the rule's variables stand for, if its patterns and guards match.
     pub fn attempt(
         &mut self,
@@ -42,7 +70,12 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     /// `None` if a partial term has no result.
-    pub fn evaluate(&mut self, expr: &Expr, bound: &mut Bindings<'a>, mode: Mode) -> Step<Option<Datum<'a>>> {
+    pub fn evaluate(
+        &mut self,
+        expr: &Expr,
+        bound: &mut Bindings<'a>,
+        mode: Mode,
+    ) -> Step<Option<Datum<'a>>> {
         match expr {
             Expr::Variable(name) => Ok(Some(look_up(bound, name).expect("ISLE binds each name"))),
             Expr::Literal(literal) => Ok(Some(self.literal(*literal))),
@@ -84,8 +117,11 @@ impl<'a> Interpreter<'a, '_> {
         if term.is_recursive {
             return Err(Stop::Unmodelled(format!("`{name}` is recursive")));
         }
-        if term.is_partial && !self.keeps_order {
-            if !self.sketch.path.matches(mode)? {
+        let has_default = term.rules.last().is_some_and(|last| {
+            last.guards.is_empty() && last.patterns.iter().all(|one| self.accepts_all(one))
+        });
+        if (term.is_partial || term.result == "bool" && has_default) && !self.keeps_order {
+            if term.is_partial && !self.sketch.path.matches(mode)? {
                 return Ok(None);
             }
             let rule = self.sketch.path.choose(&Vec::from_iter(&term.rules))?;
@@ -228,8 +264,13 @@ impl<'a> Interpreter<'a, '_> {
             return Ok(true);
         }
         let node = match self.sketch.node(value) {
-            Some(node) if !is_shallow => self.in_either_order(value, node)?,
-            _ => self.sketch.open(value)?,
+            Some(node) if !is_shallow => self.in_either_order(parts, value, node)?,
+            Some(node) => node,
+            None => {
+                self.orders
+                    .push((parts.as_ptr(), self.sketch.find(value), false));
+                self.sketch.open(value)?
+            }
         };
         if !self.accepts_all(ty) {
             let known = self.sketch.ty(value)?;
@@ -247,13 +288,17 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     /// A node that is met again. The graph may hold its operands the other way round.
-    fn in_either_order(&mut self, value: Value, mut node: Node) -> Step<Node> {
+    fn in_either_order(&mut self, parts: &[Pattern], value: Value, mut node: Node) -> Step<Node> {
         let info = node.op.info();
         if self.sketch.is_built(value) && (info.shift || info.lanewise && node.ty.is_vector()) {
             let reason = format!("it looks into a new `{}`", info.name);
             return Err(Stop::Unmodelled(reason));
         }
-        if (info.commutative || info.mirrored) && self.sketch.path.choose(&[false, true])? {
+        let is_exchanged =
+            (info.commutative || info.mirrored) && self.sketch.path.choose(&[false, true])?;
+        self.orders
+            .push((parts.as_ptr(), self.sketch.find(value), is_exchanged));
+        if is_exchanged {
             node.args.swap(0, 1);
             match node.op {
                 Op::Icmp => node.imm = node.imm::<IntCC>().swap_args().pack(),

@@ -1,6 +1,6 @@
 //! Decides whether one rule is right, path by path.
 
-use super::case::{Case, Failure, Goal};
+use super::case::{Case, Failure, Goal, holds_either_way};
 use super::path::Choices;
 use super::state;
 use super::syntax::{Book, Rule};
@@ -11,7 +11,7 @@ use crate::meaning::Primitive;
 use crate::prove::formula::Formula;
 use crate::prove::judge::remembered;
 use crate::prove::sample;
-use crate::prove::solver::{Answer, Solver};
+use crate::prove::solver::{Answer, STEPS_PER_SECOND, Solver};
 use crate::prove::term::Id;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -19,6 +19,8 @@ use std::sync::Mutex;
 
 /// How many terms the cases of one rule may have, for each second of `--timeout`.
 const TERMS_PER_SECOND: usize = 300_000;
+/// A rule may take z3 as many steps as this many of the hardest questions.
+const QUESTIONS_PER_RULE: u64 = 4;
 /// How many terms a path counts as, even if it leads nowhere.
 const TERMS_PER_PATH: usize = 40;
 /// After a time-out, so many more cases are tried on inputs.
@@ -36,8 +38,8 @@ pub enum Verdict {
     Refuted(String),
 }
 
-/// The solver's answers so far, which threads share.
-pub type Answers = Mutex<FxHashMap<Formula, Answer>>;
+/// The solver's answers so far and the steps that each took, which threads share.
+pub type Answers = Mutex<FxHashMap<Formula, (Answer, u64)>>;
 
 pub struct Judge<'a> {
     pub book: &'a Book,
@@ -52,6 +54,9 @@ pub struct Judge<'a> {
 struct Progress {
     cases: usize,
     terms_left: usize,
+    steps_left: u64,
+    /// A rule pays once for each answer, whether or not another had asked first.
+    answers: FxHashMap<Formula, Answer>,
     /// How many cases there were when one was not decided.
     timed_out_at: Option<usize>,
     /// Whether some case can arise. If none can, the proof says nothing.
@@ -61,7 +66,9 @@ struct Progress {
 impl Progress {
     fn is_spent(&self) -> bool {
         let has_tried_enough = |at| self.cases > at + CASES_AFTER_TIMEOUT;
-        self.terms_left == 0 || self.timed_out_at.is_some_and(has_tried_enough)
+        self.terms_left == 0
+            || self.steps_left == 0
+            || self.timed_out_at.is_some_and(has_tried_enough)
     }
 
     fn spend(&mut self, terms: usize) {
@@ -82,7 +89,8 @@ impl Judge<'_> {
         }
         // An optional rule may be switched off, so only lowerings can rely on those before them.
         let is_node = Op::ALL.iter().any(|op| Some(op.info().name) == rule.head);
-        let comes_first = |other: &&Rule| rule.term == "lower" && is_node && other.head == rule.head;
+        let comes_first =
+            |other: &&Rule| rule.term == "lower" && is_node && other.head == rule.head;
         let rules = self.book.0[rule.term].rules.iter();
         let before = rules.take_while(|other| other.name != rule.name);
         let earlier: Vec<_> = before.filter(comes_first).collect();
@@ -93,6 +101,7 @@ impl Judge<'_> {
         let (mut native, mut choices) = (Native::new()?, Choices::default());
         let mut progress = Progress {
             terms_left: self.seconds as usize * TERMS_PER_SECOND,
+            steps_left: u64::from(self.seconds) * STEPS_PER_SECOND * QUESTIONS_PER_RULE,
             ..Progress::default()
         };
         let mut has_more = true;
@@ -104,7 +113,9 @@ impl Judge<'_> {
             // A meaning panics on operands of the wrong width.
             let state = || state::case(self.book, &mut native, rule, earlier, &mut choices);
             let case = match catch_panic(state) {
-                Ok(case) => case.inspect(|case| progress.spend(case.terms.len())).and_then(Case::simplified),
+                Ok(case) => case
+                    .inspect(|case| progress.spend(case.terms.len()))
+                    .and_then(Case::simplified),
                 Err(panic) => return Ok(Verdict::Refuted(format!("{panic}\n"))),
             };
             if let Some(mut case) = case {
@@ -112,12 +123,16 @@ impl Judge<'_> {
                     return Ok(verdict);
                 }
                 if !progress.applies && progress.timed_out_at.is_none() {
-                    progress.applies = self.can_arise(&mut case)?;
+                    progress.applies = self.can_arise(&mut case, &mut progress)?;
                 }
             }
             has_more = choices.advance();
         }
-        eprintln!("W {}", self.seconds as usize * TERMS_PER_SECOND - progress.terms_left);
+        eprintln!(
+            "W {} {}",
+            12000 - progress.steps_left as i64 / 1000,
+            self.seconds as usize * TERMS_PER_SECOND - progress.terms_left
+        );
         Ok(match progress {
             _ if progress.timed_out_at.is_some() => Verdict::TimedOut,
             Progress { applies: false, .. } => {
@@ -127,10 +142,10 @@ impl Judge<'_> {
         })
     }
 
-    fn can_arise(&mut self, case: &mut Case) -> Result<bool> {
+    fn can_arise(&mut self, case: &mut Case, progress: &mut Progress) -> Result<bool> {
         let (never, _) = case.formula(&case.assumed.clone(), None);
         Ok(sample::refute(&never, 16).is_some()
-            || matches!(self.ask(never, true)?, Answer::Fails(_)))
+            || matches!(self.ask(never, progress)?, Answer::Fails(_)))
     }
 
     /// The verdict on the rule, if this case settles it.
@@ -149,16 +164,15 @@ impl Judge<'_> {
             let near: Vec<_> = case.assumed.iter().copied().filter(is_near).collect();
             let core = case.core(goal.holds);
             let (formula, mut origins) = case.formula(&near, Some(core));
-            let may_solve = progress.timed_out_at.is_none();
-            let may_split = may_solve && case.split().is_some();
+            let may_split = progress.timed_out_at.is_none() && case.split().is_some();
             let multiplies = formula.uses(|op| matches!(op, Primitive::Mul | Primitive::Udiv));
             let mut answer = match may_split && multiplies {
                 true => Answer::Undecided,
-                false => self.ask(formula, may_solve)?,
+                false => self.ask(formula, progress)?,
             };
             if matches!(answer, Answer::Fails(_)) {
                 let whole = case.formula(&case.assumed.clone(), Some(goal.holds));
-                (answer, origins) = (self.ask(whole.0, may_solve)?, whole.1);
+                (answer, origins) = (self.ask(whole.0, progress)?, whole.1);
             }
             match (answer, &goal.failure) {
                 (Answer::Holds, _) => {}
@@ -190,16 +204,26 @@ impl Judge<'_> {
         Ok(None)
     }
 
-    fn ask(&mut self, formula: Formula, may_solve: bool) -> Result<Answer> {
+    fn ask(&mut self, formula: Formula, progress: &mut Progress) -> Result<Answer> {
         let tried = |formula: &_| sample::refute(formula, TRIES).map(Answer::Fails);
-        if !may_solve {
+        if let Some(answer) = progress.answers.get(&formula) {
+            return Ok(answer.clone());
+        } else if progress.timed_out_at.is_some() || progress.steps_left == 0 {
             return Ok(tried(&formula).unwrap_or(Answer::Undecided));
         }
-        remembered(self.answers, formula, |formula| {
-            Ok(match self.solver.decide(formula)? {
+        let (answer, steps) = remembered(self.answers, formula.clone(), |formula| {
+            if holds_either_way(formula, 3) {
+                return Ok((Answer::Holds, 0));
+            }
+            let start = self.solver.steps()?;
+            let answer = match self.solver.decide(formula)? {
                 Answer::Undecided => tried(formula).unwrap_or(Answer::Undecided),
                 decided => decided,
-            })
-        })
+            };
+            Ok((answer, self.solver.steps()?.saturating_sub(start)))
+        })?;
+        progress.steps_left = progress.steps_left.saturating_sub(steps);
+        progress.answers.insert(formula, answer.clone());
+        Ok(answer)
     }
 }

@@ -98,7 +98,8 @@ impl<'a> Path<'a> {
             return Ok(holds);
         }
         let holds = self.matches(mode)?;
-        self.assumed.push(if holds { condition } else { !condition });
+        self.assumed
+            .push(if holds { condition } else { !condition });
         Ok(holds)
     }
 

@@ -104,7 +104,9 @@ pub fn operands(op: Op, ty: Type) -> Option<Vec<Vec<Sort>>> {
         Iconcat => all_of(ty == I128, &[I64]),
         Ihigh => all_of(ty == I64, &[I128]),
         Bitcast => {
-            let sources = Type::ALL.into_iter().filter(|from| from.bits() == ty.bits());
+            let sources = Type::ALL
+                .into_iter()
+                .filter(|from| from.bits() == ty.bits());
             let mut sorts: Vec<_> = sources.map(|from| vec![Sort::reading(from)]).collect();
             sorts.dedup();
             sorts.retain(|sorts| is_data && sorts[0] != own);

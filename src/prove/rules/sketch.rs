@@ -46,6 +46,8 @@ struct Entry<'a> {
 pub struct Sketch<'a> {
     pub path: Path<'a>,
     entries: Vec<Entry<'a>>,
+    /// The node being rewritten.
+    pub root: Value,
     /// The effects that the rule has made.
     pub effects: Vec<Value>,
     /// The nodes whose unknown bits are taken from the filler. The others' are arbitrary.
@@ -59,6 +61,7 @@ impl<'a> Sketch<'a> {
         let mut sketch = Sketch {
             path,
             entries: Vec::new(),
+            root: NOTHING,
             effects: Vec::new(),
             filled: FxHashSet::default(),
             filler: Filler::default(),
@@ -241,6 +244,12 @@ impl<'a> Sketch<'a> {
         if let Some(is_safe) = self.has_safe_divisor(node, Mode::Require)? {
             self.path.assume(is_safe)?;
         }
+        // An operand has run, so it did not trap.
+        if op.info().effect && self.find(value) != self.find(self.root) {
+            for (traps, _) in self.effect(value)?.traps {
+                self.path.assume(!traps)?;
+            }
+        }
         if let Some(read) = self.entry(value).bits {
             let computed = self.compute(value, node)?;
             self.path.assume(read.equals(computed))?;
@@ -343,6 +352,13 @@ impl<'a> Sketch<'a> {
         let fits = |wanted: &Vec<Sort>| wanted.iter().zip(&sorts).all(|(a, &b)| a.admits(b));
         if signatures::operands(node.op, ty).is_some_and(|lists| !lists.iter().any(fits)) {
             return Err(Stop::Fault(format!("it makes {name}.{ty} of {sorts:?}")));
+        }
+        let takes_lane = matches!(node.op, Op::Extractlane | Op::Insertlane);
+        if takes_lane && node.imm >= (128 / ty.lane_bits()).into() {
+            return Err(Stop::Fault(format!(
+                "it makes {name}.{ty} of lane {}",
+                node.imm
+            )));
         }
         if let Some(is_safe) = self.has_safe_divisor(node, Mode::Try)? {
             let what = "it makes a pure division that may trap";

@@ -7,7 +7,7 @@ use super::path::{Choices, Mode, Path, Step, Stop};
 use super::signatures::Sort;
 use super::sketch::Sketch;
 use super::syntax::{Book, Rule};
-use super::terms::{RustTerms, native::Native};
+use super::terms::native::Native;
 use crate::dag::{Op, Value};
 use crate::meaning::Bits;
 use crate::prove::claim::{open_bits, trap_number};
@@ -24,15 +24,16 @@ pub fn case(
     choices: &mut Choices,
 ) -> Option<Case> {
     let terms = Terms::default();
-    let mut interpreter = Interpreter {
-        book,
-        sketch: Sketch::new(Path::new(&terms, choices)),
-        rust: RustTerms::new(native),
-        keeps_order: earlier.is_some(),
-    };
+    let sketch = Sketch::new(Path::new(&terms, choices));
+    let mut interpreter = Interpreter::new(book, sketch, native, earlier.is_some());
     let mut bound = Bindings::new();
-    let outcome = goals(&mut interpreter, rule, earlier.unwrap_or_default(), &mut bound);
-    let (sketch, guessed) = (&interpreter.sketch, interpreter.rust.guessed);
+    let outcome = goals(
+        &mut interpreter,
+        rule,
+        earlier.unwrap_or_default(),
+        &mut bound,
+    );
+    let (sketch, doubt) = (&interpreter.sketch, interpreter.doubt());
     let goal = |failure, holds| Goal {
         failure,
         holds: id(holds),
@@ -45,8 +46,8 @@ pub fn case(
     };
     let owed = sketch.path.owed.iter();
     goals.extend(owed.map(|&(what, holds)| goal(Failure::Fault(what.to_owned()), holds)));
-    if let Some(term) = guessed {
-        let failure = Failure::Unmodelled(format!("it relies on `{term}`"));
+    if let Some(doubt) = doubt {
+        let failure = Failure::Unmodelled(doubt);
         (goals.iter_mut()).for_each(|goal| goal.failure = failure.clone());
     }
     let show = |&(name, datum): &(_, Datum)| match datum {
@@ -75,6 +76,7 @@ fn goals<'a>(
 ) -> Step<Vec<Goal>> {
     let ty = interpreter.sketch.path.choose(&Type::ALL)?;
     let root = interpreter.sketch.any(Sort::Of(ty));
+    interpreter.sketch.root = root;
     let matched = interpreter.attempt(rule, &[root.into()], Mode::Require)?;
     *bound = matched.ok_or(Stop::Impossible)?;
     for rule in earlier {

@@ -47,6 +47,15 @@ pub fn evaluate(terms: &[Term], mut variable: impl FnMut(Id) -> u128) -> Vec<u12
     values
 }
 
+/// The same, given those of a formula's variables, and the runs of bits that they stand for.
+pub fn evaluate_at(terms: &[Term], origins: &[(Id, u32)], assignment: &[u128]) -> Vec<u128> {
+    evaluate(terms, |variable| {
+        let runs = origins.iter().zip(assignment);
+        let runs = runs.filter(|(origin, _)| origin.0 == variable);
+        runs.fold(0, |bits, (origin, run)| bits | run << origin.1)
+    })
+}
+
 /// Terms, simplified as they are made, so that equal values are often the same term.
 #[derive(Default)]
 struct Arena {

@@ -39,7 +39,11 @@ pub(super) fn with_graph<T>(
 }
 
 /// The graph as selection would get it.
-pub(super) fn rewrite(func: &Function, target: &Target, observer: Option<&mut dyn Observer>) -> Option<Graph> {
+pub(super) fn rewrite(
+    func: &Function,
+    target: &Target,
+    observer: Option<&mut dyn Observer>,
+) -> Option<Graph> {
     let job = Job {
         func,
         target,

@@ -30,7 +30,13 @@ pub enum Answer {
 const FLAGS: &[Sort] = &[Sort::Of(Type::Flags)];
 const INTEGER: &[Sort] = &{
     let [a, b, c, d, e] = INTEGERS;
-    [Sort::Of(a), Sort::Of(b), Sort::Of(c), Sort::Of(d), Sort::Of(e)]
+    [
+        Sort::Of(a),
+        Sort::Of(b),
+        Sort::Of(c),
+        Sort::Of(d),
+        Sort::Of(e),
+    ]
 };
 const REGISTER: &[Sort] = INTEGER.split_at(4).0;
 

@@ -9,7 +9,7 @@ use crate::prove::rules::path::{Choices, Mode, Path, Stop};
 use crate::prove::rules::signatures::{self, Sort};
 use crate::prove::rules::sketch::Sketch;
 use crate::prove::rules::syntax::{Book, SOURCES};
-use crate::prove::rules::terms::{RustTerms, native::Native};
+use crate::prove::rules::terms::native::Native;
 use crate::prove::term::{Filler, Terms};
 use crate::prove::tests::{filetest_functions, rewrite};
 use crate::rules::RULES;
@@ -32,13 +32,19 @@ struct Witness {
 fn surprise(graph: &Graph, node: Node) -> Option<&'static str> {
     let (info, ty) = (node.op.info(), node.ty);
     let types: Vec<_> = node.operands().iter().map(|&v| graph.ty(v)).collect();
-    let fits = |sorts: &Vec<Sort>| sorts.iter().zip(&types).all(|(a, &b)| a.admits(Sort::Of(b)));
+    let fits = |sorts: &Vec<Sort>| {
+        sorts
+            .iter()
+            .zip(&types)
+            .all(|(a, &b)| a.admits(Sort::Of(b)))
+    };
     if !signatures::operands(node.op, ty)?.iter().any(fits) {
         return Some("types");
     }
     let takes_code = info.effect && !info.immediates.is_empty();
     let is_listed = signatures::immediates(node.op, ty).is_none_or(|all| all.contains(&node.imm));
-    let is_retyped = |&v: &Value| graph.op(v) == Op::Const && graph.ty(v).is_vector() && graph.ty(v) != ty;
+    let is_retyped =
+        |&v: &Value| graph.op(v) == Op::Const && graph.ty(v).is_vector() && graph.ty(v) != ty;
     let second = graph.constant(node.args[1]);
     let is_reduced = |count| types[1] == Type::I8 && count < ty.lane_bits().into();
     match node.op {
@@ -68,18 +74,19 @@ impl Witness {
 
     /// Whether the prover, too, finds that the rule applies here, or else claims nothing.
     fn replays(&mut self, graph: &Graph, root: Value, rule: RuleId) -> bool {
-        let (rule, mut choices) = (self.book.rule(RULES[rule].name).unwrap(), Choices::default());
+        let (rule, mut choices) = (
+            self.book.rule(RULES[rule].name).unwrap(),
+            Choices::default(),
+        );
         loop {
             let terms = Terms::default();
-            let mut interpreter = Interpreter {
-                book: &self.book,
-                sketch: Sketch::new(Path::new(&terms, &mut choices)),
-                rust: RustTerms::new(&mut self.native),
-                keeps_order: false,
-            };
+            let sketch = Sketch::new(Path::new(&terms, &mut choices));
+            let mut interpreter = Interpreter::new(&self.book, sketch, &mut self.native, false);
             let root = Mirror::default().copy(graph, &mut interpreter.sketch, root);
             let result = match interpreter.attempt(rule, &[root.into()], Mode::Require) {
-                Ok(Some(mut bound)) => interpreter.evaluate(&rule.result, &mut bound, Mode::Require),
+                Ok(Some(mut bound)) => {
+                    interpreter.evaluate(&rule.result, &mut bound, Mode::Require)
+                }
                 other => other.map(|_| None),
             };
             if matches!(result, Ok(Some(_)) | Err(Stop::Unmodelled(_))) {
@@ -122,7 +129,11 @@ fn the_proofs_cover_what_the_filetests_do() {
         }
     }
     assert!(witness.replayed.len() > RULES.len());
-    assert!(witness.faults.is_empty(), "not foreseen: {:#?}", witness.faults);
+    assert!(
+        witness.faults.is_empty(),
+        "not foreseen: {:#?}",
+        witness.faults
+    );
 }
 
 /// Whether `change` leaves a node with the same meaning. It may also exchange the operands.

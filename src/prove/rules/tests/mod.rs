@@ -35,7 +35,9 @@ impl Mirror {
         let is_access = matches!(node.op, Op::Store | Op::MaskedStore);
         let copy = if node.op == Op::Const {
             sketch.holding(node, terms.number(node.ty.bits(), node.imm))
-        } else if meaning::of(node.op).is_some() || info.effect && info.arity.is_some() && !is_access {
+        } else if meaning::of(node.op).is_some()
+            || info.effect && info.arity.is_some() && !is_access
+        {
             node.args = node.args.map(|operand| self.copy(graph, sketch, operand));
             sketch.known_node(node)
         } else if node.ty == Type::Void {

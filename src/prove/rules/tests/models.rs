@@ -113,15 +113,16 @@ fn agree<'a>(sketch: &mut Sketch<'a>, model: Results<'a>, real: Results<'a>) -> 
     let count = |results: &Results| results.as_ref().map(Vec::len);
     let mut all = sketch.path.truth(count(&model) == count(&real));
     for pair in model.into_iter().flatten().zip(real.into_iter().flatten()) {
-        all = all & match pair {
-            (Datum::Number(a), Datum::Number(b)) if a.width() == b.width() => a.equals(b),
-            (Datum::Atom(a), Datum::Atom(b)) => sketch.path.truth(a == b),
-            (Datum::Value(a), Datum::Value(b)) if sketch.sort(a) == sketch.sort(b) => {
-                let [a, b] = [a, b].map(|value| sketch.bits(value).ok().unwrap());
-                a.equals(b)
-            }
-            _ => sketch.path.truth(false),
-        };
+        all = all
+            & match pair {
+                (Datum::Number(a), Datum::Number(b)) if a.width() == b.width() => a.equals(b),
+                (Datum::Atom(a), Datum::Atom(b)) => sketch.path.truth(a == b),
+                (Datum::Value(a), Datum::Value(b)) if sketch.sort(a) == sketch.sort(b) => {
+                    let [a, b] = [a, b].map(|value| sketch.bits(value).ok().unwrap());
+                    a.equals(b)
+                }
+                _ => sketch.path.truth(false),
+            };
     }
     all
 }
@@ -222,14 +223,20 @@ fn arguments<'a>(
         "make" | "flags_of" | "chained" | "lane_by_lane" | "pick_lanes" | "spread_byte"
         | "add_to_lanes" | "lane_logarithms" => return None,
         "constant_before_shift" => {
-            let (op, ty) = (dice.pick(&[Op::Band, Op::Bor, Op::Bxor]), dice.pick(&INTEGERS[..4]));
+            let (op, ty) = (
+                dice.pick(&[Op::Band, Op::Bor, Op::Bxor]),
+                dice.pick(&INTEGERS[..4]),
+            );
             let count = dice.rng.u32(..ty.bits());
             let k = dice.sampler.value(ty.bits(), ty) << dice.pick(&[0, count]) & ty.mask();
             return Some(vec![op.into(), ty.into(), number(k), number(count.into())]);
         }
         "are_complements" => {
             let user = rewriter.graph.users(value).next()?;
-            let near = rewriter.graph.values().filter(|&v| v != user && rewriter.graph.is_live(v));
+            let near = rewriter
+                .graph
+                .values()
+                .filter(|&v| v != user && rewriter.graph.is_live(v));
             let mut near = near.filter(|&v| rewriter.graph.ty(v).is_vector());
             vec![value, near.find(|&v| rewriter.are_complements(value, v))?]
         }
@@ -251,7 +258,9 @@ fn arguments<'a>(
     let datum = |&declared: &Name| match declared {
         "Value" => values.pop().unwrap().into(),
         "Op" if name == "never" => {
-            let checks = Op::ALL.iter().filter(|&&op| rewriter.overflow_op(op).is_some());
+            let checks = Op::ALL
+                .iter()
+                .filter(|&&op| rewriter.overflow_op(op).is_some());
             dice.pick(&Vec::from_iter(checks.copied())).into()
         }
         "Op" => Op::Band.into(),
@@ -262,7 +271,10 @@ fn arguments<'a>(
 
 /// Whether two nodes of this operation agree in every bit.
 fn is_defined(op: Op) -> bool {
-    matches!(op, Op::Const | Op::Iadd | Op::Isub | Op::Icmp | Op::Ishl | Op::Select | Op::Uextend)
+    matches!(
+        op,
+        Op::Const | Op::Iadd | Op::Isub | Op::Icmp | Op::Ishl | Op::Select | Op::Uextend
+    )
 }
 
 /// Whether the model of a term is right about what it gave for these arguments.
@@ -305,11 +317,15 @@ fn holds<'a>(
                     (kinds.iter().zip(&results)).all(|(all, &one)| all.contains(&sort(one)))
                 }
             };
-            let parts = facts::promise(&mut sketch, name, &data, &results).ok().unwrap();
+            let parts = facts::promise(&mut sketch, name, &data, &results)
+                .ok()
+                .unwrap();
             (parts.into_iter()).fold(sketch.path.truth(is_foreseen), |all, part| all & part)
         }
         (None, real) => {
-            let model = nodes::call(&mut sketch, name, &data, Mode::Try).ok().flatten();
+            let model = nodes::call(&mut sketch, name, &data, Mode::Try)
+                .ok()
+                .flatten();
             // Two values that may be one node are taken to be so, and to be equal.
             if name == "same" && data[0].value() != data[1].value() {
                 return terms.known(real.unwrap()[0].number()) == Some(0);
@@ -343,14 +359,17 @@ fn terms_keep_the_promises_of_their_models() {
             for &value in values[skipped..].iter().chain(&values[..skipped]) {
                 let (terms, mut choices) = (&Terms::default(), Choices::default());
                 let term = (name, &parameters[..]);
-                let data = (*count < MOST).then(|| arguments(&mut rewriter, &mut dice, terms, term, value));
+                let data = (*count < MOST)
+                    .then(|| arguments(&mut rewriter, &mut dice, terms, term, value));
                 let Some(data) = data.flatten() else {
                     continue;
                 };
                 let real = on_graphs(name).unwrap()(&mut rewriter, terms, &data);
-                let is_zero = |datum: &Datum| matches!(*datum, Datum::Number(n) if terms.known(n) == Some(0));
+                let is_zero =
+                    |datum: &Datum| matches!(*datum, Datum::Number(n) if terms.known(n) == Some(0));
                 let is_total = !matches!(facts::answer(name), Some(Answer::NumberIfAny(..)));
-                let tells = (real.as_ref()).is_some_and(|all| !(is_total && all.iter().any(is_zero)));
+                let tells =
+                    (real.as_ref()).is_some_and(|all| !(is_total && all.iter().any(is_zero)));
                 if !tells && (facts::answer(name).is_some() || dice.rng.u8(..16) > 0) {
                     continue;
                 }

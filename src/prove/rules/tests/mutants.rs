@@ -40,11 +40,22 @@ fn added(rule: &str) -> Verdict {
 fn a_guard_that_is_off_by_one_is_refuted() {
     for (name, right, wrong) in [
         ("narrow_left_shift", "(k_lt c 32)", "(k_le c 32)"),
-        ("sign_bits_survive_shift", "(k_lt up", "(k_le up"),
         ("sign_extension_restores", "(k_lt ", "(k_le "),
-        ("high_zeros_survive_shift", "(k_le up", "(k_le (k_sub up 1)"),
-        ("and_with_unsigned_constant", "(k_lt k 0xffffffff)", "(k_le k 0x100000000)"),
-        ("mask_under_narrow_constant", "(k_le bits", "(k_le (k_sub bits 1)"),
+        (
+            "zero_extension_restores",
+            "(leading_zeros whole x)",
+            "(k_add 1 (leading_zeros whole x))",
+        ),
+        (
+            "and_with_unsigned_constant",
+            "(k_lt k 0xffffffff)",
+            "(k_le k 0x100000000)",
+        ),
+        (
+            "mask_under_narrow_constant",
+            "(k_le bits",
+            "(k_le (k_sub bits 1)",
+        ),
         ("shift_signed_qwords_short", "(k_lt k 32)", "(k_le k 33)"),
         ("subtract_without_borrow", "(k_not bits)", "(k_neg bits)"),
         ("udiv_by_constant", "(k_ne bits 0)", "(k_ne bits 1)"),
@@ -76,7 +87,10 @@ fn a_rule_that_is_wrong_in_one_place_is_refuted() {
         "(combine (uextend _ x)) x",
     ] {
         let verdict = added(&rule.replacen("(lower", "9 (lower", 1));
-        assert!(matches!(verdict, Verdict::Refuted(_)), "{rule}: {verdict:?}");
+        assert!(
+            matches!(verdict, Verdict::Refuted(_)),
+            "{rule}: {verdict:?}"
+        );
     }
 }
 
@@ -89,6 +103,9 @@ fn a_rule_that_never_applies_or_calls_a_search_is_not_proved() {
         "(combine x @ (iadd _ _ _)) (if-let y (shorter_sum x)) y",
     ] {
         let verdict = added(rule);
-        assert!(matches!(verdict, Verdict::PerFiring(_)), "{rule}: {verdict:?}");
+        assert!(
+            matches!(verdict, Verdict::PerFiring(_)),
+            "{rule}: {verdict:?}"
+        );
     }
 }
