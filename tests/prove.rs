@@ -1,6 +1,6 @@
 //! `gantry prove`, with a stand-in for z3 that always gives one answer.
 
-use crate::support::{Ran, Run, Scratch, gantry_on};
+use crate::support::{Ran, Run, Scratch, gantry, gantry_on};
 use std::os::unix::fs::PermissionsExt;
 
 tests![
@@ -11,6 +11,8 @@ tests![
     an_unknown_rule_is_bad_usage,
     nothing_to_prove_is_no_proof,
     a_function_without_blocks_is_named,
+    rules_are_proved_without_a_file,
+    a_function_is_compared_with_its_optimised_self,
 ];
 
 /// Its lowering on baseline x86-64 is beyond the simplifier.
@@ -26,19 +28,25 @@ fn prove(answer: Option<&str>, options: &[&str]) -> Ran {
 }
 
 fn prove_text(text: &str, answer: Option<&str>, options: &[&str]) -> Ran {
-    let scratch = Scratch::new();
-    if let Some(answer) = answer {
-        let script = format!(
-            "#!/bin/sh\nwhile read -r line; do\n\
-             case $line in '(check-sat'*) echo '{answer}';; *) echo success;; esac\ndone\n"
-        );
-        let executable = std::fs::Permissions::from_mode(0o755);
-        std::fs::set_permissions(scratch.write("z3", script), executable).unwrap();
-    }
+    let scratch = with_solver(answer);
     gantry_on(text, &["prove", "--cpu", "x86-64"])
         .env("PATH", scratch.path(""))
         .args(options)
         .run()
+}
+
+fn with_solver(answer: Option<&str>) -> Scratch {
+    let scratch = Scratch::new();
+    if let Some(answer) = answer {
+        let script = format!(
+            "#!/bin/sh\nwhile read -r line; do\n\
+             case $line in '(check-sat'*) echo '{answer}';; \
+             '(get-info'*) echo '(:rlimit 1)';; *) echo success;; esac\ndone\n"
+        );
+        let executable = std::fs::Permissions::from_mode(0o755);
+        std::fs::set_permissions(scratch.write("z3", script), executable).unwrap();
+    }
+    scratch
 }
 
 fn a_time_out_is_no_proof() {
@@ -104,4 +112,31 @@ fn a_function_without_blocks_is_named() {
             .contains("in.clif:1: %f: the function has no blocks"),
         "{ran:?}"
     );
+}
+
+fn rules_are_proved_without_a_file() {
+    let scratch = with_solver(Some("unknown"));
+    let prove = |options: &[&str]| {
+        let rules = ["subtract_self", "sum_shrinks", "or_minus_and"];
+        let mut command = gantry();
+        command.env("PATH", scratch.path(""));
+        command.args(["prove", "--rules"]).args(options);
+        command
+            .args(rules.map(|rule| format!("--rule={rule}")))
+            .run()
+    };
+    let ran = prove(&["--require", "33"]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    let counts = "1 rules proved, 1 per firing only, 1 timed out, 0 refuted\n";
+    assert!(ran.stdout.ends_with(counts), "{ran:?}");
+    assert_eq!(prove(&["--require", "34"]).status, Some(1));
+    assert_eq!(prove(&["in.clif"]).status, Some(2));
+    assert_eq!(prove(&["--cpu", "x86-64"]).status, Some(2));
+}
+
+fn a_function_is_compared_with_its_optimised_self() {
+    let ran = prove(Some("unknown"), &["--functions", "--require", "100"]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    let counts = "1 functions proved, 0 up to 3 iterations, 0 left out, 0 timed out, 0 refuted\n";
+    assert!(ran.stdout.ends_with(counts), "{ran:?}");
 }

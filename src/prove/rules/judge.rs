@@ -128,11 +128,6 @@ impl Judge<'_> {
             }
             has_more = choices.advance();
         }
-        eprintln!(
-            "W {} {}",
-            12000 - progress.steps_left as i64 / 1000,
-            self.seconds as usize * TERMS_PER_SECOND - progress.terms_left
-        );
         Ok(match progress {
             _ if progress.timed_out_at.is_some() => Verdict::TimedOut,
             Progress { applies: false, .. } => {

@@ -34,7 +34,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let verdicts = args.jobs.map(chosen, |id| {
         let name = RULES[id].name;
         let rule = book.rule(name).context("the rule has no text");
-        let started = std::time::Instant::now();
         let verdict = solvers.with(|solver| {
             let mut judge = Judge {
                 book,
@@ -44,7 +43,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             };
             judge.rule(rule?)
         });
-        eprintln!("T {} {name} {verdict:?}", started.elapsed().as_millis());
         progress.tick();
         Ok((verdict.with_context(|| format!("in {name}"))?, id))
     });

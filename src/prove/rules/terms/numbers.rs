@@ -31,17 +31,6 @@ pub fn call<'a>(
             (is(3) | is(5) | is(9), shift)
         }
         "next_bound" => next_bound(data[0].atom(), data[1].atom(), n(2))?,
-        "range_size" => {
-            let (ty, start, end) = (data[0].atom(), n(2), n(4));
-            let is_ordered = match (data[1].atom(), data[3].atom()) {
-                (IntCC::UnsignedGreaterThanOrEqual, IntCC::UnsignedLessThan) => start.ult(end),
-                (IntCC::SignedGreaterThanOrEqual, IntCC::SignedLessThan) => {
-                    signed(ty, start)?.slt(signed(ty, end)?)
-                }
-                _ => !yes,
-            };
-            (is_ordered, end - start)
-        }
         "ignoring_equal" => {
             let strict = match data[1].atom() {
                 FloatCC::LessThanOrEqual => FloatCC::LessThan,

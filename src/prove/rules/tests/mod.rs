@@ -17,7 +17,8 @@ use rustc_hash::FxHashMap;
 
 /// The baseline, and the CPU with the most features.
 fn targets() -> [Target; 2] {
-    let on_cpu = |level| Target::new(&*Setup::default().on_cpu(level).isa().unwrap());
+    let optimizing = || Setup::default().with(&["opt_level=speed"]);
+    let on_cpu = |level| Target::new(&*optimizing().on_cpu(level).isa().unwrap());
     [LEVELS[0], LEVELS[3]].map(on_cpu)
 }
 

@@ -24,6 +24,21 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
+/// What few filetests of one block have: complements, and values that a trap has tested.
+const RARE_SHAPES: &str = "
+function %rare(i32x4, i32x4, i8, i8) -> i32x4, i32x4, i32x4, i8 {
+block0(v0: i32x4, v1: i32x4, v2: i8, v3: i8):
+    v4 = icmp slt v0, v1
+    v5 = icmp sge v0, v1
+    v6 = bnot v0
+    v7 = iconst.i8 100
+    v8 = icmp ult v2, v7
+    trapz v8, user1
+    trapz v3, user1
+    v9 = iadd v2, v7
+    return v4, v5, v6, v9
+}";
+
 impl Argument for Value {
     fn read(_: &Terms, datum: Datum) -> Self {
         datum.value()
@@ -50,7 +65,6 @@ methods! { on_numbers:
         k_sext k_zext k_abs k_eq k_ne k_lt k_le fits_imm8 fits_imm32 no_common_bits both either;
     (0 1 2) next_bound ignoring_equal;
     (0 1 2 3) is_next_bound;
-    (0 1 2 3 4) range_size;
 }
 
 methods! { on_graphs:
@@ -232,11 +246,10 @@ fn arguments<'a>(
             return Some(vec![op.into(), ty.into(), number(k), number(count.into())]);
         }
         "are_complements" => {
-            let user = rewriter.graph.users(value).next()?;
             let near = rewriter
                 .graph
                 .values()
-                .filter(|&v| v != user && rewriter.graph.is_live(v));
+                .filter(|&v| rewriter.graph.is_live(v));
             let mut near = near.filter(|&v| rewriter.graph.ty(v).is_vector());
             vec![value, near.find(|&v| rewriter.are_complements(value, v))?]
         }
@@ -302,6 +315,15 @@ fn holds<'a>(
         data.iter().map(copy).collect::<Vec<_>>()
     };
     let (data, real) = (copy(data), real.as_deref().map(&mut copy));
+    // What stands for a value may settle its undefined bits in any way.
+    if name.starts_with("demand") {
+        let subject = data[data.len() - 2].value();
+        sketch.filled = sketch.reached_from(&[subject]);
+        if sketch.bits(subject).is_ok() && (terms.filled_undefined.get() || terms.filled_nan.get())
+        {
+            return true;
+        }
+    }
     let holds = match (facts::answer(name), real) {
         (Some(_), None) => return true,
         (Some(answer), Some(results)) => {
@@ -348,6 +370,8 @@ fn terms_keep_the_promises_of_their_models() {
     let mut functions = filetest_functions();
     functions.retain(|func| func.layout.blocks().count() == 1 && func.dfg.num_insts() < 24);
     dice.rng.shuffle(&mut functions);
+    let rare = cranelift_reader::parse_functions(&RARE_SHAPES.repeat(8)).unwrap();
+    functions.splice(..0, rare);
     let mut check = |mut graph: Graph, job: Job| {
         let values: Vec<_> = graph.values().filter(|&v| graph.is_live(v)).collect();
         let mut facts = Facts::default();
