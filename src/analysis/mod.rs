@@ -127,7 +127,5 @@ impl Facts {
     }
 }
 
-#[cfg(all(test, feature = "cli"))]
-mod exhaustive;
 #[cfg(test)]
 mod tests;

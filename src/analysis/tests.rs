@@ -1,5 +1,8 @@
 //! Holds the analyses against `src/meaning/`. The prover assumes what they say.
 
+#[cfg(feature = "cli")]
+mod exhaustive;
+
 use super::demanded::bits_read;
 use super::{KnownBits, transfer};
 use crate::cfg::Cfg;

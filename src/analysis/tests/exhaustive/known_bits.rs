@@ -83,6 +83,7 @@ fn check_pairs(
 }
 
 type Binary = for<'a> fn([Bits<'a>; 2]) -> Bits<'a>;
+type Check = fn(KnownBits, KnownBits) -> bool;
 
 fn results(widths: [u32; 2], operation: Binary) -> impl Fn(u128, u128) -> u128 {
     move |x, y| 1 << compute([(widths[0], x), (widths[1], y)], operation)
@@ -145,6 +146,14 @@ fn carries_choices_and_joins_on_all_facts() {
     let when_equal = |x, y| u128::from(x == y) << x;
     check_pairs("both", pairs, when_equal, KnownBits::both);
     check_pairs("also", pairs, when_equal, KnownBits::also);
+    for op in [Bzhi, Btr, Bts] {
+        // These are said of any index, so any bits may be cleared, or any one set.
+        let changed = |x: u128, y: u128| match op {
+            Bts => 1u128 << (x | 1 << (y % u128::from(WIDTH))),
+            _ => 1u128 << (x & y),
+        };
+        check_pairs(op.info().name, pairs, changed, of(op));
+    }
     let narrow = facts(3);
     let joined = |x: u128, y: u128| 1u128 << (x | y << WIDTH);
     check_pairs("iconcat", [&all, &narrow], joined, of(Iconcat));
@@ -196,7 +205,7 @@ fn compares_and_overflows_on_all_facts() {
             answer(a.compare(cc, b))
         });
     }
-    let checks: [(fn(_, _) -> bool, Binary); 5] = [
+    let checks: [(Check, Binary); 5] = [
         (KnownBits::add_may_wrap, |[a, b]| (a + b).ult(a)),
         (KnownBits::add_may_overflow, |[a, b]| {
             a.sum_overflows(b, a + b)

@@ -8,7 +8,7 @@ use crate::dag::{Graph, Node, Op, Value};
 use crate::job::Job;
 use crate::meaning;
 use crate::target::Target;
-use crate::types::Type::I8;
+use crate::types::Type::{I8, I16};
 use cranelift_codegen::ir::condcodes::IntCC;
 
 /// Constants on both sides of each place where a byte wraps.
@@ -146,6 +146,50 @@ fn results_below_a_branch_are_in_their_ranges() {
         }
     }
     assert!(narrowed > 2000, "only {narrowed} ranges said anything");
+}
+
+#[test]
+fn quotients_casts_and_choices_below_a_branch_are_in_their_ranges() {
+    use Op::*;
+    let (conditions, target, mut narrowed) = (Conditions::new(), target(), 0);
+    for ((cc, bit), bound) in Conditions::each().flat_map(|cc| EDGES.map(|k| (cc, k))) {
+        let body = format!(
+            "block0(v0: i8, v1: i8):; v2 = iconst.i8 {bound}; v3 = icmp {cc} v0, v2; \
+             brif v3, block1, block2; block1:; v6 = bitrev v0; return v6; block2:; return v0"
+        );
+        let (mut graph, mut facts) = (build(&body, &target), Facts::default());
+        let user = find(&graph, Bitrev);
+        let ([x, ..], place) = (graph.args(user), graph.place(user));
+        let mut nodes = Vec::new();
+        for k in [1, 2, 3, 7, 0x7f, 0x80, 0xfd] {
+            let [narrow, wide] = [I8, I16].map(|ty| graph.add_constant(ty, k));
+            let divisions = [Quotient, SignedQuotient, Remainder];
+            nodes.extend(divisions.map(|op| Node::new(op, I8, &[x, narrow])));
+            nodes.push(Node::new(Select, I8, &[user, x, narrow]));
+            for extension in [Uextend, Sextend] {
+                let extended = graph.add(Node::new(extension, I16, &[x]), place);
+                let product = graph.add(Node::new(Imul, I16, &[extended, wide]), place);
+                nodes.push(Node::new(Ireduce, I8, &[product]));
+            }
+        }
+        for node in nodes {
+            let value = graph.add(node, place);
+            let range = facts.range(&graph, value, place);
+            for input in (0..=255).filter(|&input| conditions.of(input, bound) & bit != 0) {
+                let result = evaluate(&graph, value, input) as u8;
+                assert!(contains(range, result), "{body}: {node:?} of {input}");
+            }
+            narrowed += usize::from(range != Range::full(8));
+        }
+    }
+    assert!(narrowed > 1000, "only {narrowed} ranges said anything");
+}
+
+/// A value that depends on one parameter.
+fn evaluate(graph: &Graph, value: Value, input: u8) -> u128 {
+    let operand = |operand| (graph.ty(operand), evaluate(graph, operand, input));
+    let operands: Vec<_> = graph.operands(value).map(operand).collect();
+    meaning::compute(graph.node(value), &operands).unwrap_or(input.into())
 }
 
 /// A loop that is entered if `start enters bound`, and goes on while `tested continues bound`.
