@@ -64,7 +64,10 @@ pub struct Range {
 
 impl Range {
     pub(super) fn full(width: u32) -> Range {
-        let bounds = [View::Unsigned.limits_at(width), View::Signed.limits_at(width)];
+        let bounds = [
+            View::Unsigned.limits_at(width),
+            View::Signed.limits_at(width),
+        ];
         Range { width, bounds }
     }
 

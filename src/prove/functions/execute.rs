@@ -72,7 +72,7 @@ struct Machine<'a, 'w> {
 }
 
 pub fn run<'a>(world: &mut World<'a>, graph: &Graph) -> Result<Outcome<'a>, Unmodelled> {
-    if graph.has_pairs {
+    if graph.has_pairs() {
         return Err("it runs on pairs of vectors".to_owned());
     }
     let (terms, params) = (world.terms, graph.params(Block::ENTRY).iter().copied());
