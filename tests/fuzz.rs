@@ -14,9 +14,12 @@ fn a_seeded_run_finds_no_mismatch() {
     let scratch = Scratch::new();
     let mut command = gantry();
     command.args(["fuzz", "--count", "200", "filetests", "--out"]);
-    let report = command.arg(scratch.path("found")).succeeds();
+    // The counts of the optimiser's steps go to standard error.
+    let ran = command.arg(scratch.path("found")).run();
+    let report = ran.stdout;
+    assert_eq!(ran.status, Some(0), "{report}{}", ran.stderr);
     assert!(
-        report.contains("\n200 functions, 0 mismatches, "),
+        report.starts_with("200 functions, 0 mismatches, "),
         "{report}"
     );
 }
