@@ -60,11 +60,7 @@ pub struct Solver {
 impl Solver {
     fn start(limit: Limit) -> Result<Solver> {
         let z3 = ContextBuilder::new().with_z3_defaults().build();
-        let mut z3 = z3.context("cannot start z3, which `gantry prove` needs on the PATH")?;
-        if let Limit::Work(seconds) = limit {
-            let steps = (u64::from(seconds) * STEPS_PER_SECOND).min(u32::MAX.into());
-            z3.set_option(":rlimit", z3.numeral(steps))?;
-        }
+        let z3 = z3.context("cannot start z3, which `gantry prove` needs on the PATH")?;
         Ok(Solver { z3, limit })
     }
 
@@ -122,8 +118,10 @@ impl Solver {
                 Limit::Work(seconds) => u64::from(seconds) * PATIENCE,
             };
         let question = format!("(check-sat-using (try-for {tactic} {time}))");
+        self.limit_steps(true)?;
         self.z3.raw_send(self.z3.atom(question))?;
         let reply = self.z3.raw_recv()?;
+        self.limit_steps(false)?;
         let answer = match self.z3.get_atom(reply) {
             Some("unsat") => Answer::Holds,
             Some("sat") if !opaque => Answer::Fails(self.model(formula)?),
@@ -132,6 +130,15 @@ impl Solver {
         };
         self.z3.pop()?;
         Ok(answer)
+    }
+
+    /// Only a question may be limited. Any other command that runs out of steps is an error.
+    fn limit_steps(&mut self, is_on: bool) -> Result<()> {
+        if let Limit::Work(seconds) = self.limit {
+            let steps = (u64::from(seconds) * STEPS_PER_SECOND).min(u32::MAX.into());
+            (self.z3).set_option(":rlimit", self.z3.numeral(steps * u64::from(is_on)))?;
+        }
+        Ok(())
     }
 
     fn model(&mut self, formula: &Formula) -> Result<Assignment> {

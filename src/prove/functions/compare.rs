@@ -16,6 +16,9 @@ use std::fmt::Write;
 /// Inputs tried before the solver is asked.
 const TRIES: usize = 32;
 
+/// z3 would use up its limit on reading a larger formula.
+const MOST_TERMS: usize = 10_000;
+
 /// From best to worst.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Verdict {
@@ -47,6 +50,7 @@ pub fn compare(func: &Function, graphs: [&Graph; 2], solver: &mut Solver) -> Res
         let answer = match formula.is_plainly_true() {
             true => Answer::Holds,
             false if let Some(inputs) = sample::refute(&formula, TRIES) => Answer::Fails(inputs),
+            false if formula.0.len() > MOST_TERMS => Answer::Undecided,
             false => solver.decide(&formula)?,
         };
         Ok((answer, origins))

@@ -12,9 +12,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::fmt::Write;
 
-/// A case is not split into more than this.
-const MOST_PARTS: usize = 256;
-
 /// What it means if a goal does not hold.
 #[derive(Clone)]
 pub enum Failure {
@@ -248,13 +245,14 @@ impl Case {
         case
     }
 
-    /// Cases that together say as much, one for each value of some term.
-    pub fn split(&self) -> Option<impl Iterator<Item = Case>> {
+    /// Cases that together say as much, one for each value of some term. `None` if splitting
+    /// at all such terms would give more than `most`.
+    pub fn split(&self, most: usize) -> Option<impl Iterator<Item = Case>> {
         let is_open = |few: &(Id, _)| self.number(few.0).is_none();
         let open = self.few_valued.iter().filter(|few| is_open(few));
         let counts: FxHashMap<_, _> = open.map(|(term, values)| (term, values.len())).collect();
         let parts = counts.into_values().fold(1, usize::saturating_mul);
-        let index = (self.few_valued.iter().position(is_open)).filter(|_| parts <= MOST_PARTS)?;
+        let index = (self.few_valued.iter().position(is_open)).filter(|_| parts <= most)?;
         let (term, values) = &self.few_valued[index];
         Some(values.iter().filter_map(move |&value| {
             let mut case = self.clone();

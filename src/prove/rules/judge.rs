@@ -159,7 +159,8 @@ impl Judge<'_> {
             let near: Vec<_> = case.assumed.iter().copied().filter(is_near).collect();
             let core = case.core(goal.holds);
             let (formula, mut origins) = case.formula(&near, Some(core));
-            let may_split = progress.timed_out_at.is_none() && case.split().is_some();
+            let may_split =
+                progress.timed_out_at.is_none() && case.split(self.most_parts()).is_some();
             let multiplies = formula.uses(|op| matches!(op, Primitive::Mul | Primitive::Udiv));
             let mut answer = match may_split && multiplies {
                 true => Answer::Undecided,
@@ -187,8 +188,13 @@ impl Judge<'_> {
         Ok(None)
     }
 
+    /// One shift count of any width by default, and two from 8 seconds on.
+    fn most_parts(&self) -> usize {
+        (self.seconds as usize).pow(2).saturating_mul(256)
+    }
+
     fn in_parts(&mut self, case: &Case, progress: &mut Progress) -> Result<Option<Verdict>> {
-        for mut part in case.split().into_iter().flatten() {
+        for mut part in case.split(self.most_parts()).into_iter().flatten() {
             if progress.is_spent() {
                 return Ok(Some(Verdict::TimedOut));
             }
