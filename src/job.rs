@@ -1,6 +1,7 @@
 //! What every pass may read while one function is compiled.
 
 use crate::options::{Lever, Options};
+use crate::summary::{Callees, Summary};
 use crate::target::{StackLimit, Target};
 use cranelift_codegen::ir;
 use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
@@ -10,9 +11,24 @@ pub struct Job<'a> {
     pub func: &'a ir::Function,
     pub target: &'a Target,
     pub options: &'a Options,
+    /// Present if the function is one of several that may know of each other.
+    pub callees: Option<&'a Callees<'a>>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// What is known of the function that a plain call reaches.
+    pub fn callee(&self, call: ir::Inst) -> Option<&'a Summary> {
+        let callees = self.callees.filter(|_| self.optimizes())?;
+        match self.func.dfg.insts[call] {
+            ir::InstructionData::Call {
+                opcode: ir::Opcode::Call,
+                func_ref,
+                ..
+            } => callees.get(func_ref),
+            _ => None,
+        }
+    }
+
     /// Whether to spend compile time on better code. Two of Cranelift's settings ask not to.
     pub fn optimizes(&self) -> bool {
         self.target.flags.opt_level() != OptLevel::None && !self.hurries()

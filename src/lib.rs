@@ -54,6 +54,7 @@
 mod abi;
 mod analysis;
 mod build;
+mod call_graph;
 mod cfg;
 mod check;
 #[cfg(feature = "cli")]
@@ -90,6 +91,7 @@ mod schedule;
 mod select;
 mod shuffle;
 mod simplify;
+mod summary;
 mod symbol;
 mod target;
 mod types;

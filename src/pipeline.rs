@@ -1,12 +1,13 @@
 //! The passes, and the driver that times, shows and verifies each.
 
-use crate::analysis::Facts;
+use crate::analysis::{Facts, conduct};
 use crate::dag::{self, Graph};
 use crate::emit::code::Code;
 use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::{self, verify};
 use crate::rules::Rewriter;
+use crate::summary::Summary;
 use crate::watch::Watcher;
 use crate::{build, check, emit, finish, loops, lower, place, promote};
 use crate::{regalloc, schedule, select, simplify};
@@ -45,6 +46,8 @@ pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<C
     // Cranelift fixes the names of timers, so each stage takes the nearest.
     let timer = timing::preopt();
     let graph = driver.optimize(&mut facts)?;
+    let summary =
+        (job.callees.is_some() && job.optimizes()).then(|| conduct::summarize(&graph, job));
     drop(timer);
 
     let timer = timing::vcode_lower();
@@ -64,7 +67,12 @@ pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<C
     let _timer = timing::vcode_emit();
     let layout = finish::run(function, job)?;
     driver.after("finish", Stage::Laid(&layout), || Ok(()))?;
-    let code = emit::run(&layout, job)?;
+    let mut code = emit::run(&layout, job)?;
+    code.summary = summary.map(|summary| Summary {
+        destroyed: layout.destroyed(job).0,
+        has_frame: layout.frame.present,
+        ..summary
+    });
     driver.after("emit", Stage::Code(&code), || Ok(()))?;
     if let Some(selected) = selected {
         check::run(&selected, layout.stand_ins(), &code, job)

@@ -68,6 +68,8 @@ steps! {
     DropStore "drop_store" "a store changes nothing that is read",
     MergeStores "merge_stores" "adjacent stores become one",
     JoinLanes "join_lanes" "the same work on adjacent fields is done on a vector",
+    FoldResult "fold_result" "a callee always returns the same constant",
+    DropCall "drop_call" "a call has no effect, and its results are not used",
     FoldBranch "fold_branch" "a branch on a constant becomes a jump",
     FoldParam "fold_param" "a parameter is always passed one value",
     ThreadJump "thread_jump" "a jump skips a branch that it decides",

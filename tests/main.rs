@@ -6,6 +6,7 @@
 #[macro_use]
 mod support;
 
+mod callees;
 mod combines;
 mod command;
 mod conventions;
@@ -31,6 +32,7 @@ mod value_labels;
 
 fn main() -> std::process::ExitCode {
     let modules = [
+        callees::tests,
         combines::tests,
         command::tests,
         conventions::tests,

@@ -1,5 +1,6 @@
 //! What a node does to memory, whether two accesses can overlap, and whether one can trap.
 
+use super::conduct;
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, NOTHING, Op, Value};
 use crate::job::Job;
@@ -285,14 +286,14 @@ pub fn last_of_run(graph: &Graph, loads: impl IntoIterator<Item = Value>) -> Opt
 #[derive(Clone, Default)]
 pub struct Writes {
     stores: SmallVec<[Value; 4]>,
-    /// Whether it has a call, an atomic or a fence.
+    /// Whether it has an atomic, a fence or a call that may write.
     pub calls: bool,
     is_unlisted: bool,
 }
 
 impl Writes {
     /// For each loop's header, what the loop may write.
-    pub fn of_loops(graph: &Graph) -> Vec<Writes> {
+    pub fn of_loops(graph: &Graph, job: Job) -> Vec<Writes> {
         let cfg = &graph.cfg;
         let mut all = vec![Writes::default(); if cfg.has_cycles() { cfg.len() } else { 0 }];
         for block in cfg.blocks().rev().take(all.len()) {
@@ -302,6 +303,7 @@ impl Writes {
             for value in graph.nodes(block) {
                 match touch(graph, value) {
                     Touch::Write => all[header.index()].add(value),
+                    Touch::Anything if conduct::only_reads(graph, job, value) => {}
                     Touch::Anything => all[header.index()].calls = true,
                     Touch::Nothing | Touch::Read => {}
                 }

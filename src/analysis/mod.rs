@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bits;
 mod conditions;
+pub mod conduct;
 pub mod constants;
 pub mod demanded;
 pub mod interval;

@@ -1,16 +1,16 @@
 //! `gantry compile`.
 
+use super::batch::Batch;
 use super::compiler::BackendArgs;
-use super::input::{self, Input};
 use super::listing::Listing;
-use super::panic::in_cranelift;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
 use super::symbols::{Symbols, symbol};
-use anyhow::{Context as _, Result, anyhow, bail};
+use super::{input, object};
+use anyhow::{Context as _, Result, anyhow};
 use cranelift_codegen::Context;
-use cranelift_module::{FuncId, default_libcall_names};
-use cranelift_object::{ObjectBuilder, ObjectModule};
+use cranelift_codegen::ir::Function;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,6 +49,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .iter()
         .map(|input| input.definition.func.clone())
         .collect();
+    let batch = Batch::new(&functions);
     // A listing alone needs no symbols, so it may show two functions of one name.
     let symbols = match args.output {
         Some(_) => Symbols::link(&mut functions, |index| inputs[index].definition.to_string())?,
@@ -56,16 +57,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
 
     let progress = Progress::new(inputs.len(), "functions");
-    let compiled = args.jobs.map(
-        functions.into_iter().zip(&inputs).collect(),
-        |(func, input)| {
-            let context = compiler.compile(func, &*input.isa);
-            progress.tick();
-            context.map_err(|error| input.definition.locate(error))
-        },
-    );
+    let mut compiled = BTreeMap::new();
+    for wave in &batch.waves {
+        let take = |&at: &usize| (at, std::mem::replace(&mut functions[at], Function::new()));
+        compiled.extend(
+            args.jobs
+                .map(wave.iter().map(take).collect(), |(at, func)| {
+                    let context = compiler.compile(batch.unit(at, func), &*inputs[at].isa);
+                    progress.tick();
+                    (
+                        at,
+                        context.map_err(|error| inputs[at].definition.locate(error)),
+                    )
+                }),
+        );
+    }
     drop(progress);
-    let contexts = all_or_errors(compiled)?;
+    let contexts = all_or_errors(compiled.into_values().collect())?;
 
     let mut text = String::new();
     if args.asm {
@@ -75,7 +83,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     }
     if let Some(output) = &args.output {
-        let object = object(&inputs, &contexts, &symbols)?;
+        let object = object::write(&inputs, &contexts, &symbols, &batch)?;
         std::fs::write(output, object)
             .with_context(|| format!("cannot write {}", output.display()))?;
     }
@@ -94,32 +102,4 @@ fn all_or_errors(results: Vec<Result<Context>>) -> Result<Vec<Context>> {
         return Err(anyhow!(messages.join("\nerror: ")));
     }
     results.into_iter().collect()
-}
-
-fn object(inputs: &[Input], contexts: &[Context], symbols: &Symbols) -> Result<Vec<u8>> {
-    let Input {
-        isa,
-        definition: first,
-    } = &inputs[0];
-    if let Some(other) = inputs
-        .iter()
-        .find(|input| input.isa.triple() != isa.triple())
-    {
-        bail!(
-            "{first} is for {}, but {} is for {}; choose one with --target",
-            isa.triple(),
-            other.definition,
-            other.isa.triple()
-        );
-    }
-    let builder = ObjectBuilder::new(isa.clone(), "gantry", default_libcall_names())
-        .with_context(|| format!("cannot write an object for {}", isa.triple()))?;
-    let mut module = crate::wrap(ObjectModule::new(builder));
-    symbols.declare(&mut module)?;
-    for ((id, context), input) in (0..).map(FuncId::from_u32).zip(contexts).zip(inputs) {
-        in_cranelift("object writer", || Ok(module.define_compiled(id, context)?))
-            .flatten()
-            .with_context(|| input.definition.to_string())?;
-    }
-    Ok(in_cranelift("object writer", || module.finish().emit())??)
 }

@@ -1,19 +1,21 @@
 //! Compiles a function with the backend that the user chose.
 
+use super::batch::Unit;
 use super::input::Input;
 use super::panic::{catch_panic, in_cranelift};
 use super::{retired, setup};
 use crate::abi;
+use crate::call_graph::Name;
 use crate::dag::{Graph, Value};
-use crate::inline::{Library, Member, Name};
+use crate::inline::{Library, Member};
 use crate::pipeline::{Observer, Stage};
 use crate::rules::RULES;
 use crate::watch::{Firing, RuleId, Step, Watcher};
 use crate::{Backend, Options};
 use anyhow::{Result, ensure};
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verifier::VerifierError;
 use cranelift_codegen::{CodegenError, CodegenResult, Context};
@@ -150,10 +152,7 @@ impl Compiler {
             .map(|func| std::mem::replace(*func, Function::new()));
         let mut contexts = Vec::from_iter(taken.map(Context::for_function));
         let mut batch = Vec::from_iter(contexts.iter_mut().map(|context| Member {
-            name: Some(match &context.func.name {
-                UserFuncName::User(number) => Name::Numbered(number.clone()),
-                UserFuncName::Testcase(text) => Name::Spelled(text.raw().to_vec()),
-            }),
+            name: Some(Name::own(&context.func)),
             context,
         }));
         in_cranelift("inliner", || Library::default().inline(&mut batch, isa))??;
@@ -195,19 +194,21 @@ impl Compiler {
     }
 
     /// Returns a context whose `compiled_code` is set. A panic becomes an error.
-    pub fn compile(&self, func: Function, isa: &dyn TargetIsa) -> Result<Context> {
+    pub fn compile<'a>(&self, func: impl Into<Unit<'a>>, isa: &dyn TargetIsa) -> Result<Context> {
         self.compile_observed(func, isa, &mut Unobserved, |_| {})
     }
 
     /// As [`Compiler::compile`]. If Gantry generates the code, `observer` watches its passes,
     /// and `prepared` first gets the function, once Cranelift has verified it.
-    pub fn compile_observed(
+    pub fn compile_observed<'a>(
         &self,
-        func: Function,
+        func: impl Into<Unit<'a>>,
         isa: &dyn TargetIsa,
         observer: &mut dyn Observer,
         prepared: impl FnOnce(&mut Function),
     ) -> Result<Context> {
+        let unit = func.into();
+        let (callees, summary, func) = (unit.callees(), unit.summary(), unit.func);
         ensure!(
             func.layout.entry_block().is_some(),
             "the function has no blocks"
@@ -226,7 +227,17 @@ impl Compiler {
                     rewrites: 0,
                     observer,
                 };
-                catch_panic(|| backend.compile_prepared(&mut context, isa, Some(&mut limited)))??;
+                let code = catch_panic(|| {
+                    backend.compile_prepared(
+                        &mut context,
+                        isa,
+                        callees.as_ref(),
+                        Some(&mut limited),
+                    )
+                })??;
+                if let Some((place, summary)) = summary.zip(code.summary) {
+                    place.get_or_init(|| summary);
+                }
             }
             _ => {
                 let compile = || context.compile(isa, control).map(drop).map_err(|e| e.inner);

@@ -1,5 +1,6 @@
 //! What the subcommands share, and the smaller of them.
 
+pub(crate) mod batch;
 pub(crate) mod compare;
 pub(crate) mod compile;
 pub(crate) mod compiler;
@@ -8,6 +9,7 @@ pub(crate) mod explain;
 mod input;
 pub(crate) mod jit;
 pub(crate) mod listing;
+mod object;
 pub(crate) mod panic;
 pub(crate) mod parallel;
 mod parser;

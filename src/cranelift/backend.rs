@@ -5,6 +5,7 @@ use crate::Options;
 use crate::emit::code::Code;
 use crate::job::Job;
 use crate::pipeline::{self, Observer};
+use crate::summary::Callees;
 use crate::target::Target;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
@@ -85,7 +86,7 @@ impl Backend {
             log::debug!("leaving {} to Cranelift's own backend", isa.triple());
             return context.compile(isa, control);
         }
-        match self.compile_x86_64(context, isa) {
+        match self.compile_x86_64(context, isa, None) {
             Ok(_) => Ok(context.compiled_code().expect("it was just compiled")),
             Err(inner) => Err(CompileError {
                 inner,
@@ -99,11 +100,12 @@ impl Backend {
         &self,
         context: &mut Context,
         isa: &dyn TargetIsa,
+        callees: Option<&Callees>,
     ) -> CodegenResult<Code> {
         dump::if_asked(&context.func, isa, &self.options)?;
         let _timer = timing::compile();
         Backend::prepare(context, isa)?;
-        self.compile_prepared(context, isa, None)
+        self.compile_prepared(context, isa, callees, None)
     }
 
     /// Has Cranelift verify the function and canonicalise its NaNs, if the settings ask.
@@ -119,12 +121,14 @@ impl Backend {
         &self,
         context: &mut Context,
         isa: &dyn TargetIsa,
+        callees: Option<&Callees>,
         observer: Option<&mut dyn Observer>,
     ) -> CodegenResult<Code> {
         let job = Job {
             func: &context.func,
             target: &Target::new(isa),
             options: &self.options,
+            callees,
         };
         let code = run_passes(job, context.want_disasm, observer)?;
         stencil::install(&code, context)?;

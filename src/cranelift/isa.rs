@@ -166,6 +166,7 @@ impl TargetIsa for GantryIsa {
             func,
             target: &self.target,
             options: &self.options,
+            callees: None,
         };
         stencil::convert(&run_passes(job, want_disasm, None)?, func)
     }

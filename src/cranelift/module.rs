@@ -4,7 +4,9 @@ use super::backend::is_x86_64;
 #[cfg(cranelift_object)]
 use super::eh_frame::EhFrame;
 use super::{Backend, release};
-use crate::inline::{Library, Member, Name};
+use crate::call_graph::{CallGraph, Name};
+use crate::inline::{Library, Member};
+use crate::summary::{Callees, Summary};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{
     ExternalName, FuncRef, Function, GlobalValue, Signature, UserExternalName,
@@ -17,6 +19,7 @@ use cranelift_module::{
 };
 #[cfg(cranelift_object)]
 use cranelift_object::{ObjectModule, ObjectProduct};
+use rustc_hash::FxHashMap;
 use std::any::type_name;
 use std::ops::Deref;
 
@@ -55,6 +58,7 @@ impl Backend {
             isa: self.isa_like(module.isa()),
             backend: self.clone(),
             library: Library::default(),
+            summaries: FxHashMap::default(),
             #[cfg(cranelift_object)]
             eh_frame: EhFrame::default(),
             inner: module,
@@ -95,6 +99,8 @@ pub struct Wrapped<M> {
     pub(super) inner: M,
     backend: Backend,
     library: Library,
+    /// Of the functions that calls are sure to reach.
+    summaries: FxHashMap<Name, Summary>,
     /// The backend as an ISA, where the release allows one.
     isa: Option<OwnedTargetIsa>,
     #[cfg(cranelift_object)]
@@ -116,17 +122,23 @@ impl<M: Module> Wrapped<M> {
         self.inner
     }
 
-    /// Defines several functions, in any order. With [`Options::inline`](crate::Options::inline),
-    /// each may inline any other, and not only those that were defined before it.
+    /// Defines several functions, given in any order, callees first. So each call gains from what is
+    /// known of its callee, and with [`Options::inline`](crate::Options::inline) may be inlined.
     ///
     /// # Errors
     ///
-    /// Those of [`Module::define_function`]. The functions before the one that failed are defined.
+    /// Those of [`Module::define_function`]. Some of the other functions may be defined by then.
     #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
     pub fn define_functions(&mut self, functions: &mut [(FuncId, Context)]) -> ModuleResult<()> {
         self.inline(functions.iter_mut().map(|(id, context)| (*id, context)))?;
-        let control = &mut ControlPlane::default();
-        (functions.iter_mut()).try_for_each(|(id, context)| self.define(*id, context, control))
+        let batch = functions
+            .iter()
+            .map(|(id, context)| (Some(name(*id)), &context.func));
+        for position in CallGraph::new(batch).callees_first() {
+            let (id, context) = &mut functions[position];
+            self.define(*id, context, &mut ControlPlane::default())?;
+        }
+        Ok(())
     }
 
     fn inline<'a>(
@@ -139,7 +151,7 @@ impl<M: Module> Wrapped<M> {
         let declarations = self.inner.declarations();
         let member = |(id, context): (FuncId, &'a mut Context)| {
             let is_final = declarations.get_function_decl(id).linkage.is_final();
-            let name = is_final.then(|| Name::Numbered(UserExternalName::new(0, id.as_u32())));
+            let name = is_final.then(|| name(id));
             Member { name, context }
         };
         let mut batch = Vec::from_iter(batch.into_iter().map(member));
@@ -164,7 +176,11 @@ impl<M: Module> Wrapped<M> {
             return (self.inner).define_function_with_control_plane(id, context, control);
         }
 
-        let code = self.backend.compile_x86_64(context, isa)?;
+        let func = &context.func;
+        let callees = Callees::new(func, |callee| {
+            (self.summaries).get(&Name::of(func, &func.dfg.ext_funcs[callee].name)?)
+        });
+        let code = self.backend.compile_x86_64(context, isa, Some(&callees))?;
         if !writes_object && code.call_sites.iter().any(|site| !site.handlers.is_empty()) {
             return Err(self.unsupported(
                 id,
@@ -173,12 +189,33 @@ impl<M: Module> Wrapped<M> {
                  make the module's ISA with `gantry_x64::lookup`",
             ));
         }
-        self.define_compiled(id, context)
+        self.define_compiled(id, context, |_| true)?;
+        if self.is_bound_here(id) {
+            (self.summaries).extend(code.summary.map(|summary| (name(id), summary)));
+        }
+        Ok(())
     }
 
-    /// Defines a function from the code that `context` already holds.
+    /// A call of what a shared library exports passes through the dynamic linker.
+    fn is_bound_here(&self, id: FuncId) -> bool {
+        match self.declarations().get_function_decl(id).linkage {
+            Linkage::Local | Linkage::Hidden => true,
+            Linkage::Export => type_name::<M>()
+                .trim_start_matches("&mut ")
+                .starts_with("cranelift_jit::"),
+            _ => false,
+        }
+    }
+
+    /// Defines a function from the code that `context` already holds, with the relocations that
+    /// `keeps` accepts.
     #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
-    pub(crate) fn define_compiled(&mut self, id: FuncId, context: &Context) -> ModuleResult<()> {
+    pub(crate) fn define_compiled(
+        &mut self,
+        id: FuncId,
+        context: &Context,
+        keeps: impl FnMut(&ModuleReloc) -> bool,
+    ) -> ModuleResult<()> {
         let code = context.compiled_code().expect("the function is compiled");
         for (_, name) in release::relocated_names(code) {
             if let ExternalName::TestCase(name) = name {
@@ -190,6 +227,7 @@ impl<M: Module> Wrapped<M> {
         }
         let relocations: Vec<_> = (code.buffer.relocs().iter())
             .map(|relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, id))
+            .filter(keeps)
             .collect();
         #[cfg(cranelift_object)]
         let unwind = if is::<M, ObjectModule>() && EhFrame::is_wanted(self.inner.isa()) {
@@ -230,6 +268,10 @@ impl Wrapped<ObjectModule> {
 /// Without `cranelift-object`, no module is known to be one.
 #[cfg(not(cranelift_object))]
 enum ObjectModule {}
+
+fn name(id: FuncId) -> Name {
+    Name::Numbered(UserExternalName::new(0, id.as_u32()))
+}
 
 /// Whether `M` is `T`. `TypeId` cannot tell for a type that borrows.
 fn is<M, T>() -> bool {

@@ -4,6 +4,7 @@
 //! order of offset. `src/cranelift/` turns this into Cranelift's `CompiledCode`.
 
 use crate::cfg::Block;
+use crate::summary::Summary;
 use cranelift_codegen::ValueLocRange;
 use cranelift_codegen::binemit::{Addend, CodeOffset, Reloc};
 use cranelift_codegen::ir::{
@@ -42,6 +43,8 @@ pub struct Code {
     /// The prologue's steps, each at the end of the instruction that takes it. Empty unless
     /// `unwind_info` is set.
     pub unwind: Vec<(CodeOffset, UnwindInst)>,
+    /// What its callers may rely on, if the job has callees.
+    pub summary: Option<Summary>,
     /// The assembly as text, if it was asked for.
     pub listing: Option<String>,
 }

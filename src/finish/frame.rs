@@ -30,9 +30,11 @@ const MAX_FRAME_BYTES: u64 = 1 << 30;
 pub struct Frame {
     /// Whether `rbp` is pushed. If not, `rsp` never moves.
     pub present: bool,
-    /// Whether the function makes any call, tail calls included.
+    /// Whether the function makes any call but light ones, tail calls included.
     pub calls: bool,
     pub saved: RegSet,
+    /// What the body may write, saved or not, and the callees of its tail calls.
+    pub written: RegSet,
     /// `rbp - rsp` in the body.
     pub size: u32,
     /// The stack arguments and the room for those of tail calls.
@@ -69,7 +71,8 @@ impl Frame {
         for inst in function.blocks.values().flat_map(|block| &block.insts) {
             match inst.kind {
                 Kind::Entry => continue,
-                Kind::Call(_) | Kind::StackSwitch => calls = true,
+                Kind::Call(ref call) => calls |= !call.is_light,
+                Kind::StackSwitch => calls = true,
                 Kind::TlsAddress(_) => calls |= flags.tls_model() != TlsModel::Coff,
                 Kind::TailCall(..) => tail_calls = true,
                 Kind::Real(Code::Int3) => traps = true,
@@ -130,6 +133,11 @@ impl Frame {
             present,
             calls: calls || tail_calls,
             saved,
+            written: if tail_calls {
+                abi::allocatable(job)
+            } else {
+                written
+            },
             size: match present {
                 false => 0,
                 true if only_pushes && !needs_alignment => 8 * saved.len(),

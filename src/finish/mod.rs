@@ -10,8 +10,10 @@ mod tails;
 pub use early_exit::EarlyExit;
 pub use frame::{Frame, Realignment};
 
+use crate::abi;
 use crate::cfg::Block;
 use crate::job::Job;
+use crate::machine::reg::{R11, RegSet};
 use crate::machine::{self, Inst};
 use crate::options::Lever;
 use cranelift_codegen::CodegenResult;
@@ -89,6 +91,26 @@ impl Layout {
     /// In the order that the block's terminator gives them.
     pub fn successors(&self, block: Block) -> &[Block] {
         &self.flow.successors[block]
+    }
+
+    /// The registers that may differ when the function returns.
+    pub fn destroyed(&self, job: Job) -> RegSet {
+        let mut written = self.frame.written | abi::stack_check_scratch(job);
+        if job
+            .stack_limit()
+            .is_some_and(|limit| limit.handler.is_some())
+        {
+            written = abi::allocatable(job);
+        }
+        // An epilogue pops into it.
+        if self.frame.present || self.frame.argument_bytes > 0 {
+            written = written | RegSet::only(R11);
+        }
+        if let Some(EarlyExit { test, exit, .. }) = &self.early_exit {
+            let insts = exit.iter().flat_map(|(_, insts)| insts).chain(test);
+            written = insts.fold(written, |all, inst| all | inst.written());
+        }
+        written - abi::callee_saved(job)
     }
 
     /// For each block, the one that edges to it lead to instead, or else itself.

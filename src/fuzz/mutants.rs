@@ -7,6 +7,7 @@ use super::oracles::run_natively;
 use super::watchdog;
 use crate::check::tests::Compiled;
 use crate::check::tests::changes::{self, Change};
+use crate::cli::batch::Unit;
 use crate::cli::compiler::Compiler;
 use crate::cli::jit::Jit;
 use crate::emit::code::Code;
@@ -27,7 +28,7 @@ struct Command {
 /// Loads the program with the code that `code_of` gives for each function.
 fn load(case: &Case, mut code_of: impl FnMut(usize, &Function) -> Code) -> Jit {
     let (isa, functions) = (&case.configuration.isa, case.program.functions.clone());
-    let compile = |index, func| {
+    let compile = |index, Unit { func, .. }: Unit| {
         let code = code_of(index, &func);
         let mut context = Context::for_function(func);
         crate::cranelift::install(&code, &mut context)?;

@@ -3,11 +3,10 @@
 mod size;
 mod splice;
 
+use crate::call_graph::{CallGraph, Name, calls};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{
-    ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, UserExternalName,
-};
+use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::loop_analysis::LoopAnalysis;
 use cranelift_codegen::settings::OptLevel;
@@ -28,28 +27,6 @@ const GROWTH_FACTOR: usize = 2;
 /// The most that its frame may grow, for the sake of deep recursion.
 const MAX_SLOT_BYTES: u64 = 4096;
 
-/// How a call names a function.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Name {
-    Numbered(UserExternalName),
-    Spelled(Vec<u8>),
-}
-
-impl Name {
-    pub fn of(func: &Function, name: &ExternalName) -> Option<Name> {
-        match name {
-            ExternalName::User(number) => func
-                .params
-                .user_named_funcs()
-                .get(*number)
-                .cloned()
-                .map(Name::Numbered),
-            ExternalName::TestCase(text) => Some(Name::Spelled(text.raw().to_vec())),
-            _ => None,
-        }
-    }
-}
-
 struct Callee {
     body: Function,
     size: u32,
@@ -69,43 +46,15 @@ pub struct Member<'a> {
     pub context: &'a mut Context,
 }
 
-fn calls(func: &Function) -> impl Iterator<Item = (Inst, FuncRef, Name)> {
-    let insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
-    insts.filter_map(|inst| match func.dfg.insts[inst] {
-        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
-            Some((
-                inst,
-                func_ref,
-                Name::of(func, &func.dfg.ext_funcs.get(func_ref)?.name)?,
-            ))
-        }
-        _ => None,
-    })
-}
-
 impl Library {
     /// Inlines within a batch, callees first, and from the batches before it. A function that
     /// fails Cranelift's verifier is left as it is, for compiling it to say why.
     pub fn inline(&mut self, batch: &mut [Member], isa: &dyn TargetIsa) -> CodegenResult<()> {
-        let positions: FxHashMap<&Name, usize> = (batch.iter().enumerate())
-            .filter_map(|(position, member)| Some((member.name.as_ref()?, position)))
-            .collect();
-        let callees = |member: &Member| {
-            Vec::from_iter(
-                calls(&member.context.func).filter_map(|call| positions.get(&call.2).copied()),
-            )
-        };
-        let callees = Vec::from_iter(batch.iter().map(callees));
+        let graph = CallGraph::new(batch.iter().map(|it| (it.name.clone(), &it.context.func)));
         let mut counts = vec![0; batch.len()];
-        callees
-            .iter()
-            .flatten()
-            .for_each(|&callee| counts[callee] += 1);
+        (graph.calls.iter().flatten()).for_each(|call| counts[call.1] += 1);
         let mut sole = Vec::new();
-        for position in callees_first(&callees) {
+        for position in graph.callees_first() {
             let Member { name, context } = &mut batch[position];
             if isa.flags().enable_verifier() && verify_function(&context.func, isa).is_err() {
                 continue;
@@ -217,19 +166,4 @@ fn find_loops(func: &Function) -> (DominatorTree, LoopAnalysis) {
     );
     loops.compute(func, &cfg, &tree);
     (tree, loops)
-}
-
-/// Each function after those that it calls, but for the call that closes a cycle.
-fn callees_first(callees: &[Vec<usize>]) -> Vec<usize> {
-    let (mut order, mut seen) = (Vec::new(), vec![false; callees.len()]);
-    let mut pending = Vec::from_iter((0..callees.len()).rev().map(|function| (function, false)));
-    while let Some((function, is_expanded)) = pending.pop() {
-        if is_expanded {
-            order.push(function);
-        } else if !std::mem::replace(&mut seen[function], true) {
-            pending.push((function, true));
-            pending.extend(callees[function].iter().map(|&callee| (callee, false)));
-        }
-    }
-    order
 }

@@ -59,7 +59,7 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
     let loops = form::loops(rewriter.graph);
     let (shares, writes) = (
         Shares::new(rewriter.graph),
-        Writes::of_loops(rewriter.graph),
+        Writes::of_loops(rewriter.graph, rewriter.job),
     );
     let mut values = Vec::new();
     for one in &loops {

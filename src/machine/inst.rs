@@ -119,6 +119,8 @@ pub struct Call {
     /// The bytes of stack arguments that the callee removes.
     pub callee_pops: u32,
     pub patchable: bool,
+    /// The callee uses no stack and cannot stop, so the caller needs no frame for its sake.
+    pub is_light: bool,
     /// The exception table of a `try_call`.
     pub handlers: Option<Box<[Catch]>>,
 }

@@ -182,6 +182,7 @@ impl Generator {
             callee: Callee::Indirect,
             callee_pops: 0,
             patchable: false,
+            is_light: false,
             handlers: None,
         };
         self.push(Inst::new(Kind::Call(Box::new(call)), operands));
@@ -288,6 +289,7 @@ pub fn with_job(options: &Options, setting: (&str, &str), test: impl FnOnce(Job)
         func: &func,
         target: &Target::new(&*isa),
         options,
+        callees: None,
     });
 }
 

@@ -1,5 +1,7 @@
 //! Removes the stores that are overwritten, or whose slot is gone, before anything can see them.
 
+use super::calls;
+use crate::analysis::conduct;
 use crate::analysis::memory::{self, Location, Touch};
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Value};
@@ -7,7 +9,6 @@ use crate::job::Job;
 use crate::rules::Rewriter;
 use crate::watch::Step;
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::Opcode;
 
 /// How many locations are followed at once.
 const MAX_LOCATIONS: usize = 16;
@@ -35,7 +36,7 @@ pub fn run(rewriter: &mut Rewriter) {
             let is_dead = is_store && future.ignores(graph, job, value, next_store);
             if is_dead && rewriter.takes(Step::DropStore, value) {
                 rewriter.graph.unpin(value);
-            } else if rewriter.graph.is_live(value) {
+            } else if rewriter.graph.is_live(value) && !calls::drop_if_idle(rewriter, value) {
                 future.precede_by(rewriter.graph, job, value);
                 next_store = is_store.then_some(value);
             }
@@ -84,9 +85,8 @@ impl Future {
     }
 
     fn precede_by(&mut self, graph: &Graph, job: Job, value: Value) {
-        let is_return = |inst| job.func.dfg.insts[inst].opcode() == Opcode::Return;
         match memory::touch(graph, value) {
-            Touch::Anything if graph.source(value).expand().is_some_and(is_return) => {
+            Touch::Anything if conduct::is_return(graph, job, value) => {
                 self.frame_reads = Some(Vec::new());
                 return;
             }

@@ -1,5 +1,6 @@
 //! Follows what memory is known to hold, so that loads need not read it.
 
+use crate::analysis::conduct;
 use crate::analysis::memory::{self, Location, Writes};
 use crate::cfg::Block;
 use crate::compose::{Composer, can_extract};
@@ -79,7 +80,8 @@ impl Memory {
         }
         let mut candidates = self.after(fewest).to_vec();
         if cfg.is_header(block) {
-            let loops = (self.loops).get_or_insert_with(|| Writes::of_loops(rewriter.graph));
+            let loops =
+                (self.loops).get_or_insert_with(|| Writes::of_loops(rewriter.graph, rewriter.job));
             let spares = loops[block.index()].spares(rewriter.graph, rewriter.job);
             candidates.retain(|known| spares(&known.location));
         }
@@ -127,7 +129,9 @@ impl Memory {
     pub fn pass(&mut self, rewriter: &mut Rewriter, value: Value) -> CodegenResult<()> {
         let node = rewriter.graph.node(value);
         if !matches!(node.op, Op::Load | Op::Store) {
-            self.retain(|location| location.readonly || !location.has_escaped());
+            if !conduct::only_reads(rewriter.graph, rewriter.job, value) {
+                self.retain(|location| location.readonly || !location.has_escaped());
+            }
             return Ok(());
         }
         let location = Location::of(rewriter.graph, rewriter.job, value);

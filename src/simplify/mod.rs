@@ -3,6 +3,7 @@
 //! It needs a tidy graph and leaves one.
 
 mod branches;
+mod calls;
 mod dead_stores;
 mod diamonds;
 mod forward;
@@ -103,7 +104,12 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
                 continue;
             }
             match rewriter.graph.op(value) {
-                Op::Load | Op::Store | Op::MaskedStore | Op::Intrinsic => {
+                Op::Load | Op::Store | Op::MaskedStore => memory.pass(rewriter, value)?,
+                Op::Intrinsic => {
+                    calls::fold_results(rewriter, value);
+                    if calls::drop_if_idle(rewriter, value) {
+                        continue;
+                    }
                     memory.pass(rewriter, value)?
                 }
                 // The branches above may have changed.

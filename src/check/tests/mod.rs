@@ -60,6 +60,7 @@ impl Compiled {
             func: &func,
             target: &target,
             options: &verifying(),
+            callees: None,
         };
         let code = pipeline::compile(job, Some(&mut seen)).unwrap();
         Compiled {
@@ -83,6 +84,7 @@ impl Compiled {
             func: &self.func,
             target: &self.target,
             options: &verifying(),
+            callees: None,
         };
         super::run(&self.seen.selected, &self.seen.stand_ins, code, job)
     }
@@ -98,6 +100,7 @@ fn regalloc_checker_turns_the_checker_on() {
             func: &compiled.func,
             target: &compiled.target,
             options: &Options::default(),
+            callees: None,
         };
         let code = pipeline::compile(job, None).unwrap();
         assert_eq!(code.landmarks.is_empty(), !checks);

@@ -53,7 +53,10 @@ impl<'a> Walk<'a> {
             return Err("the function makes no call here".into());
         };
         self.require_callee(&path.state, line, call.callee, transfer)?;
-        self.require_ready_to_call(&path.state)?;
+        match call.is_light {
+            true => self.require_balance(&path.state)?,
+            false => self.require_ready_to_call(&path.state)?,
+        }
         self.require_stack_map(line, transfer.source)?;
         let length = line.patchable.map(|site| site.length as usize);
         let expected = call.patchable.then_some(line.instruction.len());
@@ -110,10 +113,13 @@ impl<'a> Walk<'a> {
         require(is_right, "it has the wrong callee")
     }
 
+    fn require_balance(&self, state: &State) -> Checked {
+        require(state.rsp()? == self.frame.rsp, "the stack is not balanced")
+    }
+
     pub(super) fn require_ready_to_call(&self, state: &State) -> Checked {
-        let rsp = state.rsp()?;
-        require(rsp == self.frame.rsp, "the stack is not balanced")?;
-        require(is_aligned(rsp, 16), "the stack is not aligned")?;
+        self.require_balance(state)?;
+        require(is_aligned(self.frame.rsp, 16), "the stack is not aligned")?;
         self.require_frame(state)?;
         self.require_unwindable(state)
     }

@@ -199,7 +199,11 @@ impl Spills {
 impl Walk<'_> {
     /// The registers that the caller must get back.
     pub(super) fn saved(&self) -> RegSet {
-        abi::callee_saved(self.job) | RegSet::only(RBP)
+        let summary = self.listing.code.summary.as_ref();
+        let spared = summary.map_or(RegSet::EMPTY, |it| {
+            abi::allocatable(self.job) - RegSet(it.destroyed)
+        });
+        abi::callee_saved(self.job) | spared | RegSet::only(RBP)
     }
 
     pub(super) fn entry_state(&mut self) -> Checked<State> {

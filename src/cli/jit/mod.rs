@@ -11,6 +11,7 @@
 mod linux;
 mod trampoline;
 
+use super::batch::{Batch, Unit};
 use super::compiler::Compiler;
 use super::panic::in_cranelift;
 use super::setup::{self, Setup};
@@ -143,32 +144,30 @@ impl Jit {
         isa: &OwnedTargetIsa,
         mut functions: Vec<Function>,
         place: impl Fn(usize) -> String,
-        mut compile: impl FnMut(usize, Function) -> Result<Option<Context>>,
+        mut compile: impl FnMut(usize, Unit) -> Result<Option<Context>>,
     ) -> Result<Jit> {
         let host = host()?;
         compiler.inline(&mut functions, &**isa)?;
+        let batch = Batch::new(&functions);
         let symbols = Symbols::link(&mut functions, &place)?;
-        let mut loaded = Vec::new();
-        let mut compiled = Vec::new();
+        let loaded = Vec::from_iter(functions.iter().map(|func| Loaded {
+            name: func.name.to_string(),
+            signature: func.signature.clone(),
+            code: None,
+        }));
+        let mut compiled = Vec::from_iter(functions.iter().map(|_| None));
         let mut size = 0;
-        for (index, mut func) in functions.into_iter().enumerate() {
+        for &index in batch.waves.iter().flatten() {
+            let mut func = std::mem::replace(&mut functions[index], Function::new());
             make_imports_far(&mut func, &symbols);
-            let (name, signature) = (func.name.to_string(), func.signature.clone());
-            let mut parts = None;
-            if let Some(context) = compile(index, func)? {
+            if let Some(context) = compile(index, batch.unit(index, func))? {
                 check_imports(&context, &symbols, &host).with_context(|| place(index))?;
-                let trampoline = trampoline::compile(compiler, &**isa, &signature)
+                let trampoline = trampoline::compile(compiler, &**isa, &loaded[index].signature)
                     .with_context(|| format!("{}: cannot compile a caller", place(index)))?;
                 let code = context.compiled_code().context("not compiled")?;
                 size += code.code_buffer().len() + trampoline.bytes.len();
-                parts = Some((context, trampoline));
+                compiled[index] = Some((context, trampoline));
             }
-            compiled.push(parts);
-            loaded.push(Loaded {
-                name,
-                signature,
-                code: None,
-            });
         }
 
         // One arena keeps every function within reach of a near call.
@@ -204,7 +203,7 @@ impl Jit {
                 module.define_function_bytes(id, 1, UD2, &[])?;
                 continue;
             };
-            crate::wrap(&mut *module).define_compiled(id, context)?;
+            crate::wrap(&mut *module).define_compiled(id, context, |_| true)?;
             if let Entry::Vacant(entry) = trampolines.entry(Rc::as_ptr(trampoline)) {
                 let id = module.declare_anonymous_function(&trampoline::signature())?;
                 module.define_function_bytes(id, 16, &trampoline.bytes, &trampoline.relocations)?;

@@ -112,6 +112,7 @@ pub fn code() -> Code {
             },
         )],
         landmarks: Vec::new(),
+        summary: None,
         listing: Some("ret".into()),
     }
 }
@@ -182,6 +183,7 @@ pub fn arrived(compiled: &CompiledCode) -> bool {
         // Only what is made of these steps can be read.
         unwind: code().unwind,
         landmarks: Vec::new(),
+        summary: None,
         listing: compiled.vcode.clone(),
     };
     let keys = frame.stackslots.values().map(|slot| slot.key);

@@ -34,6 +34,7 @@ pub(super) fn with_graph<T>(
         func,
         target,
         options: &Options::default(),
+        callees: None,
     };
     Some(work(crate::build::run(job).ok()?, job))
 }
@@ -48,6 +49,7 @@ pub(super) fn rewrite(
         func,
         target,
         options: &Options::default(),
+        callees: None,
     };
     let mut driver = Driver::new(job, observer);
     driver.optimize(&mut Facts::default()).ok()

@@ -8,6 +8,7 @@ use crate::machine::reg::{R10, RCX, RDI, RSI, RegSet};
 use crate::machine::{
     Address, Base, Builder, Call, Callee, Catch, Effect, Inst, Kind, Operand, Reg, Symbol,
 };
+use crate::summary::Conduct;
 use crate::types::Type;
 use cranelift_codegen::ir::{self, ExceptionTableItem, ExternalName, InstructionData as Data};
 use cranelift_codegen::isa::CallConv;
@@ -43,7 +44,16 @@ pub fn lower(
         }
         _ => ((Callee::Indirect, Some(args[0])), &args[1..], false),
     };
-    let site = Site::new(job, &dfg.signatures[signature], destination)?;
+    let mut site = Site::new(job, &dfg.signatures[signature], destination)?;
+    if let Some(callee) = job.callee(inst) {
+        site.at_risk = RegSet(callee.destroyed);
+        let has_records =
+            dfg.user_stack_map_entries(inst).is_some() || !job.func.debug_tags.get(inst).is_empty();
+        site.is_light = callee.conduct == Conduct::Quiet
+            && !callee.has_frame
+            && !has_records
+            && job.stack_limit().is_none();
+    }
     if data.opcode().is_return() {
         return site.tail_call(b, args);
     }
@@ -99,6 +109,9 @@ struct Site<'a> {
     signature: Signature,
     callee: Callee,
     address: Option<Reg>,
+    /// The registers that the callee is not known to leave alone.
+    at_risk: RegSet,
+    is_light: bool,
 }
 
 impl<'a> Site<'a> {
@@ -109,6 +122,8 @@ impl<'a> Site<'a> {
             signature: Signature::new(clif, job.target)?,
             callee: to.0,
             address: to.1,
+            at_risk: abi::allocatable(job),
+            is_light: false,
         })
     }
 
@@ -161,7 +176,8 @@ impl<'a> Site<'a> {
                 }
             }
         }
-        let mut clobbered = abi::clobbered(self.job, self.convention, table.is_some());
+        let mut clobbered =
+            abi::clobbered(self.job, self.convention, table.is_some()) & self.at_risk;
         for operand in &operands {
             if let FixedDef(_, real) = *operand {
                 clobbered = clobbered - RegSet::only(real);
@@ -174,6 +190,7 @@ impl<'a> Site<'a> {
             callee: self.callee,
             callee_pops: if pops { signature.arg_bytes } else { 0 },
             patchable,
+            is_light: self.is_light,
             handlers,
         };
         b.push(Inst {

@@ -165,6 +165,7 @@ impl Native {
             func: &self.func,
             target: &self.target,
             options: &self.options,
+            callees: None,
         };
         let mut rewriter = Rewriter::new(&mut self.graph, &mut self.facts, job, None);
         method(name).expect("the term is callable")(&mut rewriter, terms, data)
