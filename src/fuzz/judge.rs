@@ -52,7 +52,12 @@ impl Configuration {
     pub fn new(cpu: &str, extra: &[String], gantry: &GantryArgs) -> Result<Configuration> {
         let settings = [&SETTINGS.map(String::from), extra].concat();
         let setup = Setup::default().on_cpu(cpu).with(&settings);
-        let unoptimized = ["opt_level=none", "regalloc_algorithm=backtracking"];
+        // Stock's loop of probes overwrites r11, even in a `preserve_all` function.
+        let unoptimized = [
+            "opt_level=none",
+            "regalloc_algorithm=backtracking",
+            "enable_probestack=false",
+        ];
         Ok(Configuration {
             isa: jit::isa(&setup)?,
             unoptimized: jit::isa(&setup.with(&unoptimized))?,
