@@ -20,6 +20,7 @@ fn build(body: &str, target: &Target) -> Graph {
         body.replace("; ", "\n")
     );
     let job = Job {
+        callees: None,
         func: &cranelift_reader::parse_functions(&text).unwrap()[0],
         target,
         options: &Options::default(),
