@@ -55,6 +55,22 @@ impl Emitter<'_> {
         self.transfer(inst, callee, Jmp_rel32_64, Jmp_rm64);
     }
 
+    /// The callee of a light call that has nothing left to come back to.
+    pub(super) fn returns_through(&self, inst: &Inst, next: &Inst) -> Option<Callee> {
+        let frame = &self.layout.frame;
+        let is_bare = !frame.present && frame.argument_bytes == 0 && self.labels.is_none();
+        match (&inst.kind, &next.kind) {
+            (Kind::Call(call), Kind::Return) if call.is_light && is_bare => Some(call.callee),
+            _ => None,
+        }
+    }
+
+    pub(super) fn leave_by(&mut self, call: &Inst, callee: Callee) {
+        self.locate(call.source.expand());
+        self.transfer(call, callee, Jmp_rel32_64, Jmp_rm64);
+        self.write_stubs();
+    }
+
     /// Removes stack arguments from above the return address.
     pub(super) fn drop_arguments(&mut self, bytes: u32) {
         if bytes > 0 {

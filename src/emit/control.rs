@@ -216,7 +216,7 @@ impl Emitter<'_> {
     }
 
     /// Placed at the first chance, a stub is often within reach of a short jump.
-    fn write_stubs(&mut self) {
+    pub(super) fn write_stubs(&mut self) {
         let mut stubs = std::mem::take(&mut self.stubs);
         for stub in stubs.drain(..) {
             self.set_location(stub.location);

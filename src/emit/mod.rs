@@ -29,6 +29,7 @@ use std::fmt::Display;
 
 const FUNCTION_ALIGNMENT: u32 = 16;
 const LOOP_ALIGNMENT: u32 = 16;
+const CACHE_LINE: u32 = 64;
 
 /// A loop that starts further from a boundary than this loses little by staying there.
 const MAX_LOOP_PADDING: u8 = 10;
@@ -101,6 +102,12 @@ impl Emitter<'_> {
         };
         self.landmark(block);
         self.begin_labels(block);
+        if let Some((last, earlier)) = body.split_last()
+            && let Some(callee) = self.returns_through(last, terminator)
+        {
+            self.insts(earlier);
+            return self.leave_by(last, callee);
+        }
         self.insts(body);
         self.locate(terminator.source.expand());
         self.follow_labels(terminator);
@@ -175,6 +182,10 @@ impl Emitter<'_> {
         let mut code = self.code;
         code.bytes = assembled.bytes;
         metadata::settle(&mut code, &assembled.offsets, self.layout);
+        // Such a function is fetched at once if it lies within a cache line.
+        if self.job.may_grow() && !self.layout.frame.present && code.data_start <= CACHE_LINE {
+            code.alignment = code.alignment.max(code.data_start.next_power_of_two());
+        }
         if let Some(edges) = &self.edges {
             edges.settle(&mut code, &assembled.offsets);
         }

@@ -25,7 +25,7 @@ pub struct Inst {
     /// The code to record if the instruction faults.
     pub trap: Option<TrapCode>,
     /// The two source registers may change places. In a form with a `Modify` they are
-    /// its input and the next operand; otherwise they are the first two `Use`s.
+    /// its input and the next operand; otherwise they are the first two that are read.
     pub commutative: bool,
     /// The CLIF instruction that this serves, for source locations and other metadata.
     pub source: PackedOption<ir::Inst>,

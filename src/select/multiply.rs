@@ -73,6 +73,7 @@ impl Selector<'_> {
             let upper = (ty != Type::I8).then_some(FixedDef(high_reg, RDX));
             Inst::real(code, operands.into_iter().chain(upper))
         };
+        inst.commutative = true;
         if let Some(flags) = flags {
             self.selected[flags].block = Some(self.out.block);
             inst.flags_out = Some(self.define_flags(flags));

@@ -172,13 +172,17 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn ret(&self, path: &Path, line: &Line) -> Checked<Next> {
-        let Exit::Return(results) = &path.duties.exit else {
-            return Err("the function does not return here".into());
-        };
         let popped = match line.instruction.code() {
             Code::Retnq => 0,
             Code::Retnq_imm16 => line.instruction.immediate16().into(),
             _ => return Err("it is not a plain return".into()),
+        };
+        self.returns(path, popped)
+    }
+
+    fn returns(&self, path: &Path, popped: i64) -> Checked<Next> {
+        let Exit::Return(results) = &path.duties.exit else {
+            return Err("the function does not return here".into());
         };
         let pops = abi::callee_pops(self.job, self.job.func.signature.call_conv);
         let given_up = if pops { self.frame.incoming_bytes } else { 0 };
@@ -188,7 +192,14 @@ impl<'a> Walk<'a> {
         Ok(Next::Nothing)
     }
 
-    pub(super) fn tail_call(&self, path: &Path, line: &Line) -> Checked<Next> {
+    pub(super) fn tail_call(&self, path: &mut Path, line: &Line) -> Checked<Next> {
+        if let Some(Event::Call(call, transfer)) = path.event()
+            && call.is_light
+        {
+            self.require_callee(&path.state, line, call.callee, transfer)?;
+            self.transfer(path, transfer)?;
+            return self.returns(path, call.callee_pops.into());
+        }
         let Exit::TailCall(callee, bytes, transfer) = &path.duties.exit else {
             return Err("the function makes no tail call here".into());
         };

@@ -13,6 +13,18 @@ use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
 
 impl Assigner<'_> {
+    /// A wide multiply takes in its fixed register whichever factor is there already.
+    pub(super) fn choose_fixed(&self, inst: &mut Inst) {
+        let last_read = (inst.operands.iter()).rposition(|it| matches!(it, Operand::FixedUse(..)));
+        if let Some(last) = last_read.filter(|_| inst.commutative)
+            && let [.., Operand::Use(free), Operand::FixedUse(fixed, real)] =
+                &mut inst.operands[..=last]
+            && self.registers.find(*free) == Some(*real)
+        {
+            std::mem::swap(free, fixed);
+        }
+    }
+
     /// Lists the inputs, reads one from memory if it can, and releases those that leave.
     pub(super) fn collect_inputs(&mut self, function: &Function, site: &mut Site, inst: &mut Inst) {
         for touch in &self.program.touches[site.step.uses()] {

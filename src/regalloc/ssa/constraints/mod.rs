@@ -68,6 +68,7 @@ impl Assigner<'_> {
             read: 0,
             barred: step.destroyed,
         };
+        self.choose_fixed(inst);
         self.collect_inputs(function, &mut site, inst);
         if step.has_tie {
             self.choose_tie(&mut site, inst);
