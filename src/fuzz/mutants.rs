@@ -53,26 +53,27 @@ fn a_changed_instruction_is_refused_unless_it_keeps_the_meaning() {
             break;
         }
         let (case, mut rng) = (fuzzer.case(seed), Rng::with_seed(seed));
-        let mut all = Vec::new();
+        // Callees are compiled first, wherever they stand.
+        let mut all = std::collections::BTreeMap::new();
         let original = load(&case, |index, func| {
-            all.push(Compiled::new(func.clone(), &*case.configuration.isa));
-            all[index].code.clone()
+            all.insert(index, Compiled::new(func.clone(), &*case.configuration.isa));
+            all[&index].code.clone()
         });
         let main = all.len() - 1;
         for (change, left) in Change::ALL.into_iter().zip(&mut left) {
             for _ in 0..CHANGES_OF_EACH_KIND_IN_A_PROGRAM.min(*left) {
-                let Some((code, what)) = changes::apply(&all[main].code, change, &mut rng) else {
+                let Some((code, what)) = changes::apply(&all[&main].code, change, &mut rng) else {
                     break;
                 };
                 *left -= 1;
-                if all[main].check(&code).is_err() {
+                if all[&main].check(&code).is_err() {
                     continue;
                 }
                 accepted += 1;
                 println!("seed {seed}: accepted that {what}");
                 let changed = load(&case, |index, _| match index == main {
                     true => code.clone(),
-                    false => all[index].code.clone(),
+                    false => all[&index].code.clone(),
                 });
                 for input in &case.inputs {
                     let run =
