@@ -54,7 +54,11 @@ fn main() -> Result<ExitCode> {
             );
             Ok([large, growth])
         };
-        let ([large, growth], [stock, stock_growth]) = (costs("gantry")?, costs("stock")?);
+        let [large, growth] = costs("gantry")?;
+        let [stock, stock_growth] = match shape.suits_stock {
+            true => costs("stock")?,
+            false => [large, [0.0; 2]],
+        };
         within_bounds &= (0..2).all(|i| {
             growth[i] <= stock_growth[i].max(ALLOWED_GROWTH) && large[i] <= ALLOWED_RATIO * stock[i]
         });

@@ -18,6 +18,8 @@ pub struct Shape {
     write: Writer,
     /// The most instructions to measure. It is less where Cranelift itself is slow.
     pub size: usize,
+    /// Whether stock compiles it in a time that one can wait for.
+    pub suits_stock: bool,
     opt_level: &'static str,
     cpu: &'static str,
 }
@@ -27,12 +29,13 @@ const fn shape(name: &'static str, write: Writer, size: usize) -> Shape {
         name,
         write,
         size,
+        suits_stock: true,
         opt_level: "speed",
         cpu: "x86-64",
     }
 }
 
-pub const SHAPES: [Shape; 16] = [
+pub const SHAPES: [Shape; 17] = [
     shape("chain", chain, 100_000),
     shape("wide", wide, 100_000),
     shape("blocks", blocks, 100_000),
@@ -43,6 +46,10 @@ pub const SHAPES: [Shape; 16] = [
     Shape {
         opt_level: "none",
         ..shape("nest-none", nest, 12_000)
+    },
+    Shape {
+        suits_stock: false,
+        ..shape("nest-10000", nest, 40_000)
     },
     shape("slots", slots, 100_000),
     shape("decided", decided, 100_000),

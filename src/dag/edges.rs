@@ -156,12 +156,13 @@ impl Graph {
         }
     }
 
-    /// Appends to a block those that follow only it, and that only follow it.
-    pub fn absorb_successors(&mut self, block: Block) {
+    /// Appends to a block those that follow only it, that only follow it, and that `accepts`.
+    pub fn absorb_successors(&mut self, block: Block, accepts: impl Fn(&Self, Block) -> bool) {
         while let [next] = self.cfg[block].succs[..]
             && self.cfg[next].preds.len() == 1
             && next != block
             && self.op(self.terminator(block)) == Op::Jump
+            && accepts(self, next)
         {
             self.absorb(block, next);
         }

@@ -19,7 +19,7 @@ impl Graph {
         if self.reshaped {
             order = self.abandon_unreachable();
             order.retain(|&block| {
-                self.absorb_successors(block);
+                self.absorb_successors(block, |_, _| true);
                 self.first(block) != NOTHING
             });
         }

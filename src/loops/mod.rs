@@ -26,6 +26,8 @@ use cranelift_codegen::CodegenResult;
 const MAX_ROUNDS: usize = 4;
 /// How many nodes the copies of loops may add, beside one for each that there is.
 const BASE_BUDGET: usize = 1000;
+/// And how many in all, which keeps a huge function's compile time near that of its input.
+const MAX_BUDGET: usize = 6000;
 
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if !rewriter.job.hoists() || !rewriter.graph.cfg.has_cycles() {
@@ -33,7 +35,7 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     }
     let may_grow = rewriter.job.may_grow();
     let mut budget = if may_grow {
-        BASE_BUDGET + rewriter.graph.all_nodes().count()
+        MAX_BUDGET.min(BASE_BUDGET + rewriter.graph.all_nodes().count())
     } else {
         0
     };

@@ -12,6 +12,9 @@ use crate::watch::Step;
 
 /// The most arguments that one bypass may pass on.
 const MAX_BYPASSED: usize = 256;
+/// A longer block is no arm of a branch above. It is left for `tidy`, which merges from the top
+/// down and so moves each node once.
+const MAX_ABSORBED: usize = 32;
 
 /// Returns whether anything changed.
 pub fn run(rewriter: &mut Rewriter) -> bool {
@@ -26,7 +29,8 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
             _ => None,
         };
         if changed.is_some() {
-            rewriter.graph.absorb_successors(block);
+            let is_short = |graph: &Graph, next| graph.nodes(next).nth(MAX_ABSORBED).is_none();
+            rewriter.graph.absorb_successors(block, is_short);
         }
     }
     let changed = rewriter.graph.is_reshaped();
