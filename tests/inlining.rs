@@ -1,6 +1,6 @@
 //! `Options::inline` and `Options::assume_no_memory_traps`, in the library and the command.
 
-use crate::support::cranelift::{LINUX, context, stock};
+use crate::support::cranelift::{LINUX, context, source_location, stock};
 use crate::support::{Run, Scratch, gantry, gantry_on};
 use cranelift_codegen::Context;
 use cranelift_jit::{JITBuilder, JITModule};
@@ -108,16 +108,9 @@ fn an_inlined_symbol_and_trap_stay_the_same() {
     module.declare_data_in_func(data, &mut batch[0].1.func);
     module.define_functions(&mut batch).unwrap();
 
-    let code = &batch[1].1.compiled_code().unwrap().buffer;
-    let trap = code.traps()[0].offset;
-    let location = code
-        .get_srclocs_sorted()
-        .iter()
-        .find(|range| (range.start..range.end).contains(&trap));
-    assert_eq!(
-        (calls(&batch[1].1), location.unwrap().loc.bits()),
-        (0, 0x77)
-    );
+    let code = batch[1].1.compiled_code().unwrap();
+    let location = source_location(code, code.buffer.traps()[0].offset);
+    assert_eq!((calls(&batch[1].1), location), (0, 0x77));
     assert_eq!(run(module, caller, 6), 106);
 }
 

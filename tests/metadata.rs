@@ -1,6 +1,6 @@
 //! What is recorded beside the code, against what stock records for the same function.
 
-use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, load, stock};
+use crate::support::cranelift::{LINUX, by_gantry, by_isa, context, load, source_location, stock};
 use crate::support::root;
 use cranelift_codegen::ir::{self, SourceLoc, TrapCode, ValueLabel};
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -48,17 +48,9 @@ fn traps_keep_their_codes_and_source_locations() {
     }";
     let [ours, theirs] = both(clif, &stock(LINUX, &[]));
     let located = |code: &CompiledCode| -> BTreeSet<(u32, String)> {
-        let locate = |offset: u32| {
-            let mut ranges = code.buffer.get_srclocs_sorted().iter();
-            let range = ranges.find(|range| (range.start..range.end).contains(&offset));
-            let location = range.unwrap().loc;
-            #[cfg(cranelift_137)]
-            let location = location.as_abs();
-            location.bits()
-        };
         let traps = code.buffer.traps().iter();
         traps
-            .map(|trap| (locate(trap.offset), trap.code.to_string()))
+            .map(|trap| (source_location(code, trap.offset), trap.code.to_string()))
             .collect()
     };
     assert_eq!(located(&ours), located(&theirs));

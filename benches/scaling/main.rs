@@ -20,6 +20,7 @@ const ROUNDS: usize = 5;
 const ALLOWED_GROWTH: f64 = 15.0;
 /// And the larger function this many times what it costs stock.
 const ALLOWED_RATIO: f64 = 3.0;
+const TOO_SLOW_ON_STOCK: &str = "nest-10000";
 
 fn main() -> Result<ExitCode> {
     let args: Vec<_> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -55,9 +56,9 @@ fn main() -> Result<ExitCode> {
             Ok([large, growth])
         };
         let [large, growth] = costs("gantry")?;
-        let [stock, stock_growth] = match shape.suits_stock {
-            true => costs("stock")?,
-            false => [large, [0.0; 2]],
+        let [stock, stock_growth] = match shape.name {
+            TOO_SLOW_ON_STOCK => [large, [0.0; 2]],
+            _ => costs("stock")?,
         };
         within_bounds &= (0..2).all(|i| {
             growth[i] <= stock_growth[i].max(ALLOWED_GROWTH) && large[i] <= ALLOWED_RATIO * stock[i]

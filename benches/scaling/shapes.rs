@@ -18,8 +18,6 @@ pub struct Shape {
     write: Writer,
     /// The most instructions to measure. It is less where Cranelift itself is slow.
     pub size: usize,
-    /// Whether stock compiles it in a time that one can wait for.
-    pub suits_stock: bool,
     opt_level: &'static str,
     cpu: &'static str,
 }
@@ -29,7 +27,6 @@ const fn shape(name: &'static str, write: Writer, size: usize) -> Shape {
         name,
         write,
         size,
-        suits_stock: true,
         opt_level: "speed",
         cpu: "x86-64",
     }
@@ -47,10 +44,7 @@ pub const SHAPES: [Shape; 17] = [
         opt_level: "none",
         ..shape("nest-none", nest, 12_000)
     },
-    Shape {
-        suits_stock: false,
-        ..shape("nest-10000", nest, 40_000)
-    },
+    shape("nest-10000", nest, 40_000),
     shape("slots", slots, 100_000),
     shape("decided", decided, 100_000),
     Shape {

@@ -46,9 +46,13 @@ impl Access {
     }
 
     pub fn clif_flags(self, func: &Function) -> MemFlagsData {
-        let of_table = MemFlagsData::trusted().with_readonly();
-        self.flags
-            .map_or(of_table, |flags| func.dfg.mem_flags[flags])
+        let Some(flags) = self.flags else {
+            // By name, since the typed setter differs between releases.
+            let mut of_table = MemFlagsData::trusted();
+            of_table.set_by_name("readonly").expect("a known flag");
+            return of_table;
+        };
+        func.dfg.mem_flags[flags]
     }
 
     /// Whether a load gives the same each time, and does nothing else.

@@ -49,3 +49,13 @@ pub fn load(code: &CompiledCode) -> *const u8 {
     jit.finalize_definitions().unwrap();
     jit.get_finalized_function(id)
 }
+
+/// The source location that is recorded for an offset in the code.
+pub fn source_location(code: &CompiledCode, offset: u32) -> u32 {
+    let mut ranges = code.buffer.get_srclocs_sorted().iter();
+    let range = ranges.find(|range| (range.start..range.end).contains(&offset));
+    let location = range.unwrap().loc;
+    #[cfg(cranelift_137)]
+    let location = location.as_abs();
+    location.bits()
+}
