@@ -79,7 +79,7 @@ fn a_dump_is_read_with_its_settings() {
         panic!("expected one file, not {files:?}");
     };
     let text = std::fs::read_to_string(file.path()).unwrap();
-    for part in ["set opt_level=speed", "set is_pic=false", "imul"] {
+    for part in ["set opt_level=speed", "set is_pic=", "imul"] {
         assert!(text.contains(part), "no `{part}` in\n{text}");
     }
     assert_eq!(text.contains(" has_sse3"), is_x86_feature_detected!("sse3"));

@@ -14,6 +14,7 @@ tests![
     an_inlined_symbol_and_trap_stay_the_same,
     the_command_inlines_across_files,
     what_needs_a_frame_is_called,
+    a_call_that_cannot_catch_gets_no_handlers,
     recursion_ends,
     a_bad_callee_is_reported_at_its_line,
     traps_can_be_assumed_away,
@@ -140,6 +141,33 @@ fn what_needs_a_frame_is_called() {
     assert!(inlined(callee + CALLER).contains("call"));
     let other_signature = SQUARE.replace("system_v", "windows_fastcall");
     assert!(inlined(other_signature + CALLER).contains("call"));
+}
+
+fn a_call_that_cannot_catch_gets_no_handlers() {
+    let text = "
+        function %middle(i64) tail {
+            fn0 = %inner(i64) CONVENTION
+        block0(v0: i64):
+            call fn0(v0)
+            return
+        }
+        function %outer(i64) -> i64 tail {
+            sig0 = (i64) tail
+            fn0 = colocated %middle sig0
+        block0(v0: i64):
+            try_call fn0(v0), sig0, block1, [default: block2(exn0)]
+        block1:
+            return v0
+        block2(v1: i64):
+            return v1
+        }";
+    let calls_of_inner = |convention| {
+        let listing = inlined(text.replace("CONVENTION", convention));
+        let calls = listing.lines().filter(|line| line.contains("call"));
+        calls.filter(|line| line.contains("inner")).count()
+    };
+    assert_eq!(calls_of_inner("tail"), 2);
+    assert_eq!(calls_of_inner("fast"), 1);
 }
 
 fn recursion_ends() {

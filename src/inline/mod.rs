@@ -133,7 +133,9 @@ impl Library {
                 false => SMALL + KNOWN_ARGUMENT * known,
             };
             let fits = cfg.is_reachable(block)
-                && caller.dfg.signatures[declared.signature] == callee.body.signature;
+                && caller.dfg.signatures[declared.signature] == callee.body.signature
+                && (caller.dfg.insts[call].opcode() != Opcode::TryCall
+                    || size::suits_handlers(&callee.body));
             if fits && callee.size <= limit && !declared.patchable {
                 sites.push((
                     callee.size / if in_loop { 4 } else { 1 },

@@ -26,6 +26,14 @@ pub fn of(func: &Function) -> Option<u32> {
     insts.map(|inst| weight(func, inst)).sum()
 }
 
+/// Whether each of its calls can become a `try_call`, as they do when it takes the place of one.
+pub fn suits_handlers(func: &Function) -> bool {
+    let blocks = func.layout.blocks();
+    let insts = blocks.flat_map(|block| func.layout.block_insts(block));
+    let mut signatures = insts.filter_map(|inst| func.dfg.call_signature(inst));
+    signatures.all(|it| func.dfg.signatures[it].call_conv.supports_exceptions())
+}
+
 fn weight(func: &Function, inst: Inst) -> Option<u32> {
     use Opcode::*;
     let args = func.dfg.inst_args(inst);

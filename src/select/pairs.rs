@@ -55,7 +55,9 @@ impl Pairs {
         );
         for value in graph.all_nodes() {
             let is_taken = |user| pairs.whole.contains(user) && graph.op(user) == Op::Pair;
-            if graph.op(value) == Op::Load && graph.users(value).all(is_taken) {
+            // A load that nothing uses is there for its trap.
+            let is_used_load = graph.op(value) == Op::Load && graph.uses(value) > 0;
+            if is_used_load && graph.users(value).all(is_taken) {
                 pairs.absorbed.insert(value);
             } else if let Some(upper) = store_of_upper_half(graph, value) {
                 pairs.whole.insert(upper);

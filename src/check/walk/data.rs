@@ -164,6 +164,11 @@ impl<'a> Walk<'a> {
         let (names, op) = (&self.reference.names, Op::new(Kind::Select, width));
         let mut result = names.result(op, &[a, b, &truth(path, cond)]);
         result.include(&names.result(op, &[b, a, &truth(path, cond.opposite())]));
+        // What holds of both holds of either. Both may be one register, which this overwrites.
+        let common = a.meet(b);
+        let common = common.as_ref().unwrap_or(a).low(width);
+        result.include(&common);
+        result.known = common.known;
         result
     }
 

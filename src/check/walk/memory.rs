@@ -11,6 +11,7 @@ use crate::check::reference::{Access, Candidate, Event, When};
 use crate::check::value::{Known, Name, Root, Value};
 use crate::check::{Checked, require};
 use crate::emit::code::Relocation;
+use crate::machine::reg::RSP;
 use cranelift_codegen::binemit::Reloc;
 use iced_x86::{Mnemonic, Register};
 
@@ -164,8 +165,11 @@ impl<'a> Walk<'a> {
     ) -> Checked {
         let address = self.address(path, line, 8)?;
         let offset = address.stack_offset();
+        // A probe may touch the very place that the first event stores to.
+        let may_be_probe = line.reg(1) == Some(RSP) && !path.state.has_begun && bytes == 4;
         if let Some(Event::Store(access, want)) = path.event()
             && is_access(access, &address, bytes)
+            && !may_be_probe
         {
             require(value.holds(want), "it stores the wrong value")?;
             path.state.has_begun = true;
