@@ -14,7 +14,8 @@ pub fn declare() -> Result<()> {
     for change in CHANGES {
         set(&format!("cranelift_{change}"), release >= Some(change));
     }
-    // `releases/table` may leave this crate out.
+    // `releases/table` may leave out this crate, and those that the command needs.
+    println!("cargo::rustc-check-cfg=cfg(feature, values(\"cli\"))");
     let manifest = fs::read_to_string("Cargo.toml")?;
     set("cranelift_object", manifest.contains("cranelift-object"));
     Ok(())

@@ -40,6 +40,8 @@ pub struct Release {
     pub near_address: Reloc,
     /// Whether `tail` passes the pointer to the stack results after the other arguments.
     pub tail_result_area_is_last: bool,
+    /// The position of a call's debug tags, at its return address.
+    pub after_call: cranelift_codegen::MachDebugTagPos,
     pub stack_limit: fn(&Function) -> Option<StackLimit>,
     pub is_volatile: fn(MemFlagsData) -> bool,
 }

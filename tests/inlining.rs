@@ -168,6 +168,7 @@ fn a_call_that_cannot_catch_gets_no_handlers() {
     };
     assert_eq!(calls_of_inner("tail"), 2);
     assert_eq!(calls_of_inner("fast"), 1);
+    assert_eq!(calls_of_inner("winch"), 1);
 }
 
 fn recursion_ends() {

@@ -2,9 +2,9 @@
 
 use crate::emit::code::{CallSite, Handler};
 use crate::target::{Release, StackLimit};
-use cranelift_codegen::CompiledCode;
 use cranelift_codegen::binemit::{CodeOffset, Reloc};
 use cranelift_codegen::ir::{ExternalName, Function, MemFlagsData};
+use cranelift_codegen::{CompiledCode, MachDebugTagPos};
 #[cfg(not(cranelift_137))]
 use cranelift_codegen::{
     FinalizedMachExceptionHandler as MachExceptionHandler, FinalizedRelocTarget as RelocTarget,
@@ -23,6 +23,10 @@ pub const RELEASE: Release = Release {
         false => Reloc::X86CallPCRel4,
     },
     tail_result_area_is_last: cfg!(cranelift_139),
+    #[cfg(cranelift_139)]
+    after_call: MachDebugTagPos::PostCall,
+    #[cfg(not(cranelift_139))]
+    after_call: MachDebugTagPos::Post,
     stack_limit,
     is_volatile,
 };

@@ -156,20 +156,22 @@ impl Graph {
     }
 
     /// Moves a pure node that stands later in the same block up to `place`, with what it needs.
+    /// It fails for one that needs the very node at `place`, or a later one that cannot move.
     #[inline]
-    pub(super) fn bring_before(&mut self, value: Value, place: Place) {
-        if self.block(value) == place.block && !self.comes_before(value, place) {
-            self.bring_up(value, place);
-        }
+    pub(super) fn bring_before(&mut self, value: Value, place: Place) -> bool {
+        self.block(value) != place.block
+            || self.comes_before(value, place)
+            || self.bring_up(value, place)
     }
 
-    fn bring_up(&mut self, value: Value, place: Place) {
-        if self.op(value).is_pure() && value != place.before {
-            for operand in self.args(value) {
-                self.bring_before(operand, place);
-            }
+    fn bring_up(&mut self, value: Value, place: Place) -> bool {
+        let can_move = self.op(value).is_pure()
+            && value != place.before
+            && (self.node(value).operands().iter()).all(|&arg| self.bring_before(arg, place));
+        if can_move {
             self.move_to(value, place);
         }
+        can_move
     }
 
     #[inline]

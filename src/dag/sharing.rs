@@ -19,12 +19,12 @@ impl Graph {
 
     /// Adds a node, or finds an equal pure one that is available at `place`.
     /// An effect counts only once it is [pinned](Graph::pin).
-    pub fn add(&mut self, node: Node, place: Place) -> Value {
+    pub fn add(&mut self, node: Node, mut place: Place) -> Value {
         match node.op {
             Op::Const => self.add_constant(node.ty, node.imm),
             op if op.floats() => self.intern(node, Place::default()),
             _ => {
-                let node = self.spell(node, place);
+                let node = self.spell(node, &mut place);
                 self.intern(node, place)
             }
         }
@@ -39,13 +39,19 @@ impl Graph {
         value
     }
 
+    /// A rule may try a node that turns out to need its root. That one stands further down, so
+    /// that the block stays in order if it is ever shared.
     #[inline]
-    fn spell(&mut self, mut node: Node, place: Place) -> Node {
+    fn spell(&mut self, mut node: Node, place: &mut Place) -> Node {
         for arg in &mut node.args {
             *arg = self.resolve(*arg);
         }
         if place.before != NOTHING {
-            (node.args.iter()).for_each(|&arg| self.bring_before(arg, place));
+            for &arg in node.operands() {
+                if !self.bring_before(arg, *place) && node.op.is_pure() {
+                    place.before = self.next(arg);
+                }
+            }
         }
         self.canonical(node)
     }

@@ -44,7 +44,7 @@ impl Emitter<'_> {
             (true, _) => self.unsupported("a patchable call that is not colocated".into()),
         }
         self.stack_map(inst);
-        self.debug_tags(inst, MachDebugTagPos::Post);
+        self.debug_tags(inst, self.job.target.release.after_call);
         self.allocate(call.callee_pops);
     }
 

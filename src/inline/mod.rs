@@ -135,7 +135,7 @@ impl Library {
             let fits = cfg.is_reachable(block)
                 && caller.dfg.signatures[declared.signature] == callee.body.signature
                 && (caller.dfg.insts[call].opcode() != Opcode::TryCall
-                    || size::suits_handlers(&callee.body));
+                    || size::suits_handlers(&callee.body, callee.body.signature.call_conv));
             if fits && callee.size <= limit && !declared.patchable {
                 sites.push((
                     callee.size / if in_loop { 4 } else { 1 },

@@ -1,8 +1,10 @@
 //! What a function would add to its caller, and whether it can stand in one at all.
 
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     self, ArgumentPurpose, Function, GlobalValueData, Inst, Opcode, ValueDef,
 };
+use cranelift_codegen::isa::CallConv;
 
 const CALL: u32 = 4;
 
@@ -15,7 +17,7 @@ pub fn of(func: &Function) -> Option<u32> {
     func.layout.entry_block()?;
     if func.signature.params.iter().any(is_copied)
         || !func.global_values.values().all(is_symbol)
-        || func.stack_limit.is_some()
+        || func.stack_limit != Default::default()
     {
         return None;
     }
@@ -26,12 +28,15 @@ pub fn of(func: &Function) -> Option<u32> {
     insts.map(|inst| weight(func, inst)).sum()
 }
 
-/// Whether each of its calls can become a `try_call`, as they do when it takes the place of one.
-pub fn suits_handlers(func: &Function) -> bool {
+/// Whether each of its calls can take over the handlers of a `try_call` in this convention.
+pub fn suits_handlers(func: &Function, convention: CallConv) -> bool {
+    let payloads = convention.exception_payload_types(I64);
     let blocks = func.layout.blocks();
     let insts = blocks.flat_map(|block| func.layout.block_insts(block));
-    let mut signatures = insts.filter_map(|inst| func.dfg.call_signature(inst));
-    signatures.all(|it| func.dfg.signatures[it].call_conv.supports_exceptions())
+    let signatures = insts.filter_map(|inst| func.dfg.call_signature(inst));
+    signatures
+        .map(|signature| func.dfg.signatures[signature].call_conv)
+        .all(|own| own.supports_exceptions() && own.exception_payload_types(I64) == payloads)
 }
 
 fn weight(func: &Function, inst: Inst) -> Option<u32> {

@@ -78,8 +78,25 @@ impl<'a> Translator<'a> {
         if bits.width() != meaning::width_of(ty) {
             return Err(format!("{value} has operands of the wrong type"));
         }
+        if self.region.open.contains(&value) && key.1.is_none() {
+            self.assume_remembered(value, bits);
+        }
         self.values.insert(key, bits);
         Ok(bits)
+    }
+
+    /// What was known of a node stays true when a step rewrites its operands, though it may no
+    /// longer follow from them.
+    fn assume_remembered(&mut self, value: Value, bits: Bits<'a>) {
+        if let Some(facts) = &mut self.facts
+            && let Some(given) = self.firing.facts.found_so_far(value)
+            && self.graph.ty(value) != Type::Flags
+        {
+            let fresh = facts.known_bits(self.graph, value);
+            let (zeros, ones) = (given.zeros & !fresh.zeros, given.ones & !fresh.ones);
+            let holds = (bits & bits.like(zeros | ones)).equals(bits.like(ones));
+            self.assumed = self.assumed & holds;
+        }
     }
 
     fn operands(&mut self, value: Value) -> Result<Inputs<'a>, Unstated> {

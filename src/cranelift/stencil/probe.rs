@@ -88,7 +88,7 @@ pub fn code() -> Code {
             ],
         }],
         debug_tags: vec![
-            debug_tags(20, MachDebugTagPos::Post, vec![DebugTag::User(1)]),
+            debug_tags(20, release::RELEASE.after_call, vec![DebugTag::User(1)]),
             debug_tags(25, MachDebugTagPos::Pre, vec![DebugTag::User(2); 2]),
         ],
         frame: Frame {

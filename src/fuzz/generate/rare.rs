@@ -68,6 +68,11 @@ impl Generator<'_> {
         let code = self.out.rng.bool().then_some(TrapCode::HEAP_OUT_OF_BOUNDS);
         let flags = MemFlagsData::new().with_trap_code(code);
         let (value, op) = (self.out.operand(ty), pick(self.out.rng, AtomicRmwOp::all()));
+        // Stock may leave `rbx` unset for `cmpxchg16b` if both halves are one value.
+        let value = match ty.bytes() {
+            16 => self.out.cursor().ins().bnot(value),
+            _ => value,
+        };
         let old = match self.out.rng.u32(..10) {
             0 => self.out.cursor().ins().atomic_load(ty, flags, address),
             1 => {
