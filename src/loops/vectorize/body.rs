@@ -236,13 +236,29 @@ impl Reader<'_, '_, '_> {
             other.distance_to(&stream) == Some(0) && other.bytes() >= stream.bytes()
         });
         let twins = Vec::from_iter(twins.map(|twin| self.graph().block(twin.access)));
-        let mut mask = self.mask_of(&twins)?;
-        if mask.is_some() {
-            mask = self.mask_of(&[self.graph().block(load)])?;
-        }
+        // The conditions of a later twin may need this very load, so only the edges are asked.
+        let mask = match self.are_on_every_path(&twins) {
+            true => None,
+            false => self.mask_of(&[self.graph().block(load)])?,
+        };
         self.check_stride(&stream, mask)?;
         let read = self.add_read(load, mask);
         Ok(self.body.lanes.leaf(Source::Read(read), stream.ty, None))
+    }
+
+    /// Whether each iteration passes through one of these blocks.
+    fn are_on_every_path(&self, blocks: &[Block]) -> bool {
+        let mut reached = vec![self.one.header];
+        for block in self.one.blocks().filter(|block| !blocks.contains(block)) {
+            if reached.contains(&block) {
+                let succs = &self.graph().cfg[block].succs;
+                if (succs.iter()).any(|&next| next <= block || !self.one.contains(next)) {
+                    return false;
+                }
+                reached.extend_from_slice(succs);
+            }
+        }
+        true
     }
 
     fn check_stride(&self, stream: &Stream, mask: Option<Id>) -> Result<(), Refusal> {
