@@ -78,7 +78,7 @@ impl<'a> Translator<'a> {
         if bits.width() != meaning::width_of(ty) {
             return Err(format!("{value} has operands of the wrong type"));
         }
-        if self.region.open.contains(&value) && key.1.is_none() {
+        if self.region.open.contains(&value) {
             self.assume_remembered(value, bits);
         }
         self.values.insert(key, bits);
