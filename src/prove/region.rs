@@ -24,6 +24,8 @@ pub struct Region {
     pub open: BTreeSet<Value>,
     /// The open nodes that only the old side needs.
     pub dying: FxHashSet<Value>,
+    /// The open nodes that the old side needs.
+    old: BTreeSet<Value>,
     /// The loads that only the new side has.
     pub new_loads: Vec<Value>,
     pub old_loads: Vec<Value>,
@@ -88,10 +90,15 @@ impl Region {
         let (before, after) = (needed(&old_top), needed(&new_tops));
         Region {
             dying: before.difference(&after).copied().collect(),
-            old_loads: before.into_iter().filter(is_load).collect(),
+            old_loads: before.iter().copied().filter(is_load).collect(),
+            old: before,
             new_loads,
             open,
         }
+    }
+
+    pub fn is_on_old_side(&self, value: Value) -> bool {
+        self.old.contains(&value)
     }
 
     /// `None` if the claim also depends on where the nodes stand.

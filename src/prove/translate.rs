@@ -121,10 +121,12 @@ impl<'a> Translator<'a> {
 
     /// An effect on every path to the rewritten node did not trap.
     fn assume_passed(&mut self, value: Value, effect: &Effect<'a>) {
+        let (graph, root) = (self.graph, self.firing.root);
+        // Dominators lag behind a removed edge, but an operand has run in any case.
+        let has_run = graph.comes_before(value, graph.place(root))
+            || value != root && self.region.is_on_old_side(value);
         // The rule's own effects stand before the root too, but have yet to run.
-        if !self.firing.effects.contains(&value)
-            && (self.graph).comes_before(value, self.graph.place(self.firing.root))
-        {
+        if has_run && !self.firing.effects.contains(&value) {
             for &(traps, _) in &effect.traps {
                 self.assumed = self.assumed & !traps;
             }
