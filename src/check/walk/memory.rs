@@ -101,13 +101,11 @@ impl<'a> Walk<'a> {
         }
         if !value.roots().is_empty() {
             self.require_room(path, &address)?;
-            if matches!(path.event(), Some(Event::Load(access, _)) if access.trap.is_none()) {
-                let names = value.roots().iter().filter_map(|root| match root.0 {
-                    Root::Name(name) => Some(name),
-                    _ => None,
-                });
-                path.loaded.extend(names);
-            }
+            let names = value.roots().iter().filter_map(|root| match root.0 {
+                Root::Name(name) => Some(name),
+                _ => None,
+            });
+            path.loaded.extend(names);
         }
         match address.stack_offset() {
             Some(offset) if self.is_private(path, offset, bytes)? => {

@@ -25,6 +25,7 @@ use crate::cond::Cond;
 use crate::job::Job;
 use cranelift_codegen::ir::TrapCode;
 use iced_x86::Mnemonic;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use state::State;
 
@@ -86,8 +87,8 @@ struct Path<'a> {
     /// How many instructions have run, and how many since the last jump.
     steps: usize,
     straight: usize,
-    /// The loads since the last event.
-    loaded: SmallVec<[Name; 8]>,
+    /// The loads since the last event that may change memory.
+    loaded: FxHashSet<Name>,
     /// The position after the last load that was an event.
     retry: Option<usize>,
     /// Whether an event accounts for the current instruction's trap record.
@@ -117,7 +118,9 @@ impl<'a> Path<'a> {
 
     fn finish_event(&mut self) {
         self.done += 1;
-        self.loaded.clear();
+        if self.duties.epochs[self.done] != self.duties.epochs[self.done - 1] {
+            self.loaded.clear();
+        }
     }
 
     fn require_events_done(&self) -> Checked {
@@ -140,7 +143,7 @@ impl<'a> Walk<'a> {
             truths: SmallVec::new(),
             steps: 0,
             straight: 0,
-            loaded: SmallVec::new(),
+            loaded: FxHashSet::default(),
             retry: None,
             has_trapped: false,
         };
