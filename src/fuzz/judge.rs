@@ -25,12 +25,17 @@ thread_local! {
     static EVALUATOR: Cell<Evaluator> = Cell::default();
 }
 
+/// Stock's loop of probes overwrites r11, even in a `preserve_all` function.
+const NO_PROBES: [&str; 1] = ["enable_probestack=false"];
+
 /// A CPU and settings to test under.
 pub struct Configuration {
     pub cpu: String,
     pub settings: Vec<String>,
     pub isa: OwnedTargetIsa,
-    /// The same at `opt_level=none`, where stock is quickest and shares least with Gantry.
+    /// The same without stack probes, for stock.
+    unprobed: OwnedTargetIsa,
+    /// That at `opt_level=none`, where stock is quickest and shares least with Gantry.
     unoptimized: OwnedTargetIsa,
     gantry: Compiler,
 }
@@ -52,15 +57,11 @@ impl Configuration {
     pub fn new(cpu: &str, extra: &[String], gantry: &GantryArgs) -> Result<Configuration> {
         let settings = [&SETTINGS.map(String::from), extra].concat();
         let setup = Setup::default().on_cpu(cpu).with(&settings);
-        // Stock's loop of probes overwrites r11, even in a `preserve_all` function.
-        let unoptimized = [
-            "opt_level=none",
-            "regalloc_algorithm=backtracking",
-            "enable_probestack=false",
-        ];
+        let unoptimized = ["opt_level=none", "regalloc_algorithm=backtracking"];
         Ok(Configuration {
             isa: jit::isa(&setup)?,
-            unoptimized: jit::isa(&setup.with(&unoptimized))?,
+            unprobed: jit::isa(&setup.clone().with(&NO_PROBES))?,
+            unoptimized: jit::isa(&setup.with(&NO_PROBES).with(&unoptimized))?,
             cpu: cpu.to_owned(),
             settings,
             gantry: gantry.compiler(Options {
@@ -101,7 +102,7 @@ impl Configuration {
             &self.unoptimized,
             program.functions.clone(),
         );
-        let stock = LazyCell::new(|| self.load(&Compiler::Stock, program).ok());
+        let stock = LazyCell::new(|| self.load_on_stock(program).ok());
         let mut judged = false;
         for input in inputs {
             let got = run_natively(&ours, program, input);
@@ -141,8 +142,8 @@ impl Configuration {
         }
     }
 
-    fn load(&self, compiler: &Compiler, program: &Program) -> Result<Jit> {
-        Jit::new(compiler, &self.isa, program.functions.clone())
+    fn load_on_stock(&self, program: &Program) -> Result<Jit> {
+        Jit::new(&Compiler::Stock, &self.unprobed, program.functions.clone())
     }
 
     /// Compiles with Gantry, verifying each pass and trying each rewrite on sample inputs.
@@ -174,7 +175,10 @@ impl Configuration {
     /// Stock has faults that depend on the CPU, such as a trap on an unaligned vector without
     /// AVX. Where it disagrees with itself it is no oracle.
     fn stock_agrees_natively(&self, program: &Program, input: &Input, got: &Observation) -> bool {
-        let setup = Setup::default().on_cpu("native").with(&self.settings);
+        let setup = Setup::default()
+            .on_cpu("native")
+            .with(&self.settings)
+            .with(&NO_PROBES);
         let load = |isa| Jit::new(&Compiler::Stock, &isa, program.functions.clone());
         (jit::isa(&setup).and_then(load)).is_ok_and(|jit| {
             got.difference(&run_natively(&jit, program, input))
@@ -187,7 +191,7 @@ impl Configuration {
         let mut watched = program.clone();
         watched.functions.iter_mut().for_each(trap_on_nan);
         let run = interpret(&watched, input).ok().or_else(|| {
-            let jit = self.load(&Compiler::Stock, &watched).ok()?;
+            let jit = self.load_on_stock(&watched).ok()?;
             Some(run_natively(&jit, &watched, input))
         });
         run.is_some_and(|run| matches!(run.outcome, Outcome::Trapped(MADE_NAN)))
