@@ -95,7 +95,8 @@ impl<'a> Translator<'a> {
             let fresh = facts.known_bits(self.graph, value);
             let (zeros, ones) = (given.zeros & !fresh.zeros, given.ones & !fresh.ones);
             let holds = (bits & bits.like(zeros | ones)).equals(bits.like(ones));
-            self.assumed = self.assumed & holds;
+            let repeats = bits.equals(repeating(bits, given.repeats & !fresh.repeats));
+            self.assumed = self.assumed & holds & repeats;
         }
     }
 
@@ -164,11 +165,7 @@ impl<'a> Translator<'a> {
         if let Some(facts) = self.facts.as_mut().filter(|_| ty != Type::Flags) {
             let given = self.firing.facts.found_so_far(value);
             let known = given.unwrap_or_else(|| facts.known_bits(graph, value));
-            let repeating = |x: Bits<'a>| {
-                Bits::join(x.width(), |bit| {
-                    x.bit(bit + (known.repeats >> bit).trailing_ones())
-                })
-            };
+            let repeating = |x| repeating(x, known.repeats);
             // Shaping the input, rather than only assuming, lets random values meet the facts.
             bits = repeating(bits) & bits.like(!known.zeros) | bits.like(known.ones);
             self.assumed = self.assumed & bits.equals(repeating(bits));
@@ -217,4 +214,11 @@ impl<'a> Translator<'a> {
         self.inputs.push((load, bits));
         Ok(bits)
     }
+}
+
+/// With each bit in `repeats` made equal to the one above it.
+fn repeating(x: Bits<'_>, repeats: u128) -> Bits<'_> {
+    Bits::join(x.width(), |bit| {
+        x.bit(bit + (repeats >> bit).trailing_ones())
+    })
 }
