@@ -15,6 +15,7 @@ tests![
     the_command_inlines_across_files,
     what_needs_a_frame_is_called,
     a_call_that_cannot_catch_gets_no_handlers,
+    only_slots_that_stay_in_memory_count_for_the_frame,
     recursion_ends,
     a_bad_callee_is_reported_at_its_line,
     traps_can_be_assumed_away,
@@ -169,6 +170,35 @@ fn a_call_that_cannot_catch_gets_no_handlers() {
     assert_eq!(calls_of_inner("tail"), 2);
     assert_eq!(calls_of_inner("fast"), 1);
     assert_eq!(calls_of_inner("winch"), 1);
+}
+
+fn only_slots_that_stay_in_memory_count_for_the_frame() {
+    // 300 copies of 16 bytes are more than a frame may grow by, and 256 just fit.
+    let calls_left = |stored: &str| {
+        let calls = String::from_iter((0..300).map(|_| "call fn0(v0)\n"));
+        let text = format!(
+            "function %callee(i64) system_v {{
+                ss0 = explicit_slot 16
+            block0(v0: i64):
+                v1 = stack_addr.i64 ss0
+                store notrap v0, v1
+                v2 = load.i64 notrap v1
+                store notrap {stored}, v2
+                return
+            }}
+            function %outer(i64) system_v {{
+                fn0 = colocated %callee(i64) system_v
+            block0(v0: i64):
+                {calls}
+                return
+            }}"
+        );
+        let listing = inlined(text);
+        let is_call = |line: &&str| line.split_whitespace().any(|word| word == "call");
+        listing.lines().filter(is_call).count()
+    };
+    assert_eq!(calls_left("v2"), 0);
+    assert_eq!(calls_left("v1"), 300 - 256);
 }
 
 fn recursion_ends() {

@@ -30,6 +30,7 @@ const MAX_SLOT_BYTES: u64 = 4096;
 struct Callee {
     body: Function,
     size: u32,
+    bulk: size::Bulk,
     /// Whether only one call of it is known.
     is_sole: bool,
 }
@@ -72,10 +73,10 @@ impl Library {
             if let Some(name) = name
                 && let Some(size) = size::of(&context.func).filter(|&size| size <= limit)
             {
-                let body = context.func.clone();
                 self.callees.entry(name.clone()).or_insert(Callee {
-                    body,
+                    body: context.func.clone(),
                     size,
+                    bulk: size::bulk(&context.func),
                     is_sole,
                 });
                 sole.extend(is_sole.then(|| name.clone()));
@@ -137,24 +138,23 @@ impl Library {
                 && (caller.dfg.insts[call].opcode() != Opcode::TryCall
                     || size::suits_handlers(&callee.body, callee.body.signature.call_conv));
             if fits && callee.size <= limit && !declared.patchable {
-                sites.push((
-                    callee.size / if in_loop { 4 } else { 1 },
-                    call,
-                    &callee.body,
-                ));
+                sites.push((callee.size / if in_loop { 4 } else { 1 }, call, callee));
             }
+        }
+        if sites.is_empty() {
+            return FxHashMap::default();
         }
         sites.sort_by_key(|site| (site.0, site.1));
         let (mut insts, mut bytes) = (
-            BASE_GROWTH + GROWTH_FACTOR * caller.dfg.num_insts(),
+            BASE_GROWTH + GROWTH_FACTOR * size::bulk(caller).insts,
             MAX_SLOT_BYTES,
         );
-        let affordable = sites.into_iter().filter_map(|(_, call, body)| {
+        let affordable = sites.into_iter().filter_map(|(_, call, callee)| {
             (insts, bytes) = (
-                insts.checked_sub(body.dfg.num_insts())?,
-                bytes.checked_sub(size::slot_bytes(body))?,
+                insts.checked_sub(callee.bulk.insts)?,
+                bytes.checked_sub(callee.bulk.slot_bytes)?,
             );
-            Some((call, body))
+            Some((call, &callee.body))
         });
         affordable.collect()
     }

@@ -5,8 +5,10 @@ use cranelift_codegen::ir::{
     self, ArgumentPurpose, Function, GlobalValueData, Inst, Opcode, ValueDef,
 };
 use cranelift_codegen::isa::CallConv;
+use rustc_hash::FxHashSet;
 
 const CALL: u32 = 4;
+const LARGEST_VARIABLE: u32 = 16;
 
 /// About how many machine instructions are left of a body once it is optimised. It is `None` for
 /// one that needs a frame of its own.
@@ -71,9 +73,39 @@ pub fn maker(func: &Function, value: ir::Value) -> Option<Opcode> {
     }
 }
 
-pub fn slot_bytes(func: &Function) -> u64 {
-    func.sized_stack_slots
-        .values()
-        .map(|slot| u64::from(slot.size))
-        .sum()
+/// What a body takes from its caller's budgets. A slot that is only loaded and stored is a variable
+/// in another form, so neither it nor its accesses count.
+#[derive(Clone, Copy)]
+pub struct Bulk {
+    pub insts: usize,
+    pub slot_bytes: u64,
+}
+
+pub fn bulk(func: &Function) -> Bulk {
+    let slot_at = |address: ir::Value| {
+        let inst = func.dfg.value_def(func.dfg.resolve_aliases(address)).inst();
+        func.dfg.insts[inst?].stack_slot()
+    };
+    let mut in_memory = FxHashSet::default();
+    let mut insts = 0;
+    for inst in (func.layout.blocks()).flat_map(|block| func.layout.block_insts(block)) {
+        let args = func.dfg.inst_args(inst);
+        match func.dfg.insts[inst].opcode() {
+            Opcode::StackAddr => {}
+            Opcode::Load if slot_at(args[0]).is_some() => {}
+            Opcode::Store if slot_at(args[1]).is_some() => in_memory.extend(slot_at(args[0])),
+            _ => {
+                insts += 1;
+                in_memory.extend(func.dfg.inst_values(inst).filter_map(slot_at));
+            }
+        }
+    }
+    let slots = func.sized_stack_slots.iter();
+    let kept = slots.filter(|(id, slot)| {
+        in_memory.contains(id) || slot.key.is_some() || slot.size > LARGEST_VARIABLE
+    });
+    Bulk {
+        insts,
+        slot_bytes: kept.map(|(_, slot)| u64::from(slot.size)).sum(),
+    }
 }
