@@ -97,6 +97,9 @@ impl<'a> Translator<'a> {
             let holds = (bits & bits.like(zeros | ones)).equals(bits.like(ones));
             let repeats = bits.equals(repeating(bits, given.repeats & !fresh.repeats));
             self.assumed = self.assumed & holds & repeats;
+            if given.nonzero && !fresh.nonzero {
+                self.assumed = self.assumed & !bits.is_zero();
+            }
         }
     }
 
