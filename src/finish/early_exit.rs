@@ -3,6 +3,7 @@
 //! Unwind information describes one frame, and Wasmtime finds callers by `rbp`. So the path
 //! without a frame may neither call nor trap. With `preserve_frame_pointers` it still links `rbp`.
 
+use super::frame::borrows_register;
 use super::{Flow, Frame, is_plain};
 use crate::abi::{self, Location, Signature};
 use crate::cfg::Block;
@@ -45,12 +46,13 @@ pub fn split(
     };
     let cond = branch.flags_in?.cond;
     // A store must not take place if the stack check is going to trap.
-    let harmless = |inst: &Inst| is_frameless(inst) && !matches!(inst.effect, Effect::Store(_));
+    let harmless =
+        |inst: &Inst| is_frameless(inst, job) && !matches!(inst.effect, Effect::Store(_));
     if test.len() > MAX_INSTS || !test.iter().all(harmless) {
         return None;
     }
     let arms = flow.successors[Block::ENTRY].clone();
-    let path = |arm| exit_path(function, flow, arm, MAX_INSTS - test.len());
+    let path = |arm| exit_path(function, flow, arm, MAX_INSTS - test.len(), job);
     let ((mut exit, results), stay, stay_if) = match (path(arms[0]), path(arms[1])) {
         (Some(exit), None) => (exit, arms[1], cond.opposite()),
         (None, Some(exit)) => (exit, arms[0], cond),
@@ -93,12 +95,13 @@ fn exit_path(
     flow: &Flow,
     mut block: Block,
     mut most: usize,
+    job: Job,
 ) -> Option<(Path, RegSet)> {
     let mut path = Vec::new();
     for _ in 0..MAX_EXIT_BLOCKS {
         let (last, body) = function.blocks[block].insts.split_last()?;
         most = most.checked_sub(body.len())?;
-        if flow.cold.contains(block) || !body.iter().all(is_frameless) {
+        if flow.cold.contains(block) || !body.iter().all(|inst| is_frameless(inst, job)) {
             return None;
         }
         path.push((block, body.to_vec()));
@@ -128,7 +131,7 @@ fn prologue_registers(job: Job) -> Option<RegSet> {
     }
 }
 
-fn is_frameless(inst: &Inst) -> bool {
+fn is_frameless(inst: &Inst, job: Job) -> bool {
     let movable = |operand: &_| match *operand {
         Mem(address) => matches!(
             address.base,
@@ -138,6 +141,7 @@ fn is_frameless(inst: &Inst) -> bool {
         _ => true,
     };
     (is_plain(inst) || matches!(inst.kind, Kind::SymbolAddress(_)))
+        && !borrows_register(inst, job)
         && inst.trap.is_none()
         && inst.effect != Effect::Barrier
         && inst.operands.iter().all(movable)

@@ -17,7 +17,7 @@ use crate::abi;
 use crate::abi::alignment::{self, SECOND_LINK_BYTES, STACK_ALIGNMENT};
 use crate::job::Job;
 use crate::machine::reg::{RAX, RBP, RCX, RDX, RSP, RegSet};
-use crate::machine::{Address, Base, Function, Kind, Operand};
+use crate::machine::{Address, Base, Function, Inst, Kind, Operand};
 use crate::types::Type;
 use cranelift_codegen::settings::TlsModel;
 use cranelift_codegen::{CodegenError, CodegenResult};
@@ -77,8 +77,7 @@ impl Frame {
                 Kind::TailCall(..) => tail_calls = true,
                 Kind::Real(Code::Int3) => traps = true,
                 Kind::SequencePoint => uses_stack = true,
-                // Without SSE4.1 this pushes a register to borrow it, which no unwinder knows.
-                Kind::Store(Type::F16) if !job.target.has(CpuidFeature::SSE4_1) => {
+                _ if borrows_register(inst, job) => {
                     uses_stack = true;
                     written = written | RegSet::of(&[RAX, RCX, RDX]);
                 }
@@ -190,6 +189,11 @@ impl Frame {
             ..address
         }
     }
+}
+
+/// Whether it pushes a register to borrow it, which an unwinder can follow only by `rbp`.
+pub(super) fn borrows_register(inst: &Inst, job: Job) -> bool {
+    matches!(inst.kind, Kind::Store(Type::F16)) && !job.target.has(CpuidFeature::SSE4_1)
 }
 
 fn is_slot(operand: &Operand) -> bool {
