@@ -3,6 +3,8 @@
 
 #[path = "build/commute.rs"]
 mod commute;
+#[path = "build/encodings.rs"]
+mod encodings;
 #[path = "build/forms.rs"]
 mod forms;
 #[path = "build/groups.rs"]

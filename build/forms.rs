@@ -102,7 +102,8 @@ fn row(code: Code, family: &Family, names: &Names) -> String {
         "Form {{ code: {code:?}, slots: &{slots:?}, features: [{features}], reads_first: {}, writes_first: {}, \
          counts_in_cl: {}, immediate: OpKind::{:?}, memory_bytes: {memory_bytes}, \
          needs_alignment: {}, flags_modified: {}, with_imm: {:?}, with_imm8: {:?}, \
-         reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?}, doubled: {:?} }},\n",
+         reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?}, doubled: {:?}, \
+         encoding: {:?} }},\n",
         !matches!(first, OpAccess::Write | OpAccess::None),
         !matches!(first, OpAccess::Read | OpAccess::CondRead | OpAccess::None),
         kinds.contains(&K::cl),
@@ -113,6 +114,7 @@ fn row(code: Code, family: &Family, names: &Names) -> String {
         with_imm_of(1),
         regrouped(code),
         doubled(code, names),
+        crate::encodings::of(code),
     )
 }
 

@@ -93,6 +93,7 @@ mod shuffle;
 mod simplify;
 mod summary;
 mod symbol;
+mod table;
 mod target;
 mod types;
 mod watch;

@@ -51,8 +51,8 @@ pub fn compile(job: Job, observer: Option<&mut dyn Observer>) -> CodegenResult<C
     drop(timer);
 
     let timer = timing::vcode_lower();
-    let mut function = select::run(&graph, &mut facts, job)?;
-    drop((graph, facts));
+    let mut function = select::run(graph, &mut facts, job)?;
+    drop(facts);
     driver.after_machine("select", &function, verify::unallocated)?;
     let selected = job.checks_code().then(|| function.clone());
     schedule::run(&mut function, job);

@@ -12,7 +12,7 @@ tests![
 ];
 
 /// What the passes build on.
-const BELOW: &str = "types symbol cond cfg fault options target call_graph summary job dag machine abi shuffle meaning \
+const BELOW: &str = "table types symbol cond cfg fault options target call_graph summary job dag machine abi shuffle meaning \
                      compose analysis watch rules";
 const PASSES: &str = "inline build promote simplify loops place lower select schedule regalloc \
                       finish emit";

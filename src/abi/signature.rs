@@ -1,13 +1,13 @@
 //! Gives each argument and result of a signature its register or its place on the stack.
 
 use crate::machine::reg::*;
+use crate::table::{Table, elements};
 use crate::target::Target;
 use crate::types::Type;
 use cranelift_codegen::ir::{self, AbiParam, ArgumentExtension, ArgumentPurpose, types};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use cranelift_codegen::{CodegenError, CodegenResult};
-use smallvec::SmallVec;
 
 /// Cranelift's limit on the stack arguments of a call, and on its stack results.
 const MAX_AREA_BYTES: u32 = 128 << 20;
@@ -42,9 +42,13 @@ pub struct Place {
     pub stored: Type,
 }
 
+elements!(Place);
+
+type Places = Table<Place>;
+
 pub struct Signature {
-    pub args: SmallVec<[Place; 8]>,
-    pub results: SmallVec<[Place; 8]>,
+    pub args: Places,
+    pub results: Places,
     /// The hidden argument that points to the stack results.
     pub result_area: Option<Location>,
     /// A multiple of 16.
@@ -59,34 +63,35 @@ impl Signature {
         check(signature, flags).map_err(|reason| {
             CodegenError::Unsupported(format!("the signature `{signature}`: {reason}"))
         })?;
-        let (results, result_bytes) = results(signature, target)?;
+        let mut own = Signature {
+            args: Places::new(),
+            results: Places::new(),
+            result_area: None,
+            arg_bytes: 0,
+            result_bytes: 0,
+        };
+        let result_bytes = results(signature, target, &mut own.results)?;
         if result_bytes > 0 && !flags.enable_multi_ret_implicit_sret() {
             return Err(CodegenError::Unsupported(format!(
                 "the results of `{signature}` do not fit in registers: use an `sret` \
                  parameter, or set enable_multi_ret_implicit_sret"
             )));
         }
-        let mut area = Area::for_args(signature.call_conv);
+        let mut area = Area::for_args(signature.call_conv, &mut own.args);
         let is_last =
             signature.call_conv == CallConv::Tail && target.release.tail_result_area_is_last;
-        let mut result_area = None;
         if result_bytes > 0 && !is_last {
-            result_area = Some(area.locate(false, 8)?);
+            own.result_area = Some(area.locate(false, 8)?);
         }
         for param in &signature.params {
             area.argument(param, signature.call_conv)?;
         }
         if result_bytes > 0 && is_last {
-            result_area = Some(area.locate(false, 8)?);
+            own.result_area = Some(area.locate(false, 8)?);
         }
         area.place_referenced_values()?;
-        Ok(Signature {
-            arg_bytes: area.bytes.next_multiple_of(16),
-            args: area.places,
-            results,
-            result_area,
-            result_bytes,
-        })
+        (own.arg_bytes, own.result_bytes) = (area.bytes.next_multiple_of(16), result_bytes);
+        Ok(own)
     }
 }
 
@@ -106,6 +111,18 @@ fn check(signature: &ir::Signature, flags: &Flags) -> Result<(), &'static str> {
     let convention = signature.call_conv;
     if matches!(convention, CallConv::AppleAarch64 | CallConv::Probestack) {
         return Err("x86-64 functions cannot have this calling convention");
+    }
+    let is_plain = |param: &AbiParam| {
+        matches!(
+            param.purpose,
+            ArgumentPurpose::Normal | ArgumentPurpose::VMContext
+        ) && matches!(
+            param.value_type,
+            types::I32 | types::I64 | types::F32 | types::F64
+        )
+    };
+    if signature.params.iter().all(is_plain) && signature.returns.iter().all(is_plain) {
+        return Ok(());
     }
     if signature.uses_special_return(ArgumentPurpose::StructReturn) {
         return Err("`sret` marks a parameter, not a result");
@@ -139,34 +156,33 @@ fn check(signature: &ir::Signature, flags: &Flags) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn results(
-    signature: &ir::Signature,
-    target: &Target,
-) -> CodegenResult<(SmallVec<[Place; 8]>, u32)> {
+/// Returns the size of the result area.
+fn results(signature: &ir::Signature, target: &Target, places: &mut Places) -> CodegenResult<u32> {
     let (gprs, xmms): (&[Reg], u8) = match signature.call_conv {
-        CallConv::Winch => return winch_results(&signature.returns),
+        CallConv::Winch => return winch_results(&signature.returns, places),
         CallConv::Tail => (&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10], 8),
         CallConv::WindowsFastcall if target.release.fastcall_returns_in_xmm1 => (&[RAX, RDX], 2),
         CallConv::WindowsFastcall => (&[RAX, RDX], 1),
         _ if target.flags.enable_llvm_abi_extensions() => (&[RAX, RDX, RCX], 2),
         _ => (&[RAX, RDX], 2),
     };
-    let mut area = Area::new(gprs, xmms);
-    for part in signature.returns.iter().flat_map(parts) {
-        area.value(part)?;
+    let mut area = Area::new(gprs, xmms, places);
+    for result in &signature.returns {
+        parts(result).try_for_each(|part| area.value(part))?;
     }
-    Ok((area.places, area.bytes.next_multiple_of(16)))
+    Ok(area.bytes.next_multiple_of(16))
 }
 
 /// The last result is in a register, and the others are in memory from the top down.
-fn winch_results(returns: &[AbiParam]) -> CodegenResult<(SmallVec<[Place; 8]>, u32)> {
+fn winch_results(returns: &[AbiParam], places: &mut Places) -> CodegenResult<u32> {
     let packed = returns.iter().all(|param| {
         param.extension == ArgumentExtension::None
             && ![types::F16, types::I8X2].contains(&param.value_type)
     });
     let size = |place: &Place| place.ty.bytes().max(if packed { 1 } else { 8 });
-    let mut places: SmallVec<[Place; 8]> = returns.iter().flat_map(parts).collect();
-    let mut area = Area::new(&[], 0);
+    places.extend(returns.iter().flat_map(parts));
+    let mut unused = Places::new();
+    let mut area = Area::new(&[], 0, &mut unused);
     if let Some((last, others)) = places.split_last_mut() {
         last.location = Location::Reg(if last.ty.in_xmm() { XMM0 } else { RAX });
         for place in &mut *others {
@@ -179,14 +195,18 @@ fn winch_results(returns: &[AbiParam]) -> CodegenResult<(SmallVec<[Place; 8]>, u
             }
         }
     }
-    Ok((places, area.bytes.next_multiple_of(16)))
+    Ok(area.bytes.next_multiple_of(16))
 }
 
 /// The register-sized parts of a value, still without their locations.
+#[inline]
 fn parts(param: &AbiParam) -> impl Iterator<Item = Place> + use<> {
     let clif = param.value_type;
     let ty = match (clif.is_int(), clif.bytes()) {
-        (true, _) => Type::int(clif.bits().min(64)).unwrap_or(Type::I64),
+        (true, 1) => Type::I8,
+        (true, 2) => Type::I16,
+        (true, 4) => Type::I32,
+        (true, _) => Type::I64,
         (false, ..=4) => Type::F32,
         (false, 8) => Type::F64,
         (false, _) => Type::from_clif(clif).unwrap_or(Type::F128),
@@ -202,37 +222,38 @@ fn parts(param: &AbiParam) -> impl Iterator<Item = Place> + use<> {
 }
 
 /// Hands out registers, and then stack space.
-struct Area {
+struct Area<'a> {
     gprs: &'static [Reg],
     xmms: std::ops::Range<u8>,
     /// Each value uses up a register of both classes.
     positional: bool,
     bytes: u32,
-    places: SmallVec<[Place; 8]>,
+    places: &'a mut Places,
 }
 
-impl Area {
-    fn new(gprs: &'static [Reg], xmms: u8) -> Area {
+impl<'a> Area<'a> {
+    fn new(gprs: &'static [Reg], xmms: u8, places: &'a mut Places) -> Area<'a> {
         Area {
             gprs,
             xmms: 0..xmms,
             positional: false,
             bytes: 0,
-            places: SmallVec::new(),
+            places,
         }
     }
 
-    fn for_args(convention: CallConv) -> Area {
+    fn for_args(convention: CallConv, places: &'a mut Places) -> Area<'a> {
         match convention {
             CallConv::WindowsFastcall => Area {
                 positional: true,
                 bytes: SHADOW_BYTES,
-                ..Area::new(&[RCX, RDX, R8, R9], 4)
+                ..Area::new(&[RCX, RDX, R8, R9], 4, places)
             },
-            _ => Area::new(&[RDI, RSI, RDX, RCX, R8, R9], 8),
+            _ => Area::new(&[RDI, RSI, RDX, RCX, R8, R9], 8, places),
         }
     }
 
+    #[inline]
     fn register(&mut self, xmm: bool) -> Option<Reg> {
         let gpr = (!xmm || self.positional).then(|| self.gprs.split_off_first().copied());
         let vector = (xmm || self.positional).then(|| self.xmms.next().map(Reg::xmm));
@@ -248,6 +269,7 @@ impl Area {
         Ok(offset)
     }
 
+    #[inline]
     fn locate(&mut self, xmm: bool, size: u32) -> CodegenResult<Location> {
         Ok(match self.register(xmm) {
             Some(reg) => Location::Reg(reg),
@@ -255,6 +277,7 @@ impl Area {
         })
     }
 
+    #[inline]
     fn value(&mut self, place: Place) -> CodegenResult<()> {
         let by_value = place.passing == Passing::Value;
         let size = if by_value { place.ty.bytes().max(8) } else { 8 };

@@ -124,13 +124,15 @@ impl Backend {
         callees: Option<&Callees>,
         observer: Option<&mut dyn Observer>,
     ) -> CodegenResult<Code> {
-        let job = Job {
-            func: &context.func,
-            target: &Target::new(isa),
-            options: &self.options,
-            callees,
-        };
-        let code = run_passes(job, context.want_disasm, observer)?;
+        let code = Target::with(isa, |target| {
+            let job = Job {
+                func: &context.func,
+                target,
+                options: &self.options,
+                callees,
+            };
+            run_passes(job, context.want_disasm, observer)
+        })?;
         stencil::install(&code, context)?;
         Ok(code)
     }

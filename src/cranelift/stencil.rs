@@ -9,12 +9,13 @@
 mod probe;
 
 use crate::emit::code::{Code, Handler, StackMap};
+use crate::table::Table;
 use cranelift_codegen::binemit::{Addend, CodeOffset, Reloc};
 use cranelift_codegen::bitset::CompoundBitSet;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::incremental_cache::CacheKvStore;
-use cranelift_codegen::ir::function::VersionMarker;
+use cranelift_codegen::ir::function::{FunctionStencil, VersionMarker};
 use cranelift_codegen::ir::{
     DebugTag, ExceptionTag, ExternalName, Function, RelSourceLoc, StackSlot, StackSlotKey,
     TrapCode, Type, ValueLabel,
@@ -25,8 +26,10 @@ use cranelift_codegen::{
     CodegenError, CodegenResult, Context, ExceptionContextLoc, MachDebugTagPos, MachInst,
     ValueLocRange, settings,
 };
+use postcard::ser_flavors::Flavor;
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::mem;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -37,17 +40,17 @@ use std::sync::LazyLock;
 pub fn install(code: &Code, context: &mut Context) -> CodegenResult<()> {
     check_format()?;
     let entry = cache_entry(code, &context.func);
-    offer(entry, context)
+    offer(&entry, context)
         .then_some(())
         .ok_or_else(unknown_format)
 }
 
-fn cache_entry(code: &Code, func: &Function) -> Vec<u8> {
+fn cache_entry(code: &Code, func: &Function) -> Table<u8> {
     encode(&(VersionMarker, Stencil::new(code, func)))
 }
 
 /// Returns whether Cranelift took the entry.
-fn offer(entry: Vec<u8>, context: &mut Context) -> bool {
+fn offer(entry: &[u8], context: &mut Context) -> bool {
     // With the caller's settings, `enable_incremental_compilation_cache_checks` would have
     // Cranelift compile the function itself.
     static DEFAULT_ISA: LazyLock<OwnedTargetIsa> = LazyLock::new(|| {
@@ -56,28 +59,35 @@ fn offer(entry: Vec<u8>, context: &mut Context) -> bool {
         builder.finish(flags).expect("the defaults are valid")
     });
 
-    let mut cache = OneEntry(entry);
+    thread_local! {
+        static STAND_IN: Cell<Option<Box<FunctionStencil>>> = const { Cell::new(None) };
+    }
 
     // The lookup sees a stand-in with one empty block. That is quick to hash, and fails the
     // verifier, so a miss cannot end in a compile by Cranelift's backend.
-    let mut stand_in = Function::new().stencil;
-    let block = stand_in.dfg.make_block();
-    stand_in.layout.append_block(block);
-    let real = mem::replace(&mut context.func.stencil, stand_in);
+    let mut other = STAND_IN.take().unwrap_or_else(|| {
+        let mut stand_in = Function::new().stencil;
+        let block = stand_in.dfg.make_block();
+        stand_in.layout.append_block(block);
+        Box::new(stand_in)
+    });
+    let mut cache = OneEntry(entry);
+    mem::swap(&mut context.func.stencil, &mut other);
     let hit = context
         .compile_with_cache(&**DEFAULT_ISA, &mut cache, &mut ControlPlane::default())
         .is_ok_and(|(_, hit)| hit);
-    context.func.stencil = real;
+    mem::swap(&mut context.func.stencil, &mut other);
+    STAND_IN.set(Some(other));
     hit
 }
 
 fn check_format() -> CodegenResult<()> {
     static IS_KNOWN: LazyLock<bool> =
-        LazyLock::new(|| reads_probe(cache_entry(&probe::code(), &probe::function())));
+        LazyLock::new(|| reads_probe(&cache_entry(&probe::code(), &probe::function())));
     IS_KNOWN.then_some(()).ok_or_else(unknown_format)
 }
 
-fn reads_probe(entry: Vec<u8>) -> bool {
+fn reads_probe(entry: &[u8]) -> bool {
     // Cranelift's accessors index by what they have read.
     let outcome = std::panic::catch_unwind(|| {
         let mut context = Context::for_function(probe::function());
@@ -96,8 +106,36 @@ pub fn convert(
     postcard::from_bytes(&encode(&Stencil::new(code, func))).map_err(|_| unknown_format())
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("every sequence has a known length")
+fn encode(value: &impl Serialize) -> Table<u8> {
+    let bytes = postcard::serialize_with_flavor(value, Output(Table::new()));
+    bytes.expect("every sequence has a known length")
+}
+
+/// Appends the few bytes of a number without a call of `memcpy`.
+struct Output(Table<u8>);
+
+impl Flavor for Output {
+    type Output = Table<u8>;
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match *bytes {
+            [only] => self.0.push(only),
+            [first, second] => self.0.extend_from_slice(&[first, second]),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Table<u8>> {
+        Ok(self.0)
+    }
 }
 
 fn unknown_format() -> CodegenError {
@@ -108,11 +146,11 @@ fn unknown_format() -> CodegenError {
 }
 
 /// A cache that has the same answer for every key.
-struct OneEntry(Vec<u8>);
+struct OneEntry<'a>(&'a [u8]);
 
-impl CacheKvStore for OneEntry {
+impl CacheKvStore for OneEntry<'_> {
     fn get(&self, _key: &[u8]) -> Option<Cow<'_, [u8]>> {
-        Some(Cow::Borrowed(&self.0))
+        Some(Cow::Borrowed(self.0))
     }
 
     fn insert(&mut self, _key: &[u8], _value: Vec<u8>) {}

@@ -1,10 +1,13 @@
 //! Reads a [`Target`] off Cranelift's own x86-64 backend.
 
 use super::release::RELEASE;
+use crate::table::Table;
 use crate::target::Target;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use iced_x86::CpuidFeature;
+use std::cell::Cell;
+use std::hash::{Hash, Hasher};
 
 /// What stands before the true level in the name of an ISA whose flags say `none`.
 pub const HIDDEN_LEVEL: &str = " opt_level=";
@@ -32,7 +35,43 @@ const FEATURES: &[(&str, CpuidFeature)] = &[
     ("has_avx512vnni", CpuidFeature::AVX512_VNNI),
 ];
 
+thread_local! {
+    /// The target of the last function on this thread, and the description of its ISA.
+    static LATEST: Cell<Option<Box<(Vec<u8>, Target)>>> = const { Cell::new(None) };
+}
+
+/// Keeps every byte that it is given, so that no two ISAs are taken for one.
+struct Description(Table<u8>);
+
+impl Hasher for Description {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("the bytes themselves are compared")
+    }
+}
+
 impl Target {
+    /// Lends the ISA's target to `work`. Reading it anew would take much of a small function's time.
+    pub(super) fn with<R>(isa: &dyn TargetIsa, work: impl FnOnce(&Target) -> R) -> R {
+        let mut description = Description(Table::new());
+        let key = (
+            isa.name(),
+            isa.triple(),
+            isa.flags(),
+            isa.isa_flags_hash_key(),
+        );
+        key.hash(&mut description);
+        let latest = LATEST.take().filter(|latest| latest.0 == *description.0);
+        let latest = latest.unwrap_or_else(|| Box::new((description.0.to_vec(), Target::new(isa))));
+        let result = work(&latest.1);
+        LATEST.set(Some(latest));
+        result
+    }
+
     pub fn new(isa: &dyn TargetIsa) -> Target {
         let flags = isa.isa_flags().into_iter();
         let features = flags

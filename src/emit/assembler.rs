@@ -1,7 +1,9 @@
 //! Collects encoded instructions, and gives jumps and padding their sizes at the end.
 
+use super::x86::little_endian;
 use crate::cond::Cond;
-use iced_x86::{Code, ConstantOffsets, Encoder, IcedError, Instruction};
+use crate::table::{Table, elements};
+use iced_x86::Code;
 
 /// Each round can only shorten jumps, so stopping early is safe, and keeps this linear.
 const RELAXATION_ROUNDS: usize = 4;
@@ -55,74 +57,77 @@ struct Distance {
     addend: i32,
 }
 
+elements!(Position, Gap, Distance);
+
 pub struct Assembler {
-    encoder: Encoder,
-    length: u32,
-    gaps: Vec<Gap>,
-    labels: Vec<Position>,
-    distances: Vec<Distance>,
+    /// All but the gaps.
+    fixed: Table<u8>,
+    gaps: Table<Gap>,
+    labels: Table<Position>,
+    distances: Table<Distance>,
 }
 
 pub struct Assembled {
     pub bytes: Vec<u8>,
     /// By the labels' numbers.
-    pub offsets: Vec<u32>,
+    pub offsets: Table<u32>,
 }
 
 impl Assembler {
     /// The first `labels` labels exist from the start.
     pub fn new(labels: usize, expected_bytes: usize) -> Assembler {
-        let mut encoder = Encoder::new(64);
-        encoder.set_buffer(Vec::with_capacity(expected_bytes));
         Assembler {
-            encoder,
-            length: 0,
-            gaps: Vec::with_capacity(labels),
-            labels: vec![Position::default(); labels],
-            distances: Vec::new(),
+            fixed: Table::with_capacity(expected_bytes),
+            gaps: Table::with_capacity(labels),
+            labels: Table::filled(Position::default(), labels),
+            distances: Table::new(),
         }
     }
 
     /// A label at the next byte. [`Assembler::bind`] may move it later.
+    #[inline]
     pub fn here(&mut self) -> Label {
         self.back(0)
     }
 
     /// A label inside the last instruction, this far from its end.
+    #[inline]
     pub fn back(&mut self, bytes: u32) -> Label {
-        self.labels.push(self.position(bytes));
+        let position = self.position(bytes);
+        self.labels.push(position);
         Label(self.labels.len() as u32 - 1)
     }
 
+    #[inline]
     pub fn bind(&mut self, label: Label) {
         self.labels[label.0 as usize] = self.position(0);
     }
 
     fn position(&self, back: u32) -> Position {
         Position {
-            fixed: self.length - back,
+            fixed: self.fixed.len() as u32 - back,
             gaps: self.gaps.len() as u32,
         }
     }
 
-    /// Encodes an instruction as if it stood at address 0, and returns its length.
-    pub fn encode(&mut self, instruction: &Instruction) -> Result<u32, IcedError> {
-        let length = self.encoder.encode(instruction, 0)? as u32;
-        self.length += length;
-        Ok(length)
-    }
-
-    /// Where the last instruction's displacement and immediate are.
-    pub fn fields(&self) -> ConstantOffsets {
-        self.encoder.get_constant_offsets()
+    /// What to append an instruction to.
+    #[inline]
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.fixed
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.encoder.write_u8(byte));
-        self.length += bytes.len() as u32;
+        self.fixed.extend_from_slice(bytes);
+    }
+
+    /// Zeroes the four bytes that begin this far back.
+    pub fn clear(&mut self, back: u32) {
+        let start = self.fixed.len() - back as usize;
+        self.fixed[start..][..4].fill(0);
     }
 
     /// The condition is one of the hardware's sixteen.
+    #[inline]
     pub fn jump(&mut self, cond: Option<Cond>, target: Label) {
         self.gap(
             if cond.is_some() { 6 } else { 5 },
@@ -135,7 +140,7 @@ impl Assembler {
     }
 
     fn gap(&mut self, size: u8, filler: Filler) {
-        let fixed = self.length;
+        let fixed = self.fixed.len() as u32;
         self.gaps.push(Gap {
             fixed,
             size,
@@ -153,8 +158,8 @@ impl Assembler {
         });
     }
 
-    pub fn finish(mut self) -> Result<Assembled, IcedError> {
-        let mut shifts = vec![0; self.gaps.len() + 1];
+    pub fn finish(mut self) -> Assembled {
+        let mut shifts = Table::filled(0, self.gaps.len() + 1);
         for _ in 0..RELAXATION_ROUNDS {
             if !self.shorten_jumps(&mut shifts) {
                 break;
@@ -173,15 +178,15 @@ impl Assembler {
             shifts[index + 1] = shifts[index] + u32::from(gap.size);
         }
         let offset = |position: &Position| position.fixed + shifts[position.gaps as usize];
-        let offsets: Vec<u32> = self.labels.iter().map(offset).collect();
-        let mut bytes = self.fill_gaps(&offsets, shifts[self.gaps.len()])?;
-        for distance in &self.distances {
+        let offsets: Table<u32> = self.labels.iter().map(offset).collect();
+        let mut bytes = self.fill_gaps(&offsets, shifts[self.gaps.len()]);
+        for distance in self.distances.iter() {
             let [field, target, origin] =
                 [distance.field, distance.target, distance.origin].map(|l| offsets[l.0 as usize]);
             let value = (target.wrapping_sub(origin)).wrapping_add_signed(distance.addend);
             bytes[field as usize..][..4].copy_from_slice(&value.to_le_bytes());
         }
-        Ok(Assembled { bytes, offsets })
+        Assembled { bytes, offsets }
     }
 
     /// `shifts[n]` becomes the size of the first `n` gaps. Returns whether any jump shrank.
@@ -191,7 +196,7 @@ impl Assembler {
         }
         let mut changed = false;
         for (index, gap) in self.gaps.iter_mut().enumerate() {
-            let Filler::Jump(_, target) = gap.filler else {
+            let (Filler::Jump(_, target), true) = (gap.filler, gap.size > SHORT_JUMP_BYTES) else {
                 continue;
             };
             let target = self.labels[target.0 as usize];
@@ -199,7 +204,7 @@ impl Assembler {
             let size = if forward { gap.size } else { SHORT_JUMP_BYTES };
             let end = gap.fixed + shifts[index] + u32::from(size);
             let distance = (target.fixed + shifts[target.gaps as usize]).wrapping_sub(end);
-            if gap.size > SHORT_JUMP_BYTES && i8::try_from(distance as i32).is_ok() {
+            if i8::try_from(distance as i32).is_ok() {
                 gap.size = SHORT_JUMP_BYTES;
                 changed = true;
             }
@@ -207,21 +212,19 @@ impl Assembler {
         changed
     }
 
-    fn fill_gaps(&mut self, offsets: &[u32], gap_bytes: u32) -> Result<Vec<u8>, IcedError> {
-        let fixed = self.encoder.take_buffer();
-        let mut bytes = Vec::with_capacity(fixed.len() + gap_bytes as usize);
+    fn fill_gaps(&self, offsets: &[u32], gap_bytes: u32) -> Vec<u8> {
+        let fixed = &self.fixed;
+        let mut bytes = Vec::with_capacity(fixed.len() + gap_bytes as usize + size_of::<i64>());
         let mut copied = 0;
-        for gap in &self.gaps {
+        for gap in self.gaps.iter() {
             bytes.extend_from_slice(&fixed[copied..gap.fixed as usize]);
             copied = gap.fixed as usize;
             match gap.filler {
                 Filler::Jump(cond, target) => {
-                    let code = jump_code(cond, gap.size == SHORT_JUMP_BYTES);
-                    let jump = Instruction::with_branch(code, offsets[target.0 as usize].into())?;
-                    let address = bytes.len() as u64;
-                    self.encoder.set_buffer(bytes);
-                    self.encoder.encode(&jump, address)?;
-                    bytes = self.encoder.take_buffer();
+                    let end = bytes.len() as i64 + i64::from(gap.size);
+                    let distance = i64::from(offsets[target.0 as usize]) - end;
+                    let (opcode, length) = jump_opcode(cond, gap.size == SHORT_JUMP_BYTES);
+                    little_endian(&mut bytes, distance << (8 * length) | opcode, gap.size);
                 }
                 Filler::Align(_) => {
                     let mut left = usize::from(gap.size);
@@ -234,16 +237,17 @@ impl Assembler {
             }
         }
         bytes.extend_from_slice(&fixed[copied..]);
-        Ok(bytes)
+        bytes
     }
 }
 
-fn jump_code(cond: Option<Cond>, short: bool) -> Code {
+/// With its length in bytes.
+fn jump_opcode(cond: Option<Cond>, short: bool) -> (i64, u8) {
     match (cond, short) {
-        (None, true) => Code::Jmp_rel8_64,
-        (None, false) => Code::Jmp_rel32_64,
-        (Some(cond), true) => conditional(Code::Jo_rel8_64, Code::Jno_rel8_64, cond),
-        (Some(cond), false) => conditional(Code::Jo_rel32_64, Code::Jno_rel32_64, cond),
+        (None, true) => (0xeb, 1),
+        (None, false) => (0xe9, 1),
+        (Some(cond), true) => (0x70 + cond as i64, 1),
+        (Some(cond), false) => (0x800f + ((cond as i64) << 8), 2),
     }
 }
 

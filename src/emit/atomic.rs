@@ -9,13 +9,15 @@ use cranelift_codegen::ir::{AtomicRmwOp as Op, TrapCode};
 use iced_x86::Code::{self, *};
 use iced_x86::Mnemonic;
 
+const LOCK: u8 = 0xf0;
+
 impl Emitter<'_> {
     pub(super) fn locked(&mut self, code: Code, args: &[Arg], trap: Option<TrapCode>) {
         self.may_trap(trap);
-        let prefixed = code.mnemonic() != Mnemonic::Xchg;
-        self.op_with(code, args, |instruction| {
-            instruction.set_has_lock_prefix(prefixed)
-        });
+        if code.mnemonic() != Mnemonic::Xchg {
+            self.asm.bytes(&[LOCK]);
+        }
+        self.op(code, args);
     }
 
     pub(super) fn atomic_loop(&mut self, inst: &Inst, op: Op, ty: Type) {

@@ -11,10 +11,11 @@ use cranelift_codegen::ir::{self, ExternalName, KnownSymbol, LibCall};
 use cranelift_codegen::settings::TlsModel;
 use cranelift_codegen::{ExceptionContextLoc, MachDebugTagPos};
 use iced_x86::Code::{self, *};
-use iced_x86::{Instruction, Register};
 
 /// Where Windows keeps a thread's array of TLS blocks, from `gs`.
 const TEB_TLS_ARRAY: i32 = 0x58;
+
+const GS_PREFIX: u8 = 0x65;
 
 const NEAR_CALL_BYTES: u32 = 5;
 
@@ -24,8 +25,8 @@ impl Emitter<'_> {
         self.transfer(inst, call.callee, Call_rel32_64, Call_rm64);
         let return_address = self.asm.here().0;
         let mut blocks = handlers.iter().map(|block| block.as_u32());
-        let catches = call.handlers.iter().flatten();
-        let handlers = catches.filter_map(|catch| match *catch {
+        let catches = call.handlers.as_deref().unwrap_or_default();
+        let handlers = catches.iter().filter_map(|catch| match *catch {
             Catch::Tag(tag) => Some(Handler::Tag(tag, blocks.next()?)),
             Catch::All => Some(Handler::Default(blocks.next()?)),
             Catch::Context(offset) => Some(Handler::Context(ExceptionContextLoc::SPOffset(offset))),
@@ -93,7 +94,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn branch_to(&mut self, code: Code, kind: Reloc, name: &ExternalName) {
-        self.encode(&Instruction::with_branch(code, 0).unwrap_or_default());
+        self.op(code, &[Imm(0)]);
         self.relocate(4, kind, name, -4);
     }
 
@@ -120,18 +121,16 @@ impl Emitter<'_> {
                 let index = ExternalName::KnownSymbol(KnownSymbol::CoffTlsIndex);
                 self.relocate(4, Reloc::X86PCRel4, &index, -4);
                 let array = Arg::Mem(Address::new(Base::None, TEB_TLS_ARRAY));
-                self.op_with(Mov_r64_rm64, &[rcx, array], |instruction| {
-                    instruction.set_segment_prefix(Register::GS);
-                });
+                self.asm.bytes(&[GS_PREFIX]);
+                self.op(Mov_r64_rm64, &[rcx, array]);
                 let block = Address {
                     index: Some(RAX),
                     shift: 3,
                     ..Address::new(Base::Reg(RCX), 0)
                 };
                 self.op(Mov_r64_rm64, &[rax, Arg::Mem(block)]);
-                self.op_with(Lea_r64_m, &[rax, Arg::at(RAX, 0)], |instruction| {
-                    instruction.set_memory_displ_size(8);
-                });
+                // Any displacement that takes four bytes makes room for the relocation.
+                self.op(Lea_r64_m, &[rax, Arg::at(RAX, i32::MAX)]);
                 self.relocate(4, Reloc::X86SecRel, &symbol.name, 0);
             }
             TlsModel::None => self.fail("a thread-local address without a model"),

@@ -12,6 +12,7 @@ use cranelift_codegen::ir::{RelSourceLoc, TrapCode};
 use iced_x86::Code::*;
 
 /// The `ud2` of a conditional trap, which waits for a place where no code falls through.
+#[derive(Clone, Copy)]
 pub struct TrapStub {
     label: Label,
     code: TrapCode,
@@ -217,14 +218,14 @@ impl Emitter<'_> {
 
     /// Placed at the first chance, a stub is often within reach of a short jump.
     pub(super) fn write_stubs(&mut self) {
-        let mut stubs = std::mem::take(&mut self.stubs);
-        for stub in stubs.drain(..) {
+        for index in 0..self.stubs.len() {
+            let stub = self.stubs[index];
             self.set_location(stub.location);
             self.asm.bind(stub.label);
             self.may_trap(Some(stub.code));
             self.op(Ud2, &[]);
         }
-        self.stubs = stubs;
+        self.stubs.clear();
         self.set_location(RelSourceLoc::default());
     }
 }

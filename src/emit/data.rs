@@ -8,7 +8,6 @@ use crate::types::Type;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::TrapCode;
 use iced_x86::Code::*;
-use iced_x86::{Instruction, Register};
 
 impl Emitter<'_> {
     pub(super) fn copy(&mut self, to: Reg, from: Arg) {
@@ -156,13 +155,16 @@ impl Emitter<'_> {
         }
     }
 
+    /// Without a REX prefix, the number of `spl` means `ah`.
     pub(super) fn high_byte(&mut self, to: Reg) {
-        let to = Register::EAX + u32::from(to.encoding());
-        let instruction = Instruction::with2(Movzx_r32_rm8, to, Register::AH);
-        self.encode(&instruction.unwrap_or_default());
+        match to.index() {
+            ..8 => self.asm.bytes(&[0x0f, 0xb6, 0xc4 | to.encoding() << 3]),
+            _ => self.fail(format_args!("no extension of ah into {to:?}")),
+        }
     }
 
     pub(super) fn copy_bytes(&mut self) {
-        self.encode(&Instruction::with_rep_movsb(64).unwrap_or_default());
+        const REP_MOVSB: [u8; 2] = [0xf3, 0xa4];
+        self.asm.bytes(&REP_MOVSB);
     }
 }

@@ -1,13 +1,12 @@
-//! Turns a form and its operands into one iced-x86 instruction.
+//! Emits one instruction in its shortest form, and records what it refers to.
 
-use super::Emitter;
 use super::assembler::Label;
-use crate::machine::reg::{R13, RBP, RSP};
-use crate::machine::{Address, Base, Class, Form, Operand, Reg, Slot};
+use super::{Emitter, x86};
+use crate::machine::{Address, Base, Form, Operand, Reg, Slot};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use iced_x86::Code::{self, *};
-use iced_x86::{CpuidFeature, Instruction, OpKind, Register};
+use iced_x86::CpuidFeature;
 
 /// An explicit operand.
 #[derive(Clone, Copy)]
@@ -23,6 +22,7 @@ pub enum Arg {
 
 impl Arg {
     /// The explicit operand that an allocated operand stands for.
+    #[inline]
     pub fn of(operand: Operand) -> Option<Arg> {
         match operand {
             Operand::Mem(address) => Some(Arg::Mem(address)),
@@ -45,7 +45,31 @@ impl Arg {
 impl Emitter<'_> {
     /// Emits an instruction in its shortest encoding.
     pub(super) fn op(&mut self, code: Code, args: &[Arg]) {
-        self.op_with(code, args, |_| {});
+        let form = shortest(Form::of(code), args);
+        if !self.job.target.supports(form.code) {
+            return self.fail(format_args!("the CPU has no {code:?}"));
+        }
+        let mut relative = None;
+        let written = x86::write(self.asm.buffer(), form, args, |arg| match arg {
+            Arg::Mem(address)
+                if !matches!(
+                    address.base,
+                    Base::Constant(_) | Base::Table(_) | Base::Symbol(_)
+                ) =>
+            {
+                Some(self.layout.frame.resolve(address))
+            }
+            _ => {
+                relative = Some(arg);
+                None
+            }
+        });
+        if written.is_none() {
+            self.fail(format_args!("cannot encode {code:?} with these operands"));
+        } else if let (Some(arg), Some(encoding)) = (relative, &form.encoding) {
+            let tail = 4 + u32::from(encoding.immediate_bytes);
+            self.refer(arg, tail, form.memory_bytes);
+        }
     }
 
     /// Emits the legacy form, or the VEX form of the same operands if the CPU has AVX.
@@ -55,60 +79,6 @@ impl Emitter<'_> {
 
     pub(super) fn has_avx(&self) -> bool {
         self.job.target.has(CpuidFeature::AVX)
-    }
-
-    /// As [`Emitter::op`], after `adjust` has added prefixes.
-    pub(super) fn op_with(&mut self, code: Code, args: &[Arg], adjust: impl Fn(&mut Instruction)) {
-        let form = shortest(Form::of(code), args);
-        if !self.job.target.supports(form.code) {
-            return self.fail(format_args!("the CPU has no {code:?}"));
-        }
-        if args.len() < form.slots.len() {
-            return self.fail(format_args!("{code:?} lacks operands"));
-        }
-        let mut instruction = Instruction::default();
-        instruction.set_code(form.code);
-        let mut relative = None;
-        for ((index, &slot), &arg) in (0..).zip(form.slots).zip(args) {
-            match arg {
-                Arg::Reg(reg) => instruction.set_op_register(index, register(reg, slot)),
-                Arg::Imm(value) => {
-                    instruction.set_op_kind(index, form.immediate);
-                    instruction.set_immediate_i64(index, value);
-                }
-                Arg::Mem(address)
-                    if !matches!(
-                        address.base,
-                        Base::Constant(_) | Base::Table(_) | Base::Symbol(_)
-                    ) =>
-                {
-                    set_address(&mut instruction, index, self.layout.frame.resolve(address));
-                }
-                _ => {
-                    instruction.set_op_kind(index, OpKind::Memory);
-                    instruction.set_memory_base(Register::RIP);
-                    instruction.set_memory_displ_size(8);
-                    relative = Some(arg);
-                }
-            }
-        }
-        adjust(&mut instruction);
-        let length = self.encode(&instruction);
-        if let (Some(arg), 1..) = (relative, length) {
-            let tail = length - self.asm.fields().displacement_offset() as u32;
-            self.refer(arg, tail, form.memory_bytes);
-        }
-    }
-
-    /// Returns the instruction's length, or 0 after a failure.
-    pub(super) fn encode(&mut self, instruction: &Instruction) -> u32 {
-        self.asm.encode(instruction).unwrap_or_else(|error| {
-            self.fail(format_args!(
-                "cannot encode {:?}: {error}",
-                instruction.code()
-            ));
-            0
-        })
     }
 
     /// Fills in a displacement from `rip` that begins `tail` bytes before the instruction ends.
@@ -151,7 +121,7 @@ impl Emitter<'_> {
         }
         let field = self.asm.back(tail);
         // Mach-O and COFF add whatever the field holds.
-        self.asm.distance(field, field, field, 0);
+        self.asm.clear(tail);
         self.code.relocations.push(super::code::Relocation {
             offset: field.0,
             kind,
@@ -162,6 +132,7 @@ impl Emitter<'_> {
 }
 
 /// The form with a shorter immediate, or with none, or with the accumulator implied.
+#[inline]
 fn shortest(form: &'static Form, args: &[Arg]) -> &'static Form {
     let last = form.slots.len().wrapping_sub(1);
     let (Some(&Slot::Imm(bytes)), Some(&Arg::Imm(value))) = (form.slots.last(), args.get(last))
@@ -193,54 +164,4 @@ fn shortest(form: &'static Form, args: &[Arg]) -> &'static Form {
         Test_rm32_imm32 => Test_EAX_imm32,
         _ => return form,
     })
-}
-
-/// A register of the wrong class, or a virtual one, becomes one that the encoder refuses.
-fn register(reg: Reg, slot: Slot) -> Register {
-    let (Slot::Reg(class, bytes) | Slot::RegOrMem(class, bytes)) = slot else {
-        return Register::None;
-    };
-    let number = u32::from(reg.encoding());
-    match (class, bytes) {
-        _ if !reg.is_real() || reg.real_class() != class => Register::None,
-        (Class::Xmm, 32) => Register::YMM0 + number,
-        (Class::Xmm, _) => Register::XMM0 + number,
-        // `ah` to `bh` come between `bl` and `spl`.
-        (_, 1) if number >= 4 => Register::SPL + (number - 4),
-        (_, 1) => Register::AL + number,
-        (_, 2) => Register::AX + number,
-        (_, 4) => Register::EAX + number,
-        _ => Register::RAX + number,
-    }
-}
-
-fn set_address(instruction: &mut Instruction, operand: u32, address: Address) {
-    let Address {
-        disp, index, shift, ..
-    } = address;
-    let (base, index, shift) = match (address.base, index) {
-        // Without a base there is always a four-byte displacement.
-        (Base::None, Some(_)) if shift == 0 => (index, None, 0),
-        (Base::None, Some(_)) if shift == 1 => (index, index, 0),
-        // `rsp` cannot be an index, and `rbp` and `r13` as bases need a displacement.
-        (Base::Reg(base), Some(other))
-            if shift == 0 && (other == RSP || disp == 0 && [RBP, R13].contains(&base)) =>
-        {
-            (index, Some(base), 0)
-        }
-        (Base::Reg(base), _) => (Some(base), index, shift),
-        _ => (None, index, shift),
-    };
-    let wide = |reg: Reg| Register::RAX + u32::from(reg.encoding());
-    instruction.set_op_kind(operand, OpKind::Memory);
-    instruction.set_memory_base(base.map_or(Register::None, wide));
-    instruction.set_memory_index(index.map_or(Register::None, wide));
-    instruction.set_memory_index_scale(if index.is_some() { 1 << shift } else { 1 });
-    instruction.set_memory_displacement64(i64::from(disp) as u64);
-    // The encoder widens a one-byte displacement that does not fit.
-    instruction.set_memory_displ_size(if base.is_none() {
-        8
-    } else {
-        u32::from(disp != 0)
-    });
 }

@@ -51,6 +51,7 @@ impl Labels {
 }
 
 impl Emitter<'_> {
+    #[inline]
     pub(super) fn begin_labels(&mut self, block: Block) {
         if let Some(labels) = &mut self.labels {
             labels.holdings = labels.entries[block].clone().unwrap_or_default();
@@ -58,12 +59,14 @@ impl Emitter<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn follow_labels(&mut self, inst: &Inst) {
         if (self.labels.as_mut()).is_some_and(|labels| labels.holdings.step(inst)) {
             self.update_ranges();
         }
     }
 
+    #[inline]
     pub(super) fn end_labels(&mut self) {
         if let Some(labels) = &mut self.labels {
             labels.holdings = Holdings::default();

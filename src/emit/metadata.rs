@@ -28,7 +28,22 @@ pub fn real_reg(reg: Reg) -> RealReg {
 }
 
 impl Emitter<'_> {
+    /// Makes room for the records that code of this many instructions is likely to have.
+    pub(super) fn reserve_records(&mut self, insts: usize) {
+        let (code, symbols) = (&mut self.code, self.layout.function.symbols.len());
+        code.relocations.reserve_exact(symbols);
+        code.call_sites.reserve_exact(symbols);
+        if !self.job.func.srclocs.is_empty() {
+            code.source_ranges.reserve_exact(insts);
+        }
+        if self.layout.frame.present && self.job.target.flags.unwind_info() {
+            code.unwind
+                .reserve_exact(2 + self.layout.frame.saved.len() as usize);
+        }
+    }
+
     /// Records that the next instruction may fault.
+    #[inline]
     pub(super) fn may_trap(&mut self, trap: Option<TrapCode>) {
         if let Some(code) = trap {
             let offset = self.asm.here().0;
@@ -37,6 +52,7 @@ impl Emitter<'_> {
     }
 
     /// Tells the checker that the code of a block starts here.
+    #[inline]
     pub(super) fn landmark(&mut self, block: Block) {
         if self.job.checks_code() {
             self.code.landmarks.push((self.asm.here().0, block));
@@ -44,6 +60,7 @@ impl Emitter<'_> {
     }
 
     /// Code that serves no CLIF instruction, such as a spill, counts with what precedes it.
+    #[inline]
     pub(super) fn locate(&mut self, source: Option<ir::Inst>) {
         if let Some(source) = source {
             self.set_location(self.job.func.srclocs[source]);

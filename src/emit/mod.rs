@@ -14,6 +14,7 @@ mod labels;
 mod metadata;
 mod pool;
 mod prologue;
+mod x86;
 
 use crate::cfg::Block;
 use crate::fault::internal_error;
@@ -63,11 +64,11 @@ impl From<Block> for Label {
 
 pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
     let insts = layout.order.iter().map(|&block| layout.insts(block).len());
-    let expected_bytes = insts.sum::<usize>() * TYPICAL_INST_BYTES;
+    let insts: usize = insts.sum();
     let mut emitter = Emitter {
         layout,
         job,
-        asm: Assembler::new(layout.function.blocks.len(), expected_bytes),
+        asm: Assembler::new(layout.function.blocks.len(), insts * TYPICAL_INST_BYTES),
         pool: pool::Pool::default(),
         code: Code::default(),
         open: metadata::Open::default(),
@@ -76,6 +77,7 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
         labels: labels::Labels::new(layout),
         error: None,
     };
+    emitter.reserve_records(insts);
     emitter.code.alignment = 1 << job.target.flags.log2_min_function_alignment().min(31);
     if job.may_grow() {
         emitter.code.alignment = emitter.code.alignment.max(FUNCTION_ALIGNMENT);
@@ -130,30 +132,28 @@ impl Emitter<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) {
-        if let Kind::Call(call) = &inst.kind {
-            return self.call(inst, call, &[]);
-        }
-        let args = args(inst);
         match inst.kind {
             Kind::Real(code) => {
                 self.may_trap(inst.trap);
-                self.op(code, &args);
+                let (args, count) = explicit(inst);
+                self.op(code, &args[..count]);
             }
-            Kind::Copy => self.copy(reg(inst, 0), args[1]),
+            Kind::Call(ref call) => self.call(inst, call, &[]),
+            Kind::Copy => self.copy(reg(inst, 0), arg(inst, 1)),
             Kind::Constant(id) => self.constant(reg(inst, 0), id),
-            Kind::Load(ty) => self.load(ty, reg(inst, 0), args[1], inst.trap),
-            Kind::Store(ty) => self.store(ty, args[0], args[1], inst.trap),
+            Kind::Load(ty) => self.load(ty, reg(inst, 0), arg(inst, 1), inst.trap),
+            Kind::Store(ty) => self.store(ty, arg(inst, 0), arg(inst, 1), inst.trap),
             Kind::SymbolAddress(id) => self.symbol_address(reg(inst, 0), id),
             Kind::HighByte => self.high_byte(reg(inst, 0)),
-            Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args),
-            Kind::Locked(code) => self.locked(code, &args, inst.trap),
+            Kind::SetIf | Kind::MoveIf(_) | Kind::TrapIf => self.conditional(inst, &args(inst)),
+            Kind::Locked(code) => self.locked(code, &args(inst), inst.trap),
             Kind::AtomicLoop(op, ty) => self.atomic_loop(inst, op, ty),
             Kind::GatherBytes(id) => self.gather_bytes(inst, id),
             Kind::CopyBytes => self.copy_bytes(),
             Kind::TlsAddress(id) => self.tls_address(id),
-            Kind::HandlerAddress(block, index) => self.handler_address(args[0], block, index),
+            Kind::HandlerAddress(block, index) => self.handler_address(arg(inst, 0), block, index),
             Kind::StackSwitch => self.stack_switch(inst),
-            Kind::SetPinned => self.copy(crate::abi::PINNED, args[0]),
+            Kind::SetPinned => self.copy(crate::abi::PINNED, arg(inst, 0)),
             Kind::SequencePoint => self.debug_tags(inst, cranelift_codegen::MachDebugTagPos::Pre),
             Kind::ValueLabel(..) | Kind::Entry => {}
             _ => self.fail(format_args!("`{inst}` is not at the end of its block")),
@@ -175,7 +175,7 @@ impl Emitter<'_> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        let assembled = self.asm.finish().map_err(internal_error)?;
+        let assembled = self.asm.finish();
         if i32::try_from(assembled.bytes.len()).is_err() {
             return Err(CodegenError::CodeTooLarge);
         }
@@ -215,7 +215,26 @@ fn args(inst: &Inst) -> SmallVec<[Arg; 4]> {
     args
 }
 
+/// The operands of a real instruction, as far as a form can have slots for them.
+#[inline]
+fn explicit(inst: &Inst) -> ([Arg; 4], usize) {
+    let (mut args, mut count) = ([Arg::Rip; 4], 0);
+    let given = inst.operands.iter().map_while(|&operand| Arg::of(operand));
+    for (place, arg) in args.iter_mut().zip(given) {
+        (*place, count) = (arg, count + 1);
+    }
+    (args, count)
+}
+
+/// An operand that the instruction's kind says is explicit.
+#[inline]
+fn arg(inst: &Inst, position: usize) -> Arg {
+    let arg = Arg::of(inst.operands[position]);
+    arg.unwrap_or_else(|| unreachable!("operand {position} of `{inst}` is not explicit"))
+}
+
 /// An operand that the instruction's kind says is a register.
+#[inline]
 fn reg(inst: &Inst, position: usize) -> Reg {
     match Arg::of(inst.operands[position]) {
         Some(Arg::Reg(reg)) => reg,

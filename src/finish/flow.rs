@@ -2,10 +2,12 @@
 
 use super::{Frame, is_mergeable, is_plain};
 use crate::cfg::Block;
-use crate::machine::{BlockCode, Function, Inst, Kind, Operand, switch};
+use crate::machine::{BlockCode, Function, Inst, Kind, switch};
+use crate::table::Table;
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use std::hash::{Hash, Hasher};
 
 /// An epilogue that restores this many registers is longer than it is worth repeating.
 const SHARED_EPILOGUE_SAVES: u32 = 2;
@@ -34,11 +36,13 @@ pub struct Flow {
 impl Flow {
     pub fn new(function: &Function, tunes: bool) -> Flow {
         let cfg = &function.cfg;
+        // The shared epilogue is often one more.
+        let mut successors = PrimaryMap::with_capacity(cfg.len() + 1);
+        for block in cfg.blocks() {
+            successors.push(SmallVec::from_slice(&cfg[block].succs));
+        }
         Flow {
-            successors: cfg
-                .blocks()
-                .map(|block| SmallVec::from_slice(&cfg[block].succs))
-                .collect(),
+            successors,
             stand_ins: PrimaryMap::new(),
             reachable: EntitySet::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
@@ -50,10 +54,12 @@ impl Flow {
 
     pub fn simplify(&mut self, function: &mut Function) {
         self.thread_jumps(function);
-        let mut pending = vec![Block::ENTRY];
+        let mut pending = Table::filled(Block::ENTRY, 1);
         while let Some(block) = pending.pop() {
             if self.reachable.insert(block) {
-                pending.extend_from_slice(&self.successors[block]);
+                self.successors[block]
+                    .iter()
+                    .for_each(|&next| pending.push(next));
                 if let Some(Kind::JumpTable(table)) =
                     function.blocks[block].insts.last().map(|last| &last.kind)
                     && switch::tests(&table.targets).is_none()
@@ -71,7 +77,7 @@ impl Flow {
         let insts = head.split_off(head.len() - length);
         head.push(Inst::new(Kind::Jump, []));
         function.blocks.push(BlockCode {
-            params: Vec::new(),
+            params: SmallVec::new(),
             insts,
         });
         let successors = std::mem::replace(&mut self.successors[block], smallvec![tail]);
@@ -100,7 +106,7 @@ impl Flow {
         }
         self.successors.push(SmallVec::new());
         function.blocks.push(BlockCode {
-            params: Vec::new(),
+            params: SmallVec::new(),
             insts: shared.into_iter().collect(),
         });
     }
@@ -131,19 +137,15 @@ impl Flow {
             let (&[next], Some((last, body))) = (&successors[..], code.insts.split_last()) else {
                 continue;
             };
-            if block == Block::ENTRY || last.kind != Kind::Jump {
+            if block == Block::ENTRY || !matches!(last.kind, Kind::Jump) {
                 continue;
             }
             let next = find(&mut destination, next);
             if body.is_empty() {
                 destination[block] = next;
             } else if self.tunes && body.len() <= MERGED_INSTS && body.iter().all(is_mergeable) {
-                let work: SmallVec<[(&Kind, &[Operand]); 4]> = body
-                    .iter()
-                    .map(|inst| (&inst.kind, &inst.operands[..]))
-                    .collect();
                 let region = (function.cfg[block].loop_header, self.cold.contains(block));
-                destination[block] = *twins.entry((next, region, work)).or_insert(block);
+                destination[block] = *twins.entry((next, region, Work(body))).or_insert(block);
             }
         }
         drop(twins);
@@ -187,6 +189,26 @@ impl Flow {
             _ => return false,
         };
         self.tunes && body.len() <= most && body.iter().all(is_plain)
+    }
+}
+
+/// Instructions, apart from where they come from.
+struct Work<'a>(&'a [Inst]);
+
+impl PartialEq for Work<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let agree = |(a, b): (&Inst, &Inst)| a.kind == b.kind && a.operands == b.operands;
+        self.0.len() == other.0.len() && self.0.iter().zip(other.0).all(agree)
+    }
+}
+
+impl Eq for Work<'_> {}
+
+impl Hash for Work<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for inst in self.0 {
+            (&inst.kind, &inst.operands[..]).hash(state);
+        }
     }
 }
 

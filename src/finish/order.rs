@@ -3,7 +3,8 @@
 use super::Flow;
 use crate::cfg::{Block, Cfg};
 use crate::machine::{Function, Kind};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use crate::table::Table;
+use cranelift_codegen::entity::{EntityRef, EntitySet};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -36,11 +37,10 @@ pub fn place(function: &Function, flow: &Flow) -> Vec<Block> {
     let waits =
         |from: Block, to: Block| from < to && (flow.cold.contains(to) || !flow.cold.contains(from));
     let reachable = || cfg.blocks().filter(|&block| flow.reachable.contains(block));
-    let mut waiting = SecondaryMap::<Block, u32>::new();
-    waiting.resize(cfg.len());
+    let mut waiting = Table::filled(0u32, cfg.len());
     for block in reachable() {
         for &next in &flow.successors[block] {
-            waiting[next] += u32::from(waits(block, next));
+            waiting[next.index()] += u32::from(waits(block, next));
         }
     }
     let key = |block: Block| {
@@ -53,7 +53,7 @@ pub fn place(function: &Function, flow: &Flow) -> Vec<Block> {
     };
 
     let mut order = Vec::with_capacity(cfg.len());
-    let seeds = reachable().filter(|&block| block != Block::ENTRY && waiting[block] == 0);
+    let seeds = reachable().filter(|&block| block != Block::ENTRY && waiting[block.index()] == 0);
     let mut ready: BinaryHeap<_> = seeds.map(key).collect();
     let mut current = Some(Block::ENTRY);
     while let Some(block) = current {
@@ -61,8 +61,8 @@ pub fn place(function: &Function, flow: &Flow) -> Vec<Block> {
         let mut best = None;
         let successors = flow.successors[block].iter();
         for &next in successors.filter(|&&next| waits(block, next)) {
-            waiting[next] -= 1;
-            if waiting[next] == 0 {
+            waiting[next.index()] -= 1;
+            if waiting[next.index()] == 0 {
                 let candidate = Some(key(next));
                 ready.extend(candidate.min(best));
                 best = candidate.max(best);
@@ -84,6 +84,9 @@ pub fn shape_loops(
     aligned: &mut EntitySet<Block>,
 ) {
     let cfg = &function.cfg;
+    if !cfg.has_cycles() {
+        return;
+    }
     // Inner loops come later, and are rotated before the loop around them moves their blocks.
     for start in (1..order.len()).rev() {
         let header = order[start];

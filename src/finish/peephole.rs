@@ -12,9 +12,13 @@ const MAX_HOIST: usize = 6;
 
 pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
     let (mut flags_live, mut carry_live) = (false, false);
-    let mut end = insts.len();
+    let (mut end, mut has_copies) = (insts.len(), false);
     while end > 0 {
-        if zero_before_flags(&mut insts[..end], flags_live, constants) {
+        let may_zero = matches!(
+            insts[end - 1].kind,
+            Kind::Constant(_) | Kind::Real(Movzx_r32_rm8)
+        );
+        if may_zero && zero_before_flags(&mut insts[..end], flags_live, constants) {
             continue;
         }
         end -= 1;
@@ -22,13 +26,16 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
         let inst = &mut rest[0];
         match inst.kind {
             Kind::Constant(id) if !flags_live && constants[id] == 0 => zero_by_xor(inst),
-            Kind::Real(_) if inst.flags_out.is_none() => {
-                widen(inst);
-                if let Some(copy) = before.last_mut() {
-                    absorb_copy(copy, inst);
+            Kind::Copy => has_copies = true,
+            Kind::Real(code) if inst.flags_out.is_none() => {
+                widen(inst, Form::of(code));
+                if let Mnemonic::Add | Mnemonic::Sub | Mnemonic::Shl = code.mnemonic() {
+                    if let Some(copy) = before.last_mut() {
+                        absorb_copy(copy, inst);
+                    }
+                    shorten_step(inst);
+                    double_by_adding(inst);
                 }
-                shorten_step(inst);
-                double_by_adding(inst);
                 prefer_short_vex(inst);
             }
             // `inc` and `dec` set every flag but the carry as `add` and `sub` do.
@@ -41,7 +48,9 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
         carry_live = read & RflagsBits::CF != 0 || carry_live && inst.flags_out.is_none();
         flags_live = inst.flags_in.is_some() || flags_live && inst.flags_out.is_none();
     }
-    drop_needless_copies(insts);
+    if has_copies {
+        drop_needless_copies(insts);
+    }
 }
 
 /// Drops a copy of a register to itself, and one that undoes the copy before it.
@@ -122,19 +131,15 @@ fn width(form: &Form) -> Option<u8> {
 }
 
 /// Writing 8 or 16 bits merges with the rest of the register, and 16 costs a prefix.
-fn widen(inst: &mut Inst) {
+fn widen(inst: &mut Inst, form: &Form) {
     use Mnemonic::*;
-    let Some(form) = inst.form() else { return };
+    let Some(wide) = form.widened else { return };
     let low_bits_suffice = matches!(
         form.code.mnemonic(),
         Add | Sub | Adc | Sbb | And | Or | Xor | Neg | Not | Shl | Imul
     );
     let registers_only = (inst.operands.iter()).all(|operand| !matches!(operand, Mem(_)));
-    if let Some(wide) = form.widened
-        && low_bits_suffice
-        && registers_only
-        && matches!(inst.operands[0], Def(_) | Modify { .. })
-    {
+    if low_bits_suffice && registers_only && matches!(inst.operands[0], Def(_) | Modify { .. }) {
         inst.kind = Kind::Real(wide);
     }
 }

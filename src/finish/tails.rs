@@ -6,25 +6,32 @@
 use super::{Flow, is_mergeable};
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind};
-use cranelift_codegen::entity::SecondaryMap;
+use crate::table::Table;
 
 pub fn share(function: &mut Function, flow: &mut Flow, order: &mut Vec<Block>) {
-    let jumps = order.iter().enumerate().filter_map(|(position, &block)| {
-        let is_jump = function.blocks[block].insts.last()?.kind == Kind::Jump;
-        is_jump.then(|| (position, flow.successors[block][0]))
-    });
-    let (falling, jumping): (Vec<_>, Vec<_>) =
-        jumps.partition(|&(position, join)| order.get(position + 1) == Some(&join));
-    let mut above = SecondaryMap::<Block, Option<usize>>::new();
-    above.resize(function.blocks.len());
-    for (position, join) in falling {
-        above[join] = Some(position);
+    let join_of = |function: &Function, flow: &Flow, block: Block| {
+        let last = function.blocks[block].insts.split_last();
+        let jumps = last.is_some_and(|(last, body)| {
+            matches!(last.kind, Kind::Jump) && body.last().is_some_and(is_mergeable)
+        });
+        jumps.then(|| flow.successors[block][0])
+    };
+    // By join, the position of the block that falls into it.
+    let mut above = Table::filled(None, function.blocks.len());
+    for (position, pair) in (0u32..).zip(order.windows(2)) {
+        if join_of(function, flow, pair[0]) == Some(pair[1]) {
+            above[pair[1].as_u32() as usize] = Some(position);
+        }
     }
 
     // The position of the block that keeps a tail, the tail's length, and the block that loses it.
     let mut shared = Vec::new();
-    for (position, join) in jumping {
-        let (Some(keeper), block) = (above[join], order[position]) else {
+    for (position, &block) in order.iter().enumerate() {
+        let Some(join) = join_of(function, flow, block) else {
+            continue;
+        };
+        let keeper = above[join.as_u32() as usize].map(|keeper| keeper as usize);
+        let Some(keeper) = keeper.filter(|&keeper| keeper != position) else {
             continue;
         };
         let length = common_tail(function, order[keeper], block);
@@ -37,6 +44,9 @@ pub fn share(function: &mut Function, flow: &mut Flow, order: &mut Vec<Block>) {
             insts.drain(insts.len() - 1 - length..insts.len() - 1);
             shared.push((keeper, length, block));
         }
+    }
+    if shared.is_empty() {
+        return;
     }
     shared.sort_unstable_by_key(|&(keeper, length, _)| (keeper, std::cmp::Reverse(length)));
     let mut shared = shared.into_iter().peekable();

@@ -10,14 +10,18 @@ pub struct Builder {
     pub block: Block,
     /// The CLIF instruction that new instructions serve.
     pub source: Option<ir::Inst>,
+    /// Where the block goes on after a `try_call` that returns.
+    pub last_successor: Option<Block>,
 }
 
 impl Builder {
+    #[inline]
     pub fn push(&mut self, mut inst: Inst) {
         inst.source = self.source.into();
         self.function.blocks[self.block].insts.push(inst);
     }
 
+    #[inline]
     pub fn new_reg(&mut self, ty: Type) -> Reg {
         self.function.new_reg(ty)
     }

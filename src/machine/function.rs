@@ -4,10 +4,13 @@ use super::reg::REAL_COUNT;
 use super::{Class, FlagsId, Inst, Reg};
 use crate::cfg::{Block, Cfg};
 use crate::symbol::{Symbol, SymbolId};
+use crate::table::Table;
 use crate::types::Type;
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{self, ValueLabel};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::cell::Cell;
 use std::num::NonZeroU32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,7 +20,7 @@ entity_impl!(ConstantId, "const");
 #[derive(Clone, Default)]
 pub struct BlockCode {
     /// Empty after allocation.
-    pub params: Vec<Reg>,
+    pub params: SmallVec<[Reg; 4]>,
     /// The last one is the terminator.
     pub insts: Vec<Inst>,
 }
@@ -68,21 +71,54 @@ pub struct Function {
     /// The size of the spill area, which the allocator sets.
     pub spill_bytes: u32,
     pub frame: FrameNeeds,
-    reg_types: Vec<Type>,
+    reg_types: Table<Type>,
     flags_count: u32,
     constant_ids: FxHashMap<u128, ConstantId>,
     paired_constants: EntitySet<ConstantId>,
 }
 
+/// How many lists of instructions a thread keeps for its next function, and how long they may be.
+const MOST_SPARE_BLOCKS: usize = 512;
+const MOST_SPARE_INSTS: usize = 12;
+
+thread_local! {
+    static SPARE_BLOCKS: Cell<Vec<Vec<Inst>>> = const { Cell::new(Vec::new()) };
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        // This fails only while the thread is ending.
+        let _ = SPARE_BLOCKS.try_with(|spares| {
+            let mut kept = spares.take();
+            for code in self.blocks.values_mut() {
+                if kept.len() < MOST_SPARE_BLOCKS && code.insts.capacity() <= MOST_SPARE_INSTS {
+                    code.insts.clear();
+                    kept.push(std::mem::take(&mut code.insts));
+                }
+            }
+            spares.set(kept);
+        });
+    }
+}
+
 impl Function {
-    pub fn new(cfg: Cfg) -> Function {
-        Function {
-            blocks: cfg.blocks().map(|_| BlockCode::default()).collect(),
-            cfg,
-            ..Function::default()
+    /// With this many empty blocks, and no edges yet.
+    pub fn new(blocks: usize) -> Function {
+        let mut function = Function::default();
+        let mut spares = SPARE_BLOCKS.take();
+        // Finishing often adds one.
+        function.blocks.reserve_exact(blocks + 1);
+        for _ in 0..blocks {
+            function.blocks.push(BlockCode {
+                params: SmallVec::new(),
+                insts: spares.pop().unwrap_or_default(),
+            });
         }
+        SPARE_BLOCKS.set(spares);
+        function
     }
 
+    #[inline]
     pub fn new_reg(&mut self, ty: Type) -> Reg {
         self.reg_types.push(ty);
         Reg::from_index(self.reg_count() - 1)
@@ -94,6 +130,7 @@ impl Function {
     }
 
     /// The type of a virtual register, which says how many of its bytes a spill must keep.
+    #[inline]
     pub fn reg_type(&self, reg: Reg) -> Type {
         self.reg_types[reg.index() - REAL_COUNT]
     }
@@ -106,6 +143,7 @@ impl Function {
         }
     }
 
+    #[inline]
     pub fn class(&self, reg: Reg) -> Class {
         if reg.is_real() {
             reg.real_class()

@@ -253,10 +253,12 @@ impl Inst {
         }
     }
 
+    #[inline]
     pub fn real(code: Code, operands: impl IntoIterator<Item = Operand>) -> Inst {
         Inst::new(Kind::Real(code), operands)
     }
 
+    #[inline]
     pub fn form(&self) -> Option<&'static Form> {
         match self.kind {
             Kind::Real(code) => Some(Form::of(code)),
@@ -277,7 +279,19 @@ impl Inst {
         }
     }
 
+    /// The registers that the operands read, with repeats.
+    #[inline]
+    pub fn uses(&self) -> impl Iterator<Item = Reg> {
+        self.operands.iter().flat_map(|operand| operand.uses())
+    }
+
+    #[inline]
+    pub fn defs(&self) -> impl Iterator<Item = Reg> {
+        self.operands.iter().filter_map(|operand| operand.def())
+    }
+
     /// The real registers that may differ after an allocated instruction.
+    #[inline]
     pub fn written(&self) -> RegSet {
         let written = |operand: &Operand| match *operand {
             Operand::Clobbers(regs) => regs,
@@ -288,8 +302,8 @@ impl Inst {
 
     /// The real registers that an allocated instruction reads or writes.
     pub fn mentioned(&self) -> RegSet {
-        let read = self.operands.iter().flat_map(|operand| operand.uses());
-        read.fold(self.written(), |all, reg| all | RegSet::only(reg))
+        self.uses()
+            .fold(self.written(), |all, reg| all | RegSet::only(reg))
     }
 
     /// Whether any flag may differ afterwards.
@@ -313,6 +327,18 @@ impl Inst {
     }
 }
 
+/// Simpler than a chain of options, and so always inlined.
+struct Uses(Option<Reg>, Option<Reg>);
+
+impl Iterator for Uses {
+    type Item = Reg;
+
+    #[inline]
+    fn next(&mut self) -> Option<Reg> {
+        std::mem::replace(&mut self.0, self.1.take())
+    }
+}
+
 impl Operand {
     /// The registers that the operand reads.
     #[inline]
@@ -330,7 +356,7 @@ impl Operand {
             Operand::Mem(address) => (address.index, None),
             _ => (None, None),
         };
-        first.into_iter().chain(second)
+        Uses(first, second)
     }
 
     /// Replaces each register that the operand reads.

@@ -12,7 +12,7 @@ mod worklist;
 
 pub use crate::symbol::{Symbol, SymbolId};
 pub use builder::Builder;
-pub use form::{Class, Form, Slot};
+pub use form::{Class, Encoding, Form, Scheme, Slot};
 pub use function::{BlockCode, ConstantId, Function, Labelled};
 pub use inst::{
     Address, Base, Call, Callee, Catch, Effect, FlagsId, FlagsUse, Inst, Kind, Operand, Table,
@@ -20,3 +20,10 @@ pub use inst::{
 };
 pub use reg::Reg;
 pub use worklist::Worklist;
+
+use crate::cfg::Block;
+use crate::table::elements;
+use crate::types::Type;
+
+elements!(Block, Option<Block>, Type, Inst, Reg, Option<Reg>);
+elements!((Reg, Reg), (Reg, Block), (Block, Reg));

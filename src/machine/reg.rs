@@ -107,10 +107,33 @@ impl RegSet {
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Reg> {
-        let end = u32::BITS - self.0.leading_zeros();
-        (self.0.trailing_zeros() as usize..end as usize)
-            .map(Reg::from_index)
-            .filter(move |&reg| self.contains(reg))
+        Members(self.0)
+    }
+}
+
+struct Members(u32);
+
+impl Members {
+    #[inline]
+    fn take_bit(&mut self, bit: u32) -> Reg {
+        self.0 ^= 1 << bit;
+        Reg::from_index(bit as usize)
+    }
+}
+
+impl Iterator for Members {
+    type Item = Reg;
+
+    #[inline]
+    fn next(&mut self) -> Option<Reg> {
+        (self.0 != 0).then(|| self.take_bit(self.0.trailing_zeros()))
+    }
+}
+
+impl DoubleEndedIterator for Members {
+    #[inline]
+    fn next_back(&mut self) -> Option<Reg> {
+        (self.0 != 0).then(|| self.take_bit(self.0.ilog2()))
     }
 }
 

@@ -3,142 +3,238 @@
 //! A spill keeps that true without keeping those bits: it stores at least 32, and whatever
 //! brings a value back into a register clears the rest.
 
-use super::{defs, uses};
+use super::Usage;
 use crate::cfg::Block;
 use crate::job::Job;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg, Slot};
+use crate::table::{Table, elements};
 use crate::types::Type;
 use iced_x86::{Code, Mnemonic};
-use rustc_hash::FxHashSet;
 
-pub fn drop_redundant(function: &mut Function, job: Job) {
-    let mut all = function.blocks.values().flat_map(|code| &code.insts);
-    if !all.any(|inst| extension(inst).is_some()) {
-        return;
+/// What is known of one register.
+#[derive(Clone, Copy)]
+struct Knowledge {
+    /// A count of low bits above which all 64 are zero.
+    width: u8,
+    /// It is a 32-bit argument of the function, or result of a call.
+    is_received: bool,
+    /// Its low 32 bits are extended somewhere, perhaps after passing through parameters.
+    is_wanted: bool,
+    replacement: Option<Reg>,
+    /// Its last extension: the block, the bits that it keeps, and its result.
+    latest: Option<(Block, u8, Reg)>,
+    /// The latest of the [`Flow`]s from it and to it.
+    outflow: Option<u32>,
+    inflow: Option<u32>,
+}
+
+/// An argument of a jump, and the parameter that it becomes.
+struct Flow {
+    argument: Reg,
+    param: Reg,
+    /// The previous flows from the same argument, and to the same parameter.
+    same_argument: Option<u32>,
+    same_param: Option<u32>,
+}
+
+elements!(Knowledge, Flow);
+
+impl Knowledge {
+    /// Extending such a value at once leaves one value live instead of two.
+    fn is_extended_at_birth(&self) -> bool {
+        self.is_received & self.is_wanted
     }
-    let flows = flows(function);
-    let mut widths = significant_bits(function);
-    let early = match job.hurries() {
-        true => FxHashSet::default(),
-        false => extended_at_birth(function, &flows, &widths),
-    };
-    early.iter().for_each(|reg| widths[reg.index()] = 32);
-    widen_params(flows, &mut widths);
-    let mut replacement: Vec<Option<Reg>> = vec![None; function.reg_count()];
-    // The last extension of each register: its block, the bits that it keeps, and its result.
-    let mut latest: Vec<Option<(Block, u8, Reg)>> = vec![None; function.reg_count()];
+}
+
+struct Survey {
+    /// By [`Reg::index`].
+    regs: Table<Knowledge>,
+    flows: Table<Flow>,
+    /// The inputs of the extensions from 32 bits.
+    extended: Table<Reg>,
+    has_extensions: bool,
+}
+
+pub fn drop_redundant(function: &mut Function, job: Job) -> Usage {
+    let mut survey = Survey::new(function);
+    if !survey.has_extensions {
+        return Usage::count(function);
+    }
+    if !job.hurries() {
+        survey.find_wanted();
+    }
+    survey.widen_params();
+    let regs = &mut survey.regs[..];
+    let mut usage = Usage(Table::filled(0, function.reg_count()));
     // Definitions dominate uses, so one pass in block order sees each replacement in time.
     for block in function.cfg.blocks() {
-        let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        insts.retain_mut(|inst| {
+        let mut extends_results = false;
+        function.blocks[block].insts.retain_mut(|inst| {
             for operand in &mut inst.operands {
-                operand.map_uses(|reg| replacement[reg.index()].unwrap_or(reg));
+                operand.map_uses(|reg| {
+                    let reg = regs[reg.index()].replacement.unwrap_or(reg);
+                    usage.0[reg.index()] += 1;
+                    reg
+                });
             }
-            match extension(inst) {
-                Some((output, input, bits)) if widths[input.index()] <= bits => {
-                    replacement[output.index()] = Some(input);
-                    false
+            let Some((output, input, bits)) = extension(inst) else {
+                let is_early = |reg: Reg| regs[reg.index()].is_extended_at_birth();
+                extends_results |= receives(inst) && inst.defs().any(is_early);
+                return true;
+            };
+            let known = &mut regs[input.index()];
+            let same = match known.latest {
+                _ if known.width <= bits => input,
+                Some((home, kept, same)) if (home, kept) == (block, bits) => same,
+                _ => {
+                    known.latest = Some((block, bits, output));
+                    return true;
                 }
-                Some((output, input, bits)) => match latest[input.index()] {
-                    Some((home, kept, same)) if (home, kept) == (block, bits) => {
-                        replacement[output.index()] = Some(same);
-                        false
-                    }
-                    _ => {
-                        latest[input.index()] = Some((block, bits, output));
-                        true
-                    }
-                },
-                None => true,
-            }
+            };
+            regs[output.index()].replacement = Some(same);
+            usage.forget(input);
+            false
         });
-        let receivers = insts.iter().filter(|inst| receives(inst));
-        if !early.is_empty() && receivers.flat_map(defs).any(|reg| early.contains(&reg)) {
-            insts = extend_results(function, insts, &early);
+        if extends_results {
+            extend_results(function, block, regs, &mut usage);
         }
-        function.blocks[block].insts = insts;
     }
     for reg in (function.value_labels.iter_mut()).filter_map(|it| it.reg.as_mut()) {
-        *reg = replacement[reg.index()].unwrap_or(*reg);
+        *reg = regs[reg.index()].replacement.unwrap_or(*reg);
     }
+    usage
 }
 
-/// Each argument of a jump, and the parameter that it becomes.
-fn flows(function: &Function) -> Vec<(Reg, Reg)> {
-    let mut flows = Vec::new();
-    for (block, code) in &function.blocks {
-        if let Some(jump) = code.insts.last()
-            && matches!(jump.kind, Kind::Jump)
-        {
-            let params = &function.blocks[function.cfg[block].succs[0]].params;
-            flows.extend(uses(jump).zip(params.iter().copied()));
-        }
-    }
-    flows
-}
-
-/// The 32-bit arguments and results of calls that are extended somewhere, perhaps after
-/// passing through parameters. Extending them at once leaves one value live instead of two.
-fn extended_at_birth(function: &Function, flows: &[(Reg, Reg)], widths: &[u8]) -> FxHashSet<Reg> {
-    let mut received = FxHashSet::default();
-    let mut pending = Vec::new();
-    for inst in function.blocks.values().flat_map(|code| &code.insts) {
-        match extension(inst) {
-            Some((_, input, 32)) if widths[input.index()] != 32 => pending.push(input),
-            _ if receives(inst) => {
-                received.extend(defs(inst).filter(|&reg| function.reg_type(reg) == Type::I32));
+impl Survey {
+    /// Parameters start with a width of 0.
+    fn new(function: &Function) -> Survey {
+        let unknown = Knowledge {
+            width: 64,
+            is_received: false,
+            is_wanted: false,
+            replacement: None,
+            latest: None,
+            outflow: None,
+            inflow: None,
+        };
+        let mut survey = Survey {
+            regs: Table::filled(unknown, function.reg_count()),
+            flows: Table::new(),
+            extended: Table::new(),
+            has_extensions: false,
+        };
+        for (block, code) in &function.blocks {
+            for param in &code.params {
+                survey.regs[param.index()].width = 0;
             }
-            _ => {}
+            for inst in &code.insts {
+                survey.add(function, block, inst);
+            }
+        }
+        survey
+    }
+
+    #[inline]
+    fn add(&mut self, function: &Function, block: Block, inst: &Inst) {
+        if let Some(reg) = inst.operands.first().and_then(|first| first.def())
+            && !reg.is_real()
+        {
+            self.regs[reg.index()].width = bits_written(function, inst);
+        }
+        if let Some((_, input, bits)) = extension(inst) {
+            self.has_extensions = true;
+            if bits == 32 && self.regs[input.index()].width != 32 {
+                self.extended.push(input);
+            }
+        } else if receives(inst) {
+            for reg in inst.defs() {
+                self.regs[reg.index()].is_received = function.reg_type(reg) == Type::I32;
+            }
+        } else if matches!(inst.kind, Kind::Jump) && !inst.operands.is_empty() {
+            let params = &function.blocks[function.cfg[block].succs[0]].params;
+            for (argument, &param) in inst.uses().zip(params) {
+                let number = self.flows.len() as u32;
+                self.flows.push(Flow {
+                    argument,
+                    param,
+                    same_argument: self.regs[argument.index()].outflow.replace(number),
+                    same_param: self.regs[param.index()].inflow.replace(number),
+                });
+            }
         }
     }
-    if received.is_empty() {
-        return received;
-    }
-    let mut sources: Vec<(Reg, Reg)> = flows.iter().map(|&(from, to)| (to, from)).collect();
-    sources.sort_unstable();
-    let mut wanted = FxHashSet::default();
-    while let Some(reg) = pending.pop() {
-        if wanted.insert(reg) {
-            pending.extend(paired_with(&sources, reg));
+
+    fn find_wanted(&mut self) {
+        while let Some(reg) = self.extended.pop() {
+            let known = &mut self.regs[reg.index()];
+            let mut next = known.inflow.filter(|_| !known.is_wanted);
+            known.is_wanted = true;
+            if known.is_extended_at_birth() {
+                known.width = 32;
+            }
+            while let Some(flow) = next.map(|number| &self.flows[number as usize]) {
+                self.extended.push(flow.argument);
+                next = flow.same_param;
+            }
         }
     }
-    received.retain(|reg| wanted.contains(reg));
-    received
+
+    /// A parameter is as wide as its widest argument. Widths take five values, so each register
+    /// is revisited at most four times.
+    fn widen_params(&mut self) {
+        let firsts = self
+            .flows
+            .iter()
+            .rev()
+            .filter(|flow| flow.same_argument.is_none());
+        let mut pending: Table<Reg> = firsts.map(|flow| flow.argument).collect();
+        while let Some(argument) = pending.pop() {
+            let Knowledge {
+                width,
+                outflow: mut next,
+                ..
+            } = self.regs[argument.index()];
+            while let Some(flow) = next.map(|number| &self.flows[number as usize]) {
+                let param = &mut self.regs[flow.param.index()];
+                if param.width < width {
+                    param.width = width;
+                    pending.push(flow.param);
+                }
+                next = flow.same_argument;
+            }
+        }
+    }
 }
 
+#[inline]
 fn receives(inst: &Inst) -> bool {
     matches!(inst.kind, Kind::Entry | Kind::Call(_)) && !inst.is_terminator()
 }
 
-fn paired_with(sorted: &[(Reg, Reg)], reg: Reg) -> impl Iterator<Item = Reg> {
-    let first = sorted.partition_point(|&(key, _)| key < reg);
-    sorted[first..]
-        .iter()
-        .take_while(move |pair| pair.0 == reg)
-        .map(|pair| pair.1)
-}
-
-/// Has each of `early` defined by an extension of what defined it before.
-fn extend_results(function: &mut Function, insts: Vec<Inst>, early: &FxHashSet<Reg>) -> Vec<Inst> {
-    let mut extended = Vec::with_capacity(insts.len() + 4);
-    for inst in insts {
-        let (position, source) = (extended.len(), inst.source);
-        extended.push(inst);
-        for at in 0..extended[position].operands.len() {
-            if let Operand::FixedDef(reg, real) = extended[position].operands[at]
-                && early.contains(&reg)
+/// Has each value that is extended at birth defined by an extension of what defined it before.
+fn extend_results(function: &mut Function, block: Block, regs: &[Knowledge], usage: &mut Usage) {
+    let mut old: Table<Inst> = function.blocks[block].insts.drain(..).collect();
+    let mut insts = std::mem::take(&mut function.blocks[block].insts);
+    for inst in old.drain(..) {
+        let (position, source) = (insts.len(), inst.source);
+        insts.push(inst);
+        for at in 0..insts[position].operands.len() {
+            if let Operand::FixedDef(reg, real) = insts[position].operands[at]
+                && regs[reg.index()].is_extended_at_birth()
             {
                 let raw = function.new_reg(Type::I32);
-                extended[position].operands[at] = Operand::FixedDef(raw, real);
+                insts[position].operands[at] = Operand::FixedDef(raw, real);
                 let inst = Inst::real(Code::Mov_r32_rm32, [Operand::Def(reg), Operand::Use(raw)]);
-                extended.push(Inst { source, ..inst });
+                usage.add(&inst);
+                insts.push(Inst { source, ..inst });
             }
         }
     }
-    extended
+    function.blocks[block].insts = insts;
 }
 
 /// The output and input of a zero extension, and the bits that it keeps.
+#[inline]
 fn extension(inst: &Inst) -> Option<(Reg, Reg, u8)> {
     let Kind::Real(code) = inst.kind else {
         return None;
@@ -158,40 +254,6 @@ fn kept_bits(code: Code) -> Option<u8> {
         Code::Movzx_r32_rm16 | Code::Movzx_r64_rm16 => Some(16),
         Code::Mov_r32_rm32 | Code::Mov_rm32_r32 => Some(32),
         _ => None,
-    }
-}
-
-/// For each register, a count of low bits above which all 64 are zero. Parameters start at 0.
-fn significant_bits(function: &Function) -> Vec<u8> {
-    let mut widths = vec![64; function.reg_count()];
-    for code in function.blocks.values() {
-        for param in &code.params {
-            widths[param.index()] = 0;
-        }
-        for inst in &code.insts {
-            if let Some(reg) = inst.operands.first().and_then(|first| first.def())
-                && !reg.is_real()
-            {
-                widths[reg.index()] = bits_written(function, inst);
-            }
-        }
-    }
-    widths
-}
-
-/// A parameter is as wide as its widest argument. Widths take five values, so each register
-/// is revisited at most four times.
-fn widen_params(mut flows: Vec<(Reg, Reg)>, widths: &mut [u8]) {
-    flows.sort_unstable();
-    let mut pending: Vec<Reg> = flows.iter().map(|&(argument, _)| argument).collect();
-    pending.dedup();
-    while let Some(argument) = pending.pop() {
-        for param in paired_with(&flows, argument) {
-            if widths[param.index()] < widths[argument.index()] {
-                widths[param.index()] = widths[argument.index()];
-                pending.push(param);
-            }
-        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! Makes sure that each reader of the flags finds the ones it names.
 
-use super::{Usage, defs, is_barrier, is_pure, mnemonic, uses};
+use super::{Usage, is_barrier, is_pure, mnemonic};
 use crate::cond::Cond;
 use crate::machine::{FlagsId, FlagsUse, Function, Inst, Kind, Operand, Reg, Slot};
+use crate::table::Table;
 use crate::types::Type;
 use iced_x86::{Code, Mnemonic, RflagsBits};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 /// How far an instruction sinks to take the place of a `test`.
 const REACH: usize = 12;
@@ -32,10 +34,11 @@ pub const COMPARES_WITH_IMM8: [Code; 4] = [
 ];
 
 /// Whether the instruction only sets flags, and so can be repeated anywhere.
+#[inline]
 fn is_compare(inst: &Inst) -> bool {
     inst.flags_out.is_some()
         && inst.flags_in.is_none()
-        && defs(inst).next().is_none()
+        && inst.defs().next().is_none()
         && is_pure(inst)
 }
 
@@ -62,7 +65,7 @@ pub fn are_tangled(insts: &[Inst]) -> bool {
 }
 
 /// Whether every reader finds its flags, and every compare stands just before a reader.
-fn are_settled(insts: &[Inst]) -> bool {
+pub fn are_settled(insts: &[Inst]) -> bool {
     let mut current = None;
     let mut unread = false;
     for inst in insts {
@@ -81,13 +84,10 @@ fn are_settled(insts: &[Inst]) -> bool {
 
 /// Sinks compares to their readers, where the two can fuse, and brings back lost flags.
 pub fn repair(function: &mut Function, insts: &mut Vec<Inst>, usage: &mut Usage) {
-    if are_settled(insts) {
-        return;
-    }
     let mut repair = Repair {
         function,
         usage,
-        placed: Vec::with_capacity(insts.len() + 2),
+        placed: Table::with_capacity(insts.len() + 2),
         producers: FxHashMap::default(),
         current: None,
         saved: FxHashMap::default(),
@@ -98,7 +98,7 @@ pub fn repair(function: &mut Function, insts: &mut Vec<Inst>, usage: &mut Usage)
     }
     repair.saves.sort_by_key(|&(after, _)| after);
     let mut saves = repair.saves.into_iter().peekable();
-    for (position, inst) in repair.placed.into_iter().enumerate() {
+    for (position, inst) in repair.placed.drain(..).enumerate() {
         insts.push(inst);
         while let Some((_, save)) = saves.next_if(|&(after, _)| after == position) {
             insts.push(save);
@@ -116,7 +116,7 @@ enum Producer {
 struct Repair<'a> {
     function: &'a mut Function,
     usage: &'a mut Usage,
-    placed: Vec<Inst>,
+    placed: Table<Inst>,
     producers: FxHashMap<FlagsId, Producer>,
     /// The flags that the processor holds, by their incoming name, and what set them.
     current: Option<(FlagsId, usize)>,
@@ -290,8 +290,8 @@ pub fn tested_reg(inst: &Inst) -> Option<Reg> {
 
 /// Lets the instruction that computes a value stand in for a `test` of it.
 pub fn drop_tests(insts: &mut Vec<Inst>, usage: &mut Usage) {
-    let mut dropped = Vec::new();
-    for position in 0..insts.len() {
+    let mut dropped = SmallVec::<[usize; 8]>::new();
+    for position in 1..insts.len() {
         let Some(at) = stand_in_for_test(insts, position) else {
             continue;
         };
@@ -312,6 +312,7 @@ pub fn drop_tests(insts: &mut Vec<Inst>, usage: &mut Usage) {
 
 /// The position of an instruction whose flags can replace those of the `test` at
 /// `position`, either where it is or after sinking there.
+#[inline]
 fn stand_in_for_test(insts: &[Inst], position: usize) -> Option<usize> {
     let test = &insts[position];
     let flags = test.flags_out?;
@@ -331,7 +332,7 @@ fn stand_in_for_test(insts: &[Inst], position: usize) -> Option<usize> {
             break;
         }
     }
-    let pins = |inst: &Inst| is_barrier(inst) || uses(inst).any(|used| used == reg);
+    let pins = |inst: &Inst| is_barrier(inst) || inst.uses().any(|used| used == reg);
     let stays = !between.iter().any(Inst::clobbers_flags);
     let sinks = candidate.flags_in.is_none()
         && !between.iter().any(pins)

@@ -1,8 +1,9 @@
 //! Folds loads, stores and constants into the instructions that use them.
 
 use super::memory_operand::{Memory, fold_destination, fold_operand, fold_result};
-use super::{Usage, defs, fma, is_barrier, is_pure, mnemonic, uses};
+use super::{Usage, fma, is_barrier, is_pure, mnemonic};
 use crate::machine::{Address, Class, Effect, Function, Inst, Kind, Operand, Reg};
+use crate::table::Table;
 use crate::types::Type;
 use iced_x86::Mnemonic;
 use smallvec::SmallVec;
@@ -12,12 +13,17 @@ const REACH: usize = 48;
 
 pub fn run(function: &mut Function, usage: &mut Usage) {
     usage.0.resize(function.reg_count(), 0);
-    let mut positions = vec![0; function.reg_count()];
-    let mut removed = Vec::new();
+    let mut positions = Table::filled(0, function.reg_count());
+    let mut removed = Table::new();
     for block in function.cfg.blocks() {
+        if function.blocks[block].insts.len() == 1 {
+            continue;
+        }
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
         for (position, inst) in (0..).zip(&insts) {
-            defs(inst).for_each(|reg| positions[reg.index()] = position);
+            if let Some(reg) = result(inst) {
+                positions[reg.index()] = position;
+            }
         }
         removed.clear();
         removed.resize(insts.len(), false);
@@ -76,13 +82,22 @@ impl Folder<'_> {
     /// The position of the instruction in this block that defines `reg`.
     fn definition(&self, reg: Reg) -> Option<usize> {
         let position = self.positions[reg.index()] as usize;
-        let defines = defs(self.insts.get(position)?).any(|def| def == reg);
+        let defines = result(self.insts.get(position)?) == Some(reg);
         (defines && !reg.is_real() && !self.removed[position]).then_some(position)
+    }
+
+    /// The position of the definition of `reg`, if that is of a kind that may become an operand.
+    #[inline]
+    fn foldable(&self, reg: Reg) -> Option<usize> {
+        let source = self.insts.get(self.positions[reg.index()] as usize)?;
+        let may_fold = matches!(source.kind, Kind::Load(_) | Kind::Constant(_))
+            || matches!(mnemonic(source), Some(Mnemonic::Movd | Mnemonic::Vmovd));
+        may_fold.then(|| self.definition(reg))?
     }
 
     fn has_one_user(&self, reg: Reg, user: usize) -> bool {
         let count = self.usage.of(reg) as usize;
-        count == 1 || count == uses(&self.insts[user]).filter(|&used| used == reg).count()
+        count == 1 || count == self.insts[user].uses().filter(|&used| used == reg).count()
     }
 
     fn between(&self, above: usize, below: usize) -> impl Iterator<Item = &Inst> {
@@ -123,9 +138,18 @@ impl Folder<'_> {
 
     fn fold_source(&mut self, user: usize) {
         let mut sources = SmallVec::<[(usize, Reg); 4]>::new();
-        uses(&self.insts[user])
-            .filter_map(|reg| Some((self.definition(reg)?, reg)))
-            .for_each(|source| sources.push(source));
+        for &operand in &self.insts[user].operands {
+            match operand {
+                // There is room for one address.
+                Operand::Mem(_) => return,
+                Operand::Use(reg) | Operand::Modify { input: reg, .. } => {
+                    if let Some(position) = self.foldable(reg) {
+                        sources.push((position, reg));
+                    }
+                }
+                _ => {}
+            }
+        }
         sources.sort_unstable();
         if fma::operands(&self.insts[user]).is_some() {
             let mut regs = sources.iter().rev().map(|&(_, reg)| reg);
@@ -228,7 +252,8 @@ impl Folder<'_> {
         {
             return;
         }
-        let sources: SmallVec<[Reg; 4]> = uses(&self.insts[operation]).collect();
+        let mut sources = SmallVec::<[Reg; 4]>::new();
+        (self.insts[operation].uses()).for_each(|reg| sources.push(reg));
         for reg in sources {
             if let Some((load, memory)) = self.sinkable_load(reg, operation)
                 && (memory.address, memory.bytes) == (address, ty.bytes())
@@ -244,6 +269,12 @@ impl Folder<'_> {
             }
         }
     }
+}
+
+/// Whatever is folded has its result first.
+#[inline]
+fn result(inst: &Inst) -> Option<Reg> {
+    inst.operands.first()?.def()
 }
 
 /// Whether the instruction may trap, or may rely on an earlier trap to make it safe, as a load

@@ -1,6 +1,6 @@
 //! What constrains the order of one block, and which values each instruction keeps alive.
 
-use super::{Usage, defs, is_barrier, is_pure, uses};
+use super::{Usage, is_barrier, is_pure};
 use crate::machine::{Class, Effect, Function, Inst, Kind, Reg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -78,7 +78,7 @@ impl Graph {
             clobbers_flags: inst.clobbers_flags(),
             ..Node::default()
         };
-        for reg in uses(inst).filter(|reg| !reg.is_real()) {
+        for reg in inst.uses().filter(|reg| !reg.is_real()) {
             let index = self.number(function, reg, numbers);
             let value = &mut self.values[index as usize];
             value.local_uses += 1;
@@ -88,7 +88,7 @@ impl Graph {
                 node.after.extend(in_region);
             }
         }
-        for reg in defs(inst).filter(|reg| !reg.is_real()) {
+        for reg in inst.defs().filter(|reg| !reg.is_real()) {
             let index = self.number(function, reg, numbers);
             let value = &mut self.values[index as usize];
             value.definition = Some(position);

@@ -1,7 +1,7 @@
 //! The one place that turns a register operand into a memory operand.
 
 use super::flags::{COMPARES_WITH_IMM8, tested_reg, width};
-use super::{commute, commuting_pair, uses};
+use super::{commute, commuting_pair};
 use crate::machine::{
     Address, Base, Class, ConstantId, Form, Function, Inst, Kind, Operand, Reg, Slot,
 };
@@ -59,7 +59,7 @@ pub fn fold_operand(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
     let Some(mut position) = inst.operands.iter().position(reads) else {
         return false;
     };
-    if uses(inst).filter(|&used| used == reg).count() != 1 {
+    if inst.uses().filter(|&used| used == reg).count() != 1 {
         return false;
     }
     let takes = |form: &Form, position: usize| {
@@ -170,7 +170,7 @@ pub fn fold_destination(inst: &mut Inst, reg: Reg, memory: Memory) -> bool {
     if !updates_memory
         || chosen.memory_bytes != memory.bytes
         || inst.operands.iter().any(is_memory)
-        || uses(inst).filter(|&used| used == reg).count() != 1
+        || inst.uses().filter(|&used| used == reg).count() != 1
     {
         return false;
     }

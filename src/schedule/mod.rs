@@ -16,25 +16,35 @@ pub use memory_operand::{Memory, fold_operand};
 use crate::job::Job;
 use crate::machine::{Effect, Function, Inst, Kind, Reg};
 use crate::options::Lever;
+use crate::table::Table;
 use iced_x86::Mnemonic;
 
 pub fn run(function: &mut Function, job: Job) {
     let cleans = job.uses(Lever::Cleanup);
-    if cleans {
-        extensions::drop_redundant(function, job);
-    }
-    let mut usage = Usage::count(function);
+    let mut usage = match cleans {
+        true => extensions::drop_redundant(function, job),
+        false => Usage::count(function),
+    };
     let by_pressure = job.optimizes() && job.uses(Lever::Scheduling);
     let mut numbering = graph::Numbering::default();
     let carried = by_pressure.then(|| overwrite::Carried::find(function));
     for block in function.cfg.blocks() {
+        // Many blocks hold only a jump.
+        if function.blocks[block].insts.len() == 1 {
+            continue;
+        }
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        let tangled = flags::are_tangled(&insts);
+        let mut settled = flags::are_settled(&insts);
+        let tangled = !settled && flags::are_tangled(&insts);
         if tangled || by_pressure && insts.len() >= order::SHORTEST_CROWDED_BLOCK {
             let graph = graph::Graph::new(function, &insts, &usage, &mut numbering);
-            order::improve(&mut insts, &graph, tangled);
+            if order::improve(&mut insts, &graph, tangled) {
+                settled = flags::are_settled(&insts);
+            }
         }
-        flags::repair(function, &mut insts, &mut usage);
+        if !settled {
+            flags::repair(function, &mut insts, &mut usage);
+        }
         if let Some(carried) = &carried {
             overwrite::sink(&mut insts, &usage, carried);
         }
@@ -47,11 +57,11 @@ pub fn run(function: &mut Function, job: Job) {
 }
 
 /// How many operands read each register.
-struct Usage(Vec<u32>);
+struct Usage(Table<u32>);
 
 impl Usage {
     fn count(function: &Function) -> Usage {
-        let mut usage = Usage(vec![0; function.reg_count()]);
+        let mut usage = Usage(Table::filled(0, function.reg_count()));
         for inst in function.blocks.values().flat_map(|code| &code.insts) {
             usage.add(inst);
         }
@@ -63,7 +73,7 @@ impl Usage {
     }
 
     fn add(&mut self, inst: &Inst) {
-        uses(inst).for_each(|reg| {
+        inst.uses().for_each(|reg| {
             if reg.index() >= self.0.len() {
                 self.0.resize(reg.index() + 1, 0);
             }
@@ -72,7 +82,7 @@ impl Usage {
     }
 
     fn remove(&mut self, inst: &Inst) {
-        uses(inst).for_each(|reg| self.forget(reg));
+        inst.uses().for_each(|reg| self.forget(reg));
     }
 
     fn forget(&mut self, reg: Reg) {
@@ -80,14 +90,7 @@ impl Usage {
     }
 }
 
-fn uses(inst: &Inst) -> impl Iterator<Item = Reg> {
-    inst.operands.iter().flat_map(|operand| operand.uses())
-}
-
-fn defs(inst: &Inst) -> impl Iterator<Item = Reg> {
-    inst.operands.iter().filter_map(|operand| operand.def())
-}
-
+#[inline]
 fn mnemonic(inst: &Inst) -> Option<Mnemonic> {
     match inst.kind {
         Kind::Real(code) => Some(code.mnemonic()),
@@ -110,7 +113,7 @@ fn is_barrier(inst: &Inst) -> bool {
             | Kind::HighByte
             | Kind::TrapIf
     );
-    !movable || inst.effect == Effect::Barrier || defs(inst).any(Reg::is_real)
+    !movable || inst.effect == Effect::Barrier || inst.defs().any(Reg::is_real)
 }
 
 /// Whether only its operands and the flags order the instruction.

@@ -16,8 +16,9 @@ const ROOM: [i32; 2] = [11, 15];
 /// How many ready instructions are weighed against each other.
 const WINDOW: usize = 12;
 
-/// Reorders the block if that lowers its pressure, or if its flags are `tangled`.
-pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) {
+/// Reorders the block if that lowers its pressure, or if its flags are `tangled`. Returns whether
+/// it did.
+pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) -> bool {
     let incoming: Vec<u32> = (0..insts.len() as u32).collect();
     let mut best = if tangled {
         Scheduler::new(graph, &incoming, false).run()
@@ -42,6 +43,7 @@ pub fn improve(insts: &mut Vec<Inst>, graph: &Graph, tangled: bool) {
         let mut old: Vec<Option<Inst>> = insts.drain(..).map(Some).collect();
         insts.extend(best.iter().filter_map(|&at| old[at as usize].take()));
     }
+    best != incoming
 }
 
 /// Ranks that put each instruction just before the first that waits for it, depth first. The

@@ -3,24 +3,28 @@
 //! Most x86 instructions overwrite an operand, so one that runs while that is still needed costs
 //! a copy. So does the next value of a loop's parameter.
 
-use super::{Usage, is_barrier, is_pure, uses};
+use super::{Usage, is_barrier, is_pure};
 use crate::machine::{Function, Inst, Operand, Reg};
+use crate::table::Table;
 
 /// How far an instruction sinks.
 const REACH: usize = 24;
 
 /// For each value that a back edge passes, the parameter that it becomes. A parameter of
 /// a loop's header maps to itself.
-pub struct Carried(Vec<Option<Reg>>);
+pub struct Carried(Table<Option<Reg>>);
 
 impl Carried {
     pub fn find(function: &Function) -> Carried {
-        let mut carried = vec![None; function.reg_count()];
+        if !function.cfg.has_cycles() {
+            return Carried(Table::new());
+        }
+        let mut carried = Table::filled(None, function.reg_count());
         for (block, code) in &function.blocks {
             if let (&[header], Some(jump)) = (&function.cfg[block].succs[..], code.insts.last())
                 && header <= block
             {
-                for (argument, &param) in uses(jump).zip(&function.blocks[header].params) {
+                for (argument, &param) in jump.uses().zip(&function.blocks[header].params) {
                     carried[argument.index()].get_or_insert(param);
                     carried[param.index()] = Some(param);
                 }
@@ -35,7 +39,8 @@ impl Carried {
 }
 
 pub fn sink(insts: &mut [Inst], usage: &Usage, carried: &Carried) {
-    for position in (0..insts.len()).rev() {
+    // Nothing sinks below the terminator.
+    for position in (0..insts.len().saturating_sub(2)).rev() {
         if let Some(last) = last_reader(insts, position, usage, carried) {
             insts[position..=last].rotate_left(1);
         }
@@ -62,7 +67,7 @@ fn last_reader(insts: &[Inst], position: usize, usage: &Usage, carried: &Carried
     if inst.flags_in.is_some() || inst.flags_out.is_some() || !has_one_result || !is_pure(inst) {
         return None;
     }
-    let reads = |inst: &Inst, reg| uses(inst).filter(|&used| used == reg).count() as u32;
+    let reads = |inst: &Inst, reg| inst.uses().filter(|&used| used == reg).count() as u32;
     let (mut last, mut seen) = (None, reads(inst, old));
     let mut pinned = false;
     for (at, later) in insts.iter().enumerate().skip(position + 1).take(REACH) {

@@ -12,7 +12,7 @@ impl Selector<'_> {
     /// Gives registers to the parameters that are in use, and to all of the function's own.
     pub(super) fn parameters(&mut self) -> CodegenResult<()> {
         let graph = self.graph;
-        let mut arguments = Vec::new();
+        let mut arguments = SmallVec::<[Reg; 8]>::new();
         for block in graph.cfg.blocks() {
             for &param in graph.params(block) {
                 if block == Block::ENTRY {
@@ -38,8 +38,8 @@ impl Selector<'_> {
                 return intrinsic::lower(&mut self.out, self.job, inst, &[], &[result]);
             }
             Op::Result => {
-                let regs = self.results.get(&node.args[0]);
-                self.selected[value].reg = regs.and_then(|r| r.get(node.imm as usize)).copied();
+                let nth = |first: Reg| Reg::from_index(first.index() + node.imm as usize);
+                self.selected[value].reg = self.selected[node.args[0]].reg.map(nth);
                 return Ok(());
             }
             Op::Jump => {
@@ -80,9 +80,8 @@ impl Selector<'_> {
     fn intrinsic(&mut self, value: Value) -> CodegenResult<()> {
         let graph = self.graph;
         let inst = (self.out.source).ok_or_else(|| self.fault(value, "has no source"))?;
-        if let Some(flags) = graph
-            .users(value)
-            .find(|&user| graph.op(user) == Op::LockedFlags)
+        if graph.may_have(Op::LockedFlags)
+            && let Some(flags) = (graph.users(value)).find(|&it| graph.op(it) == Op::LockedFlags)
         {
             return self.locked_for_flags(value, inst, flags);
         }
@@ -94,19 +93,17 @@ impl Selector<'_> {
         // Without a result, an atomic operation can be a single locked instruction.
         let is_rmw = self.job.func.dfg.insts[inst].opcode() == ir::Opcode::AtomicRmw;
         let wanted = !is_rmw || graph.uses(value) > 0;
-        let types = result_types(self.job.func, inst);
-        for ty in types.into_iter().filter(|_| wanted) {
+        let dfg = &self.job.func.dfg;
+        let plain = dfg.inst_results(inst).iter().map(|&it| dfg.value_type(it));
+        for ty in plain.chain(try_call_types(dfg, inst)).filter(|_| wanted) {
             match Type::from_clif(ty) {
                 Some(Type::I128) => results.extend([(); 2].map(|()| self.out.new_reg(Type::I64))),
                 Some(ty) => results.push(self.out.new_reg(ty)),
                 None => return Err(self.fault(value, "has a result of an unknown type")),
             }
         }
-        intrinsic::lower(&mut self.out, self.job, inst, &args, &results)?;
-        if graph.uses(value) > 0 {
-            self.results.insert(value, results);
-        }
-        Ok(())
+        self.selected[value].reg = results.first().copied();
+        intrinsic::lower(&mut self.out, self.job, inst, &args, &results)
     }
 
     fn locked_for_flags(
@@ -144,10 +141,9 @@ impl Selector<'_> {
 }
 
 /// For a `try_call`, the callee's results and then the exception payloads.
-fn result_types(func: &ir::Function, inst: ir::Inst) -> SmallVec<[ir::Type; 4]> {
-    let dfg = &func.dfg;
+fn try_call_types(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> SmallVec<[ir::Type; 4]> {
     let Some(table) = dfg.insts[inst].exception_table() else {
-        return (dfg.inst_results(inst).iter().map(|&v| dfg.value_type(v))).collect();
+        return SmallVec::new();
     };
     let signature = &dfg.signatures[dfg.exception_tables[table].signature()];
     let payloads = signature.call_conv.exception_payload_types(ir::types::I64);

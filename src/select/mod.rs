@@ -18,15 +18,24 @@ use crate::dag::{Graph, NOTHING, Node, Op, Value};
 use crate::fault::internal_error;
 use crate::job::Job;
 use crate::machine::{Builder, Class, FlagsId, Function, Inst, Labelled, Reg};
+use crate::table::{Table, elements};
 use crate::types::Type;
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::{CodegenError, CodegenResult};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
 
-pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function> {
-    let mut function = Function::new(graph.cfg.clone());
+pub fn run(mut graph: Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function> {
+    let mut function = select_blocks(&graph, facts, job)?;
+    function.cfg = std::mem::take(&mut graph.cfg);
     function.cfg.sort_predecessors();
+    if graph.has_pairs() {
+        upper_halves::clear_before_leaving(&mut function);
+    }
+    Ok(function)
+}
+
+fn select_blocks(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function> {
+    let mut function = Function::new(graph.cfg.len());
     function.symbols = graph.symbols.clone();
     function.tables = graph.tables.clone();
     function.frame.vacated = graph.vacated.clone();
@@ -38,29 +47,31 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
             function,
             block: Block::ENTRY,
             source: None,
+            last_successor: None,
         },
-        selected: SecondaryMap::new(),
+        selected: Selection(Table::filled(Selected::default(), graph.len())),
         constants: FxHashMap::default(),
         divisions: FxHashMap::default(),
-        results: FxHashMap::default(),
-        pending: Vec::new(),
+        pending: Table::new(),
         pairs: pairs::Pairs::find(graph),
     };
-    selector.selected.resize(graph.len());
     selector.parameters()?;
 
-    let mut values = Vec::new();
+    let mut values = Table::new();
     for block in graph.cfg.blocks() {
         values.clear();
         for value in graph.nodes(block) {
-            selector.selected[value].is_kept = selector.is_hoisted_symbol(value);
-            values.extend(selector.stands_alone(value).then_some(value));
+            if selector.is_hoisted_symbol(value) {
+                selector.selected[value].is_kept = true;
+            }
+            if selector.stands_alone(value) {
+                values.push(value);
+            }
         }
         selector.block(block, &values)?;
     }
-    selector.value_labels();
-    if graph.has_pairs() {
-        upper_halves::clear_before_leaving(&mut selector.out.function);
+    if job.has_labels() {
+        selector.value_labels();
     }
     Ok(selector.out.function)
 }
@@ -70,6 +81,7 @@ pub fn run(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Function
 struct Selected {
     /// The block that it was last selected in.
     block: Option<Block>,
+    /// For an intrinsic, the first of the registers that it defines, which follow each other.
     reg: Option<Reg>,
     flags: Option<FlagsId>,
     /// The position in its block of the instruction that computes it.
@@ -78,27 +90,47 @@ struct Selected {
     is_kept: bool,
 }
 
+elements!(Selected, Value);
+
+struct Selection(Table<Selected>);
+
+impl Index<Value> for Selection {
+    type Output = Selected;
+
+    #[inline]
+    fn index(&self, value: Value) -> &Selected {
+        &self.0[value.as_u32() as usize]
+    }
+}
+
+impl IndexMut<Value> for Selection {
+    #[inline]
+    fn index_mut(&mut self, value: Value) -> &mut Selected {
+        &mut self.0[value.as_u32() as usize]
+    }
+}
+
 struct Selector<'a> {
     graph: &'a Graph,
     facts: &'a mut Facts,
     job: Job<'a>,
     out: Builder,
-    selected: SecondaryMap<Value, Selected>,
+    selected: Selection,
     /// The last register made for each constant, and its block.
     constants: FxHashMap<(u128, Type), (Block, Reg)>,
     divisions: FxHashMap<multiply::DivisionKey, multiply::Division>,
-    /// The registers that each intrinsic defines.
-    results: FxHashMap<Value, SmallVec<[Reg; 2]>>,
-    pending: Vec<Value>,
+    pending: Table<Value>,
     pairs: pairs::Pairs,
 }
 
 impl Selector<'_> {
     /// Whether a node is selected in its own place, and not just where it is used.
+    #[inline]
     fn stands_alone(&self, value: Value) -> bool {
         !self.is_made_by_user(value) && !self.is_made_in_each_block(value)
     }
 
+    #[inline]
     fn is_made_by_user(&self, value: Value) -> bool {
         match self.graph.op(value) {
             Op::Nop | Op::Const | Op::StackAddr => true,
@@ -108,6 +140,7 @@ impl Selector<'_> {
     }
 
     /// Whether a loop needs the address in a register. The allocator makes it again if need be.
+    #[inline]
     fn is_hoisted_symbol(&self, value: Value) -> bool {
         let (graph, depth) = (self.graph, |value| {
             self.graph.cfg[self.graph.block(value)].loop_depth
@@ -121,6 +154,7 @@ impl Selector<'_> {
                 .any(|user| depth(user) > depth(value) && wants_register(user))
     }
 
+    #[inline]
     fn is_made_in_each_block(&self, value: Value) -> bool {
         self.graph.ty(value) == Type::Flags || self.graph.op(value) == Op::Address
     }
@@ -135,31 +169,26 @@ impl Selector<'_> {
 
     fn block(&mut self, block: Block, values: &[Value]) -> CodegenResult<()> {
         self.out.block = block;
+        self.out.last_successor = self.graph.cfg[block].succs.last().copied();
         let insts = &mut self.out.function.blocks[block].insts;
         insts.reserve_exact(values.len() + values.len() / 2 + 1);
         (values.iter()).try_for_each(|&value| self.select_after_operands(value))
     }
 
-    fn select_after_operands(&mut self, root: Value) -> CodegenResult<()> {
-        let mut pending = std::mem::take(&mut self.pending);
-        pending.push(root);
-        while let Some(&value) = pending.last() {
+    fn select_after_operands(&mut self, mut value: Value) -> CodegenResult<()> {
+        loop {
             if !self.is_ready(value) {
-                let depth = pending.len();
-                for operand in self.graph.operands(value).rev() {
-                    if !self.is_ready(operand) {
-                        pending.push(operand);
-                    }
-                }
-                if pending.len() > depth {
+                if let Some(operand) = self.graph.operands(value).find(|&it| !self.is_ready(it)) {
+                    self.pending.push(std::mem::replace(&mut value, operand));
                     continue;
                 }
                 self.select(value)?;
             }
-            pending.pop();
+            match self.pending.pop() {
+                Some(user) => value = user,
+                None => return Ok(()),
+            }
         }
-        self.pending = pending;
-        Ok(())
     }
 
     fn select(&mut self, value: Value) -> CodegenResult<()> {
@@ -214,10 +243,18 @@ impl Selector<'_> {
     }
 
     /// The register that holds an operand.
+    #[inline]
     fn reg(&mut self, value: Value) -> CodegenResult<Reg> {
-        if let Some(reg) = self.pairs.stand_in(value) {
-            return Ok(reg);
+        match self.pairs.stand_in(value) {
+            Some(reg) => Ok(reg),
+            None => match self.selected[value].reg {
+                Some(reg) if !self.is_made_by_user(value) => Ok(reg),
+                _ => self.made_for_user(value),
+            },
         }
+    }
+
+    fn made_for_user(&mut self, value: Value) -> CodegenResult<Reg> {
         if let Some(bits) = self.graph.constant(value) {
             return Ok(self.constant(self.graph.ty(value), bits));
         }
@@ -244,6 +281,7 @@ impl Selector<'_> {
     }
 
     /// A new register for the node's value, or a spare one for [`NOTHING`].
+    #[inline]
     fn define(&mut self, value: Value, ty: Type) -> Reg {
         let reg = self.out.new_reg(ty);
         if value != NOTHING {
@@ -258,6 +296,7 @@ impl Selector<'_> {
         Ok(())
     }
 
+    #[inline]
     fn push(&mut self, value: Value, inst: Inst) {
         self.selected[value].inst = self.out.function.blocks[self.out.block].insts.len() as u32;
         self.out.push(inst);

@@ -32,7 +32,7 @@ impl Selector<'_> {
         let mut inst = Inst::real(form.code, []);
         inst.commutative = node.op.info().commutative && inputs.len() >= 2;
         let inputs = self.inputs(form, inputs)?;
-        inst.operands = self.operands(form, value, node, &inputs, imm);
+        self.add_operands(&mut inst, form, value, node, &inputs, imm);
         if let Some(flags) = flags_in {
             inst.flags_in = Some(self.flags_use(flags, Cond::B)?);
         }
@@ -88,6 +88,7 @@ impl Selector<'_> {
 
     /// The registers that the form reads. A scalar float form may merge its result into
     /// one more than the node has: the source itself, or zero, so that it waits for no other.
+    #[inline]
     fn inputs(&mut self, form: &Form, values: &[Value]) -> CodegenResult<SmallVec<[Reg; 4]>> {
         let mut regs = SmallVec::<[Reg; 4]>::new();
         for &value in values {
@@ -107,15 +108,16 @@ impl Selector<'_> {
         Ok(regs)
     }
 
-    fn operands(
+    #[inline]
+    fn add_operands(
         &mut self,
+        Inst { operands, .. }: &mut Inst,
         form: &Form,
         value: Value,
         node: &Node,
         inputs: &[Reg],
         imm: i32,
-    ) -> SmallVec<[Operand; 3]> {
-        let mut operands = SmallVec::new();
+    ) {
         let mut inputs = inputs.iter().copied();
         if form.writes_first {
             let output = match node.ty {
@@ -140,7 +142,6 @@ impl Selector<'_> {
         }
         // An input without a slot is the implicit mask of an SSE4.1 blend.
         inputs.for_each(|reg| operands.push(Operand::FixedUse(reg, XMM0)));
-        operands
     }
 
     fn library_call(&mut self, value: Value, node: &Node) -> CodegenResult<()> {

@@ -12,13 +12,13 @@ fn cranelift_reads_back_every_record() {
 #[test]
 fn a_shifted_layout_is_noticed() {
     let entry = cache_entry(&probe::code(), &probe::function());
-    assert!(reads_probe(entry.clone()));
+    assert!(reads_probe(&entry));
     for at in 0..entry.len() {
         let (mut shorter, mut longer) = (entry.clone(), entry.clone());
         shorter.remove(at);
         longer.insert(at, 0);
-        assert!(!reads_probe(shorter), "byte {at} can go");
-        assert!(!reads_probe(longer), "a byte can come before byte {at}");
+        assert!(!reads_probe(&shorter), "byte {at} can go");
+        assert!(!reads_probe(&longer), "a byte can come before byte {at}");
     }
 }
 

@@ -1,8 +1,10 @@
 //! What iced-x86 knows about an instruction form, gathered by `build.rs` for the passes to ask.
 
+mod encoding;
 mod slot;
 mod table;
 
+pub use encoding::{Encoding, Scheme};
 pub use slot::{Class, Slot};
 
 use crate::target::Target;
@@ -18,7 +20,8 @@ pub struct Form {
     pub writes_first: bool,
     /// The last operand is `cl`.
     pub counts_in_cl: bool,
-    /// How the encoder is told of the last operand, if that is an immediate.
+    /// How iced-x86 is told of the last operand, if that is an immediate.
+    #[cfg_attr(not(test), expect(dead_code))]
     pub immediate: OpKind,
     /// The bytes that a memory operand accesses.
     pub memory_bytes: u32,
@@ -38,10 +41,14 @@ pub struct Form {
     pub regrouped: Option<[Code; 2]>,
     /// For an operation on vectors, the same on each half of a pair.
     pub doubled: Option<Code>,
+    /// `None` if Gantry cannot write the form.
+    pub encoding: Option<Encoding>,
 }
 
 mod rows {
-    use super::{Class::*, Code, Code::*, CpuidFeature, Form, OpKind, Slot::*};
+    use super::{
+        Class::*, Code, Code::*, CpuidFeature, Encoding, Form, OpKind, Scheme::*, Slot::*,
+    };
 
     include!(concat!(env!("OUT_DIR"), "/forms.rs"));
 

@@ -6,14 +6,15 @@
 use super::assigner::{Assigner, Seat};
 use super::edits::{Action, Edits};
 use super::liveness::Liveness;
-use super::program::{Program, WishId, bit, members};
-use super::registers::{Held, Registers};
+use super::program::{Mask, Program, Step, WishId, bit, members};
+use super::registers::Registers;
 use super::residency::Residency;
 use super::spans::Spans;
 use super::wishes::Wishes;
 use crate::cfg::Block;
 use crate::machine::{Function, Reg};
 use crate::regalloc::labels::Assignment;
+use crate::table::Table;
 use cranelift_codegen::CodegenResult;
 
 /// Rewrites the operands in place, and returns what must go between the instructions.
@@ -30,17 +31,12 @@ pub fn run(
         wishes,
         liveness,
         residency,
-        edits: Edits {
-            births: vec![None; program.values.len()],
-            list: Vec::with_capacity(program.steps.len() / 2),
-            moves: Vec::with_capacity(program.steps.len() / 2),
-            ..Edits::default()
-        },
+        edits: Edits::new(program),
         registers: Registers::new(program.values.len()),
         block: Block::ENTRY,
         weight: 0.0,
-        seats: vec![Seat::default(); residency.entries.len()],
-        exits: Vec::with_capacity(residency.entries.len()),
+        seats: Table::filled(Seat::default(), residency.entries.len()),
+        exits: Table::with_capacity(residency.entries.len()),
         exit_spans: Spans::with_capacity(program.blocks.len()),
         reserved: 0,
         untouched: program.callee_saved,
@@ -67,6 +63,7 @@ pub fn run(
 
 impl Assigner<'_> {
     /// The join that the current block jumps to.
+    #[inline]
     fn next_join(&self) -> Option<Block> {
         let succ = self.program.cfg[self.block].succs.first().copied();
         succ.filter(|&succ| self.program.blocks[succ].is_join)
@@ -74,37 +71,46 @@ impl Assigner<'_> {
 
     fn enter(&mut self, block: Block) {
         (self.block, self.weight) = (block, self.program.weight(block));
-        self.registers.clear();
         self.reserved = 0;
         if self.program.blocks[block].is_join {
+            self.registers.clear();
             self.seat_entries();
         } else {
             self.inherit();
         }
-        let ahead = [self.program.cfg[block].loop_header, self.next_join()];
-        let joins = ahead.into_iter().flatten();
-        self.reserved = joins.fold(0, |mask, join| mask | self.seats_of(join));
+        // Many blocks hold only a jump, and choose no register.
+        let steps = &self.program.steps[self.program.blocks[block].steps.clone()];
+        if !steps.iter().all(Step::is_idle) {
+            let ahead = [self.program.cfg[block].loop_header, self.next_join()];
+            let joins = ahead.into_iter().flatten();
+            self.reserved = joins.fold(0, |mask, join| mask | self.seats_of(join));
+        }
     }
 
     fn inherit(&mut self) {
         let (block, residency) = (self.block, self.residency);
         let start = self.program.blocks[block].steps.start;
-        for at in self.exit_spans.of(self.program.cfg[block].preds[0]) {
-            let held = self.exits[at];
-            let lingers = self.should_linger(held);
-            self.registers.lingering |= if lingers { bit(held.real) } else { 0 };
-            let mut entries = residency.entries[residency.entries_of(block)].iter();
-            if let Some(entry) = entries.find(|entry| entry.value == held.value) {
-                self.registers.put(Held {
-                    wish: entry.wish,
-                    ..held
-                });
-            } else if lingers || residency.may_be_read(held.value, start) {
-                self.registers.put(Held {
-                    wish: WishId::NONE,
-                    ..held
-                });
-            } else if !held.stored && self.liveness.contains(self.program, block, held.value) {
+        let pred = self.program.cfg[block].preds[0];
+        if pred.as_u32() + 1 != block.as_u32() {
+            self.resume(pred);
+        }
+        self.registers.lingering = self.lingerers();
+        let mut unplanned = self.registers.occupied;
+        for entry in &residency.entries[residency.entries_of(block)] {
+            if let Some(real) = self.registers.find(entry.value) {
+                self.registers.set_wish(real, entry.wish);
+                unplanned &= !bit(real);
+            }
+        }
+        for real in members(unplanned) {
+            let held = self.registers.get(real);
+            if self.registers.lingering & bit(real) != 0 || residency.may_be_read(held.value, start)
+            {
+                self.registers.set_wish(real, WishId::NONE);
+                continue;
+            }
+            self.registers.take(real);
+            if !held.stored && self.liveness.contains(self.program, block, held.value) {
                 self.save(start, held);
             }
         }
@@ -115,22 +121,22 @@ impl Assigner<'_> {
             if is_worthwhile && self.program.callee_saved & bit(real) == 0 {
                 self.shelter(start, real);
             } else {
-                self.settle(self.registers.get(real));
+                self.propose(self.registers.get(real));
             }
         }
     }
 
     /// On a detour through a call, a value in a callee-saved register keeps it if the join wants
     /// it back. Whatever the plan would move into that register and out again is stored instead.
-    fn should_linger(&self, held: Held) -> bool {
+    fn lingerers(&self) -> Mask {
         let (program, block) = (self.program, self.block);
-        let is_wanted = |join| {
-            let mut entries = self.residency.entries[self.residency.entries_of(join)].iter();
-            entries.any(|entry| program.source(block, join, entry.value) == held.value)
+        let Some(join) = self.next_join().filter(|_| program.blocks[block].calls > 0) else {
+            return 0;
         };
-        program.blocks[block].calls > 0
-            && program.callee_saved & bit(held.real) != 0
-            && self.next_join().is_some_and(is_wanted)
+        let entries = self.residency.entries[self.residency.entries_of(join)].iter();
+        let wanted =
+            entries.filter_map(|it| self.registers.find(program.source(block, join, it.value)));
+        wanted.fold(0, |mask, real| mask | bit(real)) & program.callee_saved
     }
 
     fn mark_label(&mut self, step: usize, index: u32, value: Option<Reg>) {
@@ -163,8 +169,9 @@ impl Assigner<'_> {
     }
 
     fn leave(&mut self) {
-        let held = members(self.registers.occupied).map(|real| self.registers.get(real));
-        self.exits.extend(held);
+        for real in members(self.registers.occupied) {
+            self.exits.push(self.registers.get(real));
+        }
         self.exit_spans.end_block(self.exits.len());
         if let Some(join) = self.next_join().filter(|&join| join > self.block) {
             self.propose_seats(join);

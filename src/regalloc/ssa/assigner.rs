@@ -10,6 +10,7 @@ use super::spans::Spans;
 use super::wishes::Wishes;
 use crate::cfg::Block;
 use crate::machine::Reg;
+use crate::table::{Table, elements};
 
 /// Small costs, in moves, that settle what the wishes leave open.
 const RESERVED_COST: f32 = 0.1;
@@ -31,6 +32,8 @@ pub struct Seat {
     pub stored: bool,
 }
 
+elements!(Seat, (f32, u32), Costs);
+
 pub struct Assigner<'a> {
     pub program: &'a Program,
     pub wishes: &'a Wishes,
@@ -41,8 +44,8 @@ pub struct Assigner<'a> {
     pub block: Block,
     pub weight: f32,
     /// By entry.
-    pub seats: Vec<Seat>,
-    pub exits: Vec<Held>,
+    pub seats: Table<Seat>,
+    pub exits: Table<Held>,
     pub exit_spans: Spans,
     /// The registers that the next join and the loop's header will want.
     pub reserved: Mask,
@@ -52,6 +55,7 @@ pub struct Assigner<'a> {
 
 impl Assigner<'_> {
     /// Makes sure that the value's home holds it before `step`.
+    #[inline]
     pub fn save(&mut self, step: usize, held: Held) {
         if !held.stored {
             self.edits.store(self.block, step, held.value, held.real);
@@ -69,7 +73,9 @@ impl Assigner<'_> {
                 let is_saved = self.program.callee_saved & bit(to) != 0;
                 costs[real] - costs[to] > self.weight * if is_saved { ONE_MOVE } else { TWO_MOVES }
             };
-            if let Some(to) = self.cheapest(free, &costs).filter(pays) {
+            if costs[real] - costs.least(free) > self.weight * ONE_MOVE
+                && let Some(to) = self.cheapest(free, &costs).filter(pays)
+            {
                 let first = self.edits.moves.len();
                 self.edits.moves.push(Move {
                     to,
@@ -86,8 +92,15 @@ impl Assigner<'_> {
     }
 
     /// Puts a value in its register, and proposes that register to the join it flows into.
+    #[inline]
     pub fn settle(&mut self, held: Held) {
         self.registers.put(held);
+        self.propose(held);
+    }
+
+    /// As [`Assigner::settle`], for a value that is in its register already.
+    #[inline]
+    pub fn propose(&mut self, held: Held) {
         self.untouched &= !bit(held.real);
         if let Some(target) = self.wishes[held.wish].target {
             self.seats[target as usize].real.get_or_insert(held.real);
@@ -95,6 +108,7 @@ impl Assigner<'_> {
     }
 
     /// The wish's own costs, and the pull of the first join ahead that has a register for it.
+    #[inline]
     pub fn costs(&self, wish: WishId, own_entry: Option<usize>) -> Costs {
         let mut wish = &self.wishes[wish];
         let (mut costs, mut pull) = (wish.costs, wish.pull);
@@ -114,6 +128,7 @@ impl Assigner<'_> {
     }
 
     /// The best of the `free` registers, which are of one class.
+    #[inline]
     pub fn choose(&self, free: Mask, wish: WishId) -> Option<Reg> {
         if wish != WishId::NONE {
             return self.cheapest(free, &self.costs(wish, None));
@@ -143,6 +158,7 @@ impl Assigner<'_> {
     }
 
     /// The registers that `value` could be in.
+    #[inline]
     pub fn registers_for(&self, value: Reg) -> Mask {
         self.program.registers(self.program.value(value).class)
     }

@@ -7,6 +7,7 @@ use super::frequency::Frequencies;
 use super::program::lazy_constant;
 use crate::cfg::Block;
 use crate::machine::{Class, ConstantId, Function, Inst, Kind, Operand, Reg};
+use crate::table::{Table, elements};
 use cranelift_codegen::entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
@@ -16,8 +17,13 @@ const LEAST_SHARE: f32 = 0.2;
 /// No more than this could find a register, and each makes the loop's live sets larger.
 const MOST_PER_LOOP: u8 = 24;
 
+elements!(Option<ConstantId>);
+
 pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
-    let mut contents: Vec<Option<ConstantId>> = Vec::new();
+    if !function.cfg.has_cycles() {
+        return;
+    }
+    let mut contents: Table<Option<ConstantId>> = Table::new();
     let mut hoisted: FxHashMap<(Block, ConstantId, Class), Reg> = FxHashMap::default();
     let mut counts: SecondaryMap<Block, u8> = SecondaryMap::new();
     for block in function.cfg.blocks() {
@@ -30,10 +36,15 @@ pub fn hoist(function: &mut Function, frequencies: &Frequencies) {
         if frequencies.of(block) < LEAST_SHARE * frequencies.of(header) {
             continue;
         }
+        // Selection makes a constant in the block that uses it.
+        let mut insts = function.blocks[block].insts.iter();
+        let Some(first) = insts.position(|inst| matches!(inst.kind, Kind::Constant(_))) else {
+            continue;
+        };
         contents.resize(function.reg_count(), None);
         let mut insts = std::mem::take(&mut function.blocks[block].insts);
         let is_jump = |inst: &Inst| matches!(inst.kind, Kind::Jump);
-        for inst in insts.iter_mut().filter(|inst| !is_jump(inst)) {
+        for inst in insts[first..].iter_mut().filter(|inst| !is_jump(inst)) {
             if let Some((value, id)) = lazy_constant(inst) {
                 contents[value.index()] = Some(id);
             }

@@ -9,13 +9,26 @@ use std::ops::{AddAssign, Index, IndexMut};
 
 /// The expected number of moves that each register would cause.
 #[derive(Clone, Copy, Default)]
+#[repr(align(16))]
 pub struct Costs([f32; 16]);
+
+/// For each set of four registers, all ones in the lanes of its members.
+static LANES: [[u32; 4]; 16] = {
+    let (mut lanes, mut at) = ([[0; 4]; 16], 0);
+    while at < 64 {
+        lanes[at / 4][at % 4] = 0u32.wrapping_sub((at as u32 / 4) >> (at % 4) & 1);
+        at += 1;
+    }
+    lanes
+};
 
 impl Costs {
     /// Infinite if the set is empty.
     #[inline]
     pub fn least(&self, among: Mask) -> f32 {
-        let costs = self.blend(among, |_| f32::INFINITY, |cost| cost).0;
+        let mut costs = *self;
+        costs.blend(among, |cost, member| choose(member, cost, f32::INFINITY));
+        let costs = costs.0;
         let half: [f32; 8] = from_fn(|i| lesser(costs[i], costs[i + 8]));
         let [a, b, c, d] = from_fn(|i| lesser(half[i], half[i + 4]));
         lesser(lesser(a, c), lesser(b, d))
@@ -25,7 +38,8 @@ impl Costs {
     #[inline]
     pub fn cheapest(&self, among: Mask) -> Mask {
         let least = self.least(among);
-        let lanes = (0..16).fold(0, |lanes, i| lanes | Mask::from(self.0[i] == least) << i);
+        let bits: [Mask; 16] = from_fn(|i| if self.0[i] == least { 1 << i } else { 0 });
+        let lanes = bits.into_iter().fold(0, |lanes, bit| lanes | bit);
         among & (lanes | lanes << 16)
     }
 
@@ -40,12 +54,12 @@ impl Costs {
 
     #[inline]
     pub fn charge(&mut self, registers: Mask, extra: f32) {
-        *self = self.blend(registers, |cost| cost, |cost| cost + extra);
+        self.blend(registers, |cost, member| cost + choose(member, extra, 0.0));
     }
 
     #[inline]
     pub fn set(&mut self, registers: Mask, new: f32) {
-        *self = self.blend(registers, |cost| cost, |_| new);
+        self.blend(registers, |cost, member| choose(member, new, cost));
     }
 
     /// A share of what each register costs more than the best of `among`, up to a limit.
@@ -57,17 +71,24 @@ impl Costs {
 
     /// The set is of one class, which may be either.
     #[inline]
-    fn blend(&self, set: Mask, outside: impl Fn(f32) -> f32, inside: impl Fn(f32) -> f32) -> Costs {
-        let lanes = set | set >> 16;
-        Costs(from_fn(|i| match lanes & 1 << i {
-            0 => outside(self.0[i]),
-            _ => inside(self.0[i]),
-        }))
+    fn blend(&mut self, set: Mask, new: impl Fn(f32, u32) -> f32) {
+        let set = (set | set >> 16) as usize;
+        for (quarter, costs) in self.0.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+            let members = &LANES[set >> (4 * quarter) & 15];
+            *costs = from_fn(|i| new(costs[i], members[i]));
+        }
     }
 }
 
+/// `member` is all ones or all zeros.
+#[inline]
+fn choose(member: u32, inside: f32, outside: f32) -> f32 {
+    f32::from_bits(inside.to_bits() & member | outside.to_bits() & !member)
+}
+
 /// One instruction, which `f32::min` is not.
-fn lesser(a: f32, b: f32) -> f32 {
+#[inline]
+pub fn lesser(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
@@ -81,12 +102,14 @@ impl AddAssign<&Costs> for Costs {
 impl Index<Reg> for Costs {
     type Output = f32;
 
+    #[inline]
     fn index(&self, real: Reg) -> &f32 {
         &self.0[usize::from(real.encoding())]
     }
 }
 
 impl IndexMut<Reg> for Costs {
+    #[inline]
     fn index_mut(&mut self, real: Reg) -> &mut f32 {
         &mut self.0[usize::from(real.encoding())]
     }

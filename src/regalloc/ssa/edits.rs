@@ -1,9 +1,9 @@
 //! What assignment adds to the function, before spill slots are known.
 
-use super::program::Mask;
+use super::program::{Mask, Program};
 use crate::cfg::Block;
 use crate::machine::Reg;
-use cranelift_codegen::entity::SecondaryMap;
+use crate::table::{Table, elements};
 use std::ops::Range;
 
 /// One move of a parallel set. Each end is a real register, or a value, which stands for
@@ -49,22 +49,35 @@ pub struct Birth {
     pub real: Reg,
 }
 
-#[derive(Default)]
+elements!(Edit, Move, Option<Birth>);
+
 pub struct Edits {
     /// Those of one step are in order.
-    pub list: Vec<Edit>,
-    pub moves: Vec<Move>,
+    pub list: Table<Edit>,
+    pub moves: Table<Move>,
     /// By [`Reg::index`]. A terminator's result has none.
-    pub births: Vec<Option<Birth>>,
+    pub births: Table<Option<Birth>>,
     /// The block of each [`Action::Store`], by value.
-    pub stores: Vec<(Reg, Block)>,
-    /// The parameters that are passed in their slots.
-    pub slot_params: SecondaryMap<Block, Vec<Reg>>,
+    pub stores: Table<(Reg, Block)>,
+    /// The parameters that are passed in their slots, and their blocks.
+    pub slot_params: Vec<(Reg, Block)>,
     /// Those of them that are passed in a register too.
     pub born_stored: Vec<Reg>,
 }
 
 impl Edits {
+    pub fn new(program: &Program) -> Edits {
+        Edits {
+            list: Table::with_capacity(program.steps.len() / 2),
+            moves: Table::with_capacity(program.steps.len() / 2),
+            births: Table::filled(None, program.values.len()),
+            stores: Table::new(),
+            slot_params: Vec::new(),
+            born_stored: Vec::new(),
+        }
+    }
+
+    #[inline]
     pub fn push(&mut self, step: usize, action: Action) {
         let step = step as u32;
         self.list.push(Edit { step, action });
@@ -76,6 +89,7 @@ impl Edits {
     }
 
     /// Groups the moves from `first` on.
+    #[inline]
     pub fn group_moves(&mut self, step: usize, first: usize, occupied: Mask) {
         if first < self.moves.len() {
             let moves = first as u32..self.moves.len() as u32;

@@ -5,18 +5,28 @@ use super::costs::Costs;
 use super::edits::{Birth, Move};
 use super::program::{Mask, bit};
 use super::registers::Held;
-use super::residency::EDGE_SIZE_COST;
+use super::residency::{EDGE_SIZE_COST, Entry};
 use crate::cfg::Block;
 use crate::machine::Reg;
+use crate::table::Table;
 use smallvec::SmallVec;
 
 /// A loop's parameter is passed in its slot too if it changes on at most this share of entries.
 const SELDOM_CHANGED: f32 = 0.5;
 
 impl Assigner<'_> {
+    #[inline]
     fn at_exit(&self, block: Block, value: Reg) -> Option<Held> {
         let exit = &self.exits[self.exit_spans.of(block)];
         exit.iter().copied().find(|held| held.value == value)
+    }
+
+    /// Fills the registers as they were at the end of `block`.
+    pub fn resume(&mut self, block: Block) {
+        self.registers.clear();
+        for &held in &self.exits[self.exit_spans.of(block)] {
+            self.registers.put(held);
+        }
     }
 
     pub fn seats_of(&self, block: Block) -> Mask {
@@ -28,8 +38,9 @@ impl Assigner<'_> {
     /// Seats first the values that stand to lose most by their second choice.
     pub fn seat_entries(&mut self) {
         let (program, block) = (self.program, self.block);
-        let mut bids: SmallVec<[(f32, usize, Costs); 16]> = SmallVec::new();
-        for index in self.residency.entries_of(block) {
+        let entries = self.residency.entries_of(block);
+        let (mut bids, mut prices) = (Table::<(f32, u32)>::new(), Table::<Costs>::new());
+        for index in entries.clone() {
             let entry = self.residency.entries[index];
             let mut costs = self.costs(entry.wish, Some(index));
             let mut stored = program.param_position(block, entry.value).is_none();
@@ -42,14 +53,15 @@ impl Assigner<'_> {
             }
             self.seats[index].stored = stored;
             let regret = costs.regret(self.registers_for(entry.value));
-            bids.push((regret, index, costs));
+            bids.push((regret, index as u32));
+            prices.push(costs);
         }
         bids.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, index, costs) in &bids {
-            let entry = self.residency.entries[*index];
+        for index in bids.iter().map(|&(_, index)| index as usize) {
+            let entry = self.residency.entries[index];
             let free = self.registers_for(entry.value) & !self.registers.occupied;
-            self.seats[*index].real = self.cheapest(free, costs);
-            let seat = self.seats[*index];
+            self.seats[index].real = self.cheapest(free, &prices[index - entries.start]);
+            let seat = self.seats[index];
             let Some(real) = seat.real else { continue };
             self.settle(Held {
                 value: entry.value,
@@ -81,13 +93,18 @@ impl Assigner<'_> {
     pub fn connect_joins(&mut self) {
         let program = self.program;
         let is_join = |&block: &Block| program.blocks[block].is_join;
-        let joins = || program.cfg.blocks().filter(is_join);
-        joins().for_each(|join| self.store_unseated(join));
-        let mut stores = vec![0.0; program.values.len()];
-        for &(value, block) in &self.edits.stores {
+        let joins: Table<Block> = program.cfg.blocks().skip(1).filter(is_join).collect();
+        if joins.is_empty() {
+            return;
+        }
+        joins.iter().for_each(|&join| self.store_unseated(join));
+        let mut stores = Table::filled(0.0, program.values.len());
+        for &(value, block) in self.edits.stores.iter() {
             stores[value.index()] += program.weight(block);
         }
-        joins().for_each(|join| self.move_to_seats(join, &stores));
+        joins
+            .iter()
+            .for_each(|&join| self.move_to_seats(join, &stores));
     }
 
     fn seated(&self, join: Block) -> impl Iterator<Item = (Reg, Seat)> + Clone {
@@ -99,14 +116,30 @@ impl Assigner<'_> {
     /// Stores the values that the join expects to find in memory.
     fn store_unseated(&mut self, join: Block) {
         let program = self.program;
+        // The registers serve as a set of the values that arrive unstored.
+        self.registers.clear();
+        for index in self.residency.entries_of(join) {
+            if let Seat {
+                real: Some(real),
+                stored: false,
+                ..
+            } = self.seats[index]
+            {
+                let Entry { value, wish, .. } = self.residency.entries[index];
+                self.registers.put(Held {
+                    value,
+                    real,
+                    stored: false,
+                    wish,
+                });
+            }
+        }
         for &pred in &program.cfg[join].preds {
             self.block = pred;
             for at in self.exit_spans.of(pred) {
                 let held = self.exits[at];
-                let arrives_unstored =
-                    |(value, seat): (Reg, Seat)| value == held.value && !seat.stored;
                 if !held.stored
-                    && !self.seated(join).any(arrives_unstored)
+                    && self.registers.find(held.value).is_none()
                     && program.param_position(join, held.value).is_none()
                     && self.liveness.contains(program, join, held.value)
                 {
@@ -138,13 +171,17 @@ impl Assigner<'_> {
                 self.edits.born_stored.push(param);
             }
             places.push((param, param));
-            self.edits.slot_params[join].push(param);
+            self.edits.slot_params.push((param, join));
         }
         for &pred in &program.cfg[join].preds {
             let first = self.edits.moves.len();
+            self.resume(pred);
             for &(to, wanted) in &places {
                 let value = program.source(pred, join, wanted);
-                let held = self.at_exit(pred, value);
+                let held = self
+                    .registers
+                    .find(value)
+                    .map(|real| self.registers.get(real));
                 let from = held.map_or(value, |held| held.real);
                 if from != to {
                     let is_home = held.is_none_or(|held| held.stored);

@@ -4,9 +4,10 @@
 //! that are read most densely. The others stay in memory between blocks, and count as live
 //! over a range of blocks that covers the true ones.
 
-use super::program::Program;
+use super::program::{NextUse, Program};
 use crate::cfg::Block;
 use crate::machine::Reg;
+use crate::table::{Table, elements};
 use std::cmp::Reverse;
 
 #[derive(Clone, Copy)]
@@ -25,11 +26,31 @@ impl Limits {
     };
 }
 
+#[derive(Clone, Copy)]
+pub struct LiveIn {
+    pub value: Reg,
+    pub heat: f32,
+    pub next: NextUse,
+}
+
+impl LiveIn {
+    #[inline]
+    pub fn unread(value: Reg) -> LiveIn {
+        LiveIn {
+            value,
+            heat: 0.0,
+            next: NextUse::NEVER,
+        }
+    }
+}
+
+elements!(LiveIn, Visit, (Option<Block>, u32));
+
 pub struct LiveSets {
     /// By block, then ascending.
-    pub values: Vec<Reg>,
+    pub values: Table<LiveIn>,
     /// Where each block's values start, and the last one's end.
-    pub starts: Vec<u32>,
+    pub starts: Table<u32>,
     /// By value: for one that some list lacks, the last block in which it may be live. Empty
     /// if the lists are exact.
     pub extents: Vec<Option<Block>>,
@@ -65,7 +86,8 @@ impl LiveSets {
         }
         let mut sets = walk.finish(extents);
         for bounds in sets.starts.windows(2) {
-            sets.values[bounds[0] as usize..bounds[1] as usize].sort_unstable();
+            sets.values[bounds[0] as usize..bounds[1] as usize]
+                .sort_unstable_by_key(|live| live.value);
         }
         sets
     }
@@ -74,27 +96,28 @@ impl LiveSets {
 /// For each value, the blocks that read it and do not define it first, in descending order.
 struct Reads {
     /// By value, the start of a linked list in `links`. Index 0 ends each.
-    heads: Vec<u32>,
-    links: Vec<(Option<Block>, u32)>,
+    heads: Table<u32>,
+    links: Table<(Option<Block>, u32)>,
 }
 
 impl Reads {
     fn new(program: &Program) -> Reads {
-        let mut heads = vec![0u32; program.values.len()];
-        let mut links = Vec::with_capacity(program.steps.len());
+        let mut heads = Table::filled(0u32, program.values.len());
+        let mut links = Table::with_capacity(program.steps.len());
         links.push((None, 0));
         for block in program.cfg.blocks() {
-            // A result is not live on entry, so it does no harm to look at it.
-            let values = program.touches_of(block).iter().map(|touch| touch.value);
-            let all = values.chain(program.arguments(block).iter().copied());
-            all.filter(|&value| is_live_on_entry(program, block, value))
-                .for_each(|value| {
-                    let head = &mut heads[value.index()];
-                    if links[*head as usize].0 != Some(block) {
-                        links.push((Some(block), *head));
-                        *head = links.len() as u32 - 1;
-                    }
-                });
+            let mut add = |value: Reg| {
+                let head = &mut heads[value.index()];
+                if links[*head as usize].0 != Some(block) {
+                    links.push((Some(block), *head));
+                    *head = links.len() as u32 - 1;
+                }
+            };
+            (program.first_reads(block).iter()).for_each(|&(value, _)| add(value));
+            let arguments = program.arguments(block).iter().copied();
+            arguments
+                .filter(|&value| is_live_on_entry(program, block, value))
+                .for_each(add);
         }
         Reads { heads, links }
     }
@@ -125,7 +148,8 @@ struct Visit {
     /// The value that was last listed here.
     latest: Option<Reg>,
     count: u32,
-    only_pred: Option<Block>,
+    first_pred: Option<Block>,
+    has_more_preds: bool,
 }
 
 /// Goes from the reads of each value up to its definition.
@@ -133,9 +157,9 @@ struct Walk<'a> {
     program: &'a Program,
     reads: &'a Reads,
     most_per_block: u32,
-    visits: Vec<Visit>,
-    found: Vec<(Block, Reg)>,
-    pending: Vec<Block>,
+    visits: Table<Visit>,
+    found: Table<(Block, Reg)>,
+    pending: Table<Block>,
 }
 
 impl<'a> Walk<'a> {
@@ -143,18 +167,16 @@ impl<'a> Walk<'a> {
         let visit = |block| Visit {
             latest: None,
             count: 0,
-            only_pred: match program.cfg[block].preds[..] {
-                [pred] => Some(pred),
-                _ => None,
-            },
+            first_pred: program.cfg[block].preds.first().copied(),
+            has_more_preds: program.cfg[block].preds.len() > 1,
         };
         Walk {
             program,
             reads,
             most_per_block,
             visits: program.cfg.blocks().map(visit).collect(),
-            found: Vec::with_capacity(reads.links.len() * 4),
-            pending: Vec::new(),
+            found: Table::with_capacity(reads.links.len() * 4),
+            pending: Table::new(),
         }
     }
 
@@ -169,7 +191,7 @@ impl<'a> Walk<'a> {
             self.found.push((home, value));
         }
         let mut is_complete = true;
-        self.pending.extend(self.reads.of(value));
+        (self.reads.of(value)).for_each(|block| self.pending.push(block));
         while let Some(mut block) = self.pending.pop() {
             loop {
                 let visit = &mut self.visits[block.as_u32() as usize];
@@ -182,10 +204,11 @@ impl<'a> Walk<'a> {
                 }
                 visit.count += 1;
                 self.found.push((block, value));
-                let Some(pred) = visit.only_pred else {
-                    self.pending.extend(&self.program.cfg[block].preds);
-                    break;
-                };
+                let Some(pred) = visit.first_pred else { break };
+                if visit.has_more_preds {
+                    let others = self.program.cfg[block].preds[1..].iter();
+                    others.for_each(|&other| self.pending.push(other));
+                }
                 block = pred;
             }
         }
@@ -195,15 +218,15 @@ impl<'a> Walk<'a> {
     /// Each block's values are in the order in which they were listed.
     fn finish(self, extents: Vec<Option<Block>>) -> LiveSets {
         // Each block's cursor is one entry on, and so ends as the start of the next.
-        let mut starts = vec![0; self.visits.len() + 2];
+        let mut starts = Table::filled(0, self.visits.len() + 2);
         for (index, visit) in self.visits.iter().enumerate() {
             starts[index + 2] = starts[index + 1] + visit.count;
         }
         starts.pop();
-        let mut values = vec![Reg::from_index(0); self.found.len()];
-        for (block, value) in self.found {
+        let mut values = Table::filled(LiveIn::unread(Reg::from_index(0)), self.found.len());
+        for &(block, value) in self.found.iter() {
             let cursor = &mut starts[block.as_u32() as usize + 1];
-            values[*cursor as usize] = value;
+            values[*cursor as usize].value = value;
             *cursor += 1;
         }
         LiveSets {

@@ -6,6 +6,7 @@ use super::slots::Slots;
 use crate::machine::reg::{RAX, REAL_COUNT, XMM0};
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::insts::{copy, reload, spill, spill_slot};
+use crate::table::{Table, elements};
 use crate::types::Type;
 use iced_x86::Code;
 
@@ -35,6 +36,8 @@ struct Traffic {
     writer: Option<u32>,
 }
 
+elements!(Transfer, Traffic);
+
 pub struct Sequencer<'a> {
     program: &'a Program,
     slots: &'a Slots,
@@ -42,10 +45,10 @@ pub struct Sequencer<'a> {
     pub bytes: u32,
     /// What keeps a whole vector register.
     whole_vector: Type,
-    transfers: Vec<Transfer>,
+    transfers: Table<Transfer>,
     /// For each register, then each four bytes of the spill area and of the spare slots.
-    traffic: Vec<Traffic>,
-    ready: Vec<u32>,
+    traffic: Table<Traffic>,
+    ready: Table<u32>,
     /// The registers that hold something which is needed after the moves.
     settled: Mask,
 }
@@ -63,17 +66,16 @@ impl<'a> Sequencer<'a> {
             program,
             slots,
             bytes: slots.bytes,
-            whole_vector: match program
-                .values
-                .iter()
-                .any(|value| value.spill_type == Type::Pair)
-            {
+            whole_vector: match program.has_pairs {
                 true => Type::Pair,
                 false => Type::F32X4,
             },
-            transfers: Vec::new(),
-            traffic: vec![Traffic::default(); REAL_COUNT + slots.bytes as usize / 4 + 20],
-            ready: Vec::new(),
+            transfers: Table::new(),
+            traffic: Table::filled(
+                Traffic::default(),
+                REAL_COUNT + slots.bytes as usize / 4 + 20,
+            ),
+            ready: Table::new(),
             settled: 0,
         }
     }
@@ -86,9 +88,21 @@ impl<'a> Sequencer<'a> {
         occupied: Mask,
         out: &mut Vec<Inst>,
     ) {
+        if are_independent(moves) {
+            for &moved in moves {
+                if let Some(transfer) = self.transfer(moved) {
+                    self.write(function, transfer, out);
+                }
+            }
+            return;
+        }
         self.settled = occupied;
         self.transfers.clear();
-        moves.iter().for_each(|&moved| self.add(moved));
+        for &moved in moves {
+            if let Some(transfer) = self.transfer(moved) {
+                self.add(transfer);
+            }
+        }
         for index in (0..self.transfers.len() as u32).rev() {
             if self.traffic_at(self.transfers[index as usize].to).readers == 0 {
                 self.ready.push(index);
@@ -107,6 +121,7 @@ impl<'a> Sequencer<'a> {
         }
     }
 
+    #[inline]
     fn place(&self, end: Reg) -> Place {
         if end.is_real() {
             Place::Real(end)
@@ -117,11 +132,13 @@ impl<'a> Sequencer<'a> {
         }
     }
 
-    fn add(&mut self, moved: Move) {
+    /// `None` if the value is there already.
+    #[inline]
+    fn transfer(&self, moved: Move) -> Option<Transfer> {
         let (to, mut from) = (self.place(moved.to), self.place(moved.from));
         let at_home = moved.is_home || self.slots.is_stored_at_birth(moved.value);
         if at_home && !moved.to.is_real() && to == self.place(moved.value) {
-            return;
+            return None;
         }
         let from_type = self.program.value(moved.value).spill_type;
         let to_type = match to {
@@ -134,6 +151,18 @@ impl<'a> Sequencer<'a> {
         {
             from = Place::Nowhere(moved.value);
         }
+        Some(Transfer {
+            value: moved.value,
+            to,
+            from,
+            from_type,
+            to_type,
+            done: false,
+        })
+    }
+
+    fn add(&mut self, transfer: Transfer) {
+        let Transfer { to, from, .. } = transfer;
         if let Place::Real(real) = to {
             self.settled &= !bit(real);
         }
@@ -141,16 +170,10 @@ impl<'a> Sequencer<'a> {
         if !matches!(from, Place::Nowhere(_)) {
             self.traffic_at(from).readers += 1;
         }
-        self.transfers.push(Transfer {
-            value: moved.value,
-            to,
-            from,
-            from_type,
-            to_type,
-            done: false,
-        });
+        self.transfers.push(transfer);
     }
 
+    #[inline]
     fn traffic_at(&mut self, place: Place) -> &mut Traffic {
         &mut self.traffic[match place {
             Place::Real(real) => real.index(),
@@ -314,6 +337,24 @@ impl<'a> Sequencer<'a> {
         self.write(function, Transfer { from, ..transfer }, out);
         out.extend(borrowed.map(|offset| reload(whole, via, offset)));
     }
+}
+
+/// Whether the moves can be made in their order, as most can: each goes to a register that none
+/// reads, and no value comes from its home twice.
+fn are_independent(moves: &[Move]) -> bool {
+    let (mut read, mut written) = (0, 0);
+    for (at, moved) in moves.iter().enumerate() {
+        if !moved.to.is_real() {
+            return false;
+        }
+        written |= bit(moved.to);
+        if moved.from.is_real() {
+            read |= bit(moved.from);
+        } else if moves[..at].iter().any(|other| other.value == moved.value) {
+            return false;
+        }
+    }
+    read & written == 0
 }
 
 /// The type of the same size for the class of `real`.

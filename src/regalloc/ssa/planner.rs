@@ -3,16 +3,17 @@
 //! Within a block the value whose next read is furthest away makes room, as in Braun and
 //! Hack's "Register Spilling and Live-Range Splitting for SSA-Form Programs". At a join the
 //! predecessors vote by frequency. Back edges first vote for everything at their loop's header,
-//! and then, if that proves wrong, by what they held in the first round.
+//! and if that proves wrong, the nest of loops is planned again by what they held the first time.
 
 use super::home::read_from_home;
+use super::live_sets::LiveIn;
 use super::liveness::Liveness;
-use super::program::{BlockSteps, NextUse, Program, class_mask};
+use super::program::{BlockSteps, NextUse, Program};
 use super::residency::{EDGE_SIZE_COST, Latest, Residency, Resident};
 use super::roster::Roster;
 use crate::cfg::Block;
-use crate::machine::{Class, Function, Inst, Operand, Reg};
-use smallvec::SmallVec;
+use crate::machine::{Function, Inst, Operand, Reg};
+use crate::table::{Table, elements};
 
 /// Calls that together run less often than this do not repay saving a register for them.
 const RARE_CALLS: f32 = 1.0 / 32.0;
@@ -27,25 +28,25 @@ struct Votes {
 
 /// Also sets `keep` and `reloaded` in every touch.
 pub fn plan(function: &Function, program: &mut Program, liveness: &Liveness) -> Residency {
-    let mut residency = Planner::new(function, program, liveness, None).run();
-    if residency.back_edges_disagree(program) {
-        residency = Planner::new(function, program, liveness, Some(&residency)).run();
-    }
+    let mut residency = Planner::new(function, program, liveness).run();
     residency.trim(program);
     residency
 }
+
+elements!(Votes, (Block, NextUse), (f32, bool, LiveIn));
 
 struct Planner<'a> {
     function: &'a Function,
     program: &'a mut Program,
     liveness: &'a Liveness,
-    earlier: Option<&'a Residency>,
     plan: Residency,
     /// By class.
     residents: [Roster<Resident>; 2],
-    votes: Vec<Votes>,
+    votes: Table<Votes>,
     /// By value, the last block that it was live into, and its first read from there.
-    arriving: Vec<(Block, NextUse)>,
+    arriving: Table<(Block, NextUse)>,
+    /// With its heat as a register is worth, and whether it is clean.
+    elected: Table<(f32, bool, LiveIn)>,
     keeps_across_calls: bool,
 }
 
@@ -54,51 +55,72 @@ impl<'a> Planner<'a> {
         function: &'a Function,
         program: &'a mut Program,
         liveness: &'a Liveness,
-        earlier: Option<&'a Residency>,
     ) -> Planner<'a> {
         let calls = |(block, code): (Block, &BlockSteps)| program.weight(block) * code.calls as f32;
         Planner {
             keeps_across_calls: program.blocks.iter().map(calls).sum::<f32>() >= RARE_CALLS,
-            votes: vec![Votes::default(); program.values.len()],
-            arriving: vec![(Block::ENTRY, NextUse::NEVER); program.values.len()],
+            votes: Table::filled(Votes::default(), program.values.len()),
+            arriving: Table::filled((Block::ENTRY, NextUse::NEVER), program.values.len()),
             plan: Residency::with_capacity(program.blocks.len()),
             residents: [(); 2].map(|()| Roster::new(program.values.len())),
+            elected: Table::new(),
             function,
             program,
             liveness,
-            earlier,
         }
     }
 
     fn run(mut self) -> Residency {
-        let function = self.function;
-        for (block, code) in &function.blocks {
-            for live in self.liveness.of(block) {
-                self.arriving[live.value.index()] = (block, live.next);
+        // The first block of the current nest, its last so far, and whether a back edge disagrees.
+        let (mut first, mut last, mut is_wrong) = (Block::ENTRY, Block::ENTRY, false);
+        for block in self.program.cfg.blocks() {
+            if block > last {
+                (first, last) = (block, block);
             }
-            if self.program.blocks[block].is_join {
-                self.vote(block);
-            } else {
-                self.inherit(block);
+            self.block(block, false);
+            let info = &self.program.cfg[block];
+            last = info.preds.iter().copied().fold(last, Block::max);
+            if let [header] = info.succs[..] {
+                is_wrong =
+                    is_wrong || header <= block && self.plan.disagrees(self.program, block, header);
             }
-            let [general, vector] = &mut self.residents;
-            self.plan
-                .begin_block(general.iter_mut().chain(vector.iter_mut()));
-            for (index, inst) in self.program.blocks[block].steps.clone().zip(&code.insts) {
-                self.step(index, inst);
+            if block == last && std::mem::take(&mut is_wrong) {
+                self.plan.go_back(first);
+                for block in (first.as_u32()..=last.as_u32()).map(Block::from_u32) {
+                    self.block(block, true);
+                }
             }
-            self.plan
-                .end_block([&self.residents[0], &self.residents[1]]);
-            self.residents.iter_mut().for_each(Roster::clear);
         }
         self.plan
     }
 
+    fn block(&mut self, block: Block, knows_back_edges: bool) {
+        for live in self.liveness.of(block) {
+            self.arriving[live.value.index()] = (block, live.next);
+        }
+        if self.program.blocks[block].is_join {
+            self.vote(block, knows_back_edges);
+        } else {
+            self.inherit(block);
+        }
+        let [general, vector] = &mut self.residents;
+        self.plan.begin_block([general, vector]);
+        let insts = &self.function.blocks[block].insts;
+        for (index, inst) in self.program.blocks[block].steps.clone().zip(insts) {
+            self.step(index, inst);
+        }
+        self.plan
+            .end_block(block, [&self.residents[0], &self.residents[1]]);
+        self.residents.iter_mut().for_each(Roster::clear);
+    }
+
+    #[inline]
     fn class(&self, value: Reg) -> usize {
         self.program.value(value).class as usize
     }
 
     /// `None` if the value is not live into `block`, which is being entered.
+    #[inline]
     fn next_use(&self, block: Block, value: Reg) -> Option<NextUse> {
         let (latest, next) = self.arriving[value.index()];
         (latest == block).then_some(next)
@@ -112,17 +134,17 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn vote(&mut self, block: Block) {
-        let program = &*self.program;
+    fn vote(&mut self, block: Block, knows_back_edges: bool) {
+        let (program, plan) = (&*self.program, &self.plan);
         let params = &self.function.blocks[block].params;
         let (mut total, mut unknown) = (0.0, 0.0);
         for &pred in &program.cfg[block].preds {
             let weight = program.weight(pred) + program.weight(block) * EDGE_SIZE_COST;
             total += weight;
-            let Some(plan) = (pred < block).then_some(&self.plan).or(self.earlier) else {
+            if pred >= block && !knows_back_edges {
                 unknown += weight;
                 continue;
-            };
+            }
             for &(value, resident) in plan.exit(pred) {
                 // Only a back edge can hold a parameter, and then its old value.
                 let passes = pred < block || program.param_position(block, value).is_none();
@@ -138,7 +160,7 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let mut elected: SmallVec<[_; 32]> = SmallVec::new();
+        let elected = &mut self.elected;
         for live in self.liveness.of(block) {
             let votes = std::mem::take(&mut self.votes[live.value.index()]);
             let missing = 1.0 - (votes.present + unknown) / total;
@@ -147,14 +169,18 @@ impl<'a> Planner<'a> {
             // the other edges would have to store instead.
             if missing <= (live.heat + f32::from(is_param)) / 2.0 + 1e-4 {
                 let clean = !is_param && !votes.dirty;
-                elected.push((if clean { live.heat / 2.0 } else { live.heat }, clean, live));
+                elected.push((
+                    if clean { live.heat / 2.0 } else { live.heat },
+                    clean,
+                    *live,
+                ));
             }
         }
         elected.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, clean, live) in elected {
+        for (_, clean, live) in elected.drain(..) {
             let class = program.value(live.value).class;
             let residents = &mut self.residents[class as usize];
-            if residents.len() < program.registers(class).count_ones() as usize {
+            if residents.len() < program.capacity[class as usize].into() {
                 let resident = Resident {
                     next: live.next,
                     clean,
@@ -187,24 +213,30 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        if step.destroyed != 0 || !step.defs().is_empty() {
-            self.make_room_for_results(now, inst, dying);
+        for (class, dying) in dying.into_iter().enumerate() {
+            let room = usize::from(step.room[class]);
+            if self.residents[class].len() + dying > room
+                || step.is_call && step.room[class] != u8::MAX
+            {
+                self.make_room_for_results(now, inst, class, dying);
+            }
         }
         for index in step.defs() {
             let touch = &mut self.program.touches[index];
             touch.keep = false;
-            let (value, next) = (touch.value, touch.next);
+            let (value, class, next) = (touch.value, touch.class, touch.next);
             if next != NextUse::NEVER {
                 let resident = Resident {
                     next,
                     clean: false,
                     latest: Latest::Touch(index as u32),
                 };
-                self.residents[self.class(value)].push(value, resident);
+                self.residents[class as usize].push(value, resident);
             }
         }
     }
 
+    #[inline]
     fn read(&mut self, now: usize, index: usize, inst: &Inst, may_fold: &mut bool) {
         let touch = &mut self.program.touches[index];
         (touch.keep, touch.reloaded) = (false, false);
@@ -217,7 +249,7 @@ impl<'a> Planner<'a> {
             return;
         }
         self.program.touches[index].reloaded = true;
-        if residents.len() >= self.program.registers(class).count_ones() as usize {
+        if residents.len() >= self.program.capacity[class as usize].into() {
             // The other operands are next read now, so none of them is the victim.
             let (victim, remoteness) = furthest(residents, now);
             if *may_fold
@@ -237,28 +269,17 @@ impl<'a> Planner<'a> {
         residents.push(value, resident);
     }
 
-    fn make_room_for_results(&mut self, now: usize, inst: &Inst, dying: [u32; 2]) {
+    fn make_room_for_results(&mut self, now: usize, inst: &Inst, class: usize, dying: usize) {
         let (program, step) = (&*self.program, self.program.steps[now]);
-        let results = step.loose_results.map(u32::from);
-        for class in [Class::Gpr, Class::Xmm] {
-            if results[class as usize] == 0 && step.destroyed & class_mask(class) == 0 {
-                continue;
-            }
-            let residents = &mut self.residents[class as usize];
-            let mut room = (program.registers(class) & !step.destroyed).count_ones();
-            room = room.saturating_sub(results[class as usize]);
-            if residents.len() + dying[class as usize] as usize <= room as usize && !step.is_call {
-                continue;
-            }
-            if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
-                room = room.saturating_sub(dying[class as usize]);
-            }
-            if step.is_call {
-                residents.retain(|value| self.keeps_across_calls && !program.is_recomputed(value));
-            }
-            while residents.len() > room as usize {
-                residents.remove(furthest(residents, now).0);
-            }
+        let (residents, mut room) = (&mut self.residents[class], usize::from(step.room[class]));
+        if step.has_early_def || step.has_tie && copies_tied_input(inst, residents) {
+            room = room.saturating_sub(dying);
+        }
+        if step.is_call {
+            residents.retain(|value| self.keeps_across_calls && !program.is_recomputed(value));
+        }
+        while residents.len() > room {
+            residents.remove(furthest(residents, now).0);
         }
     }
 }

@@ -4,30 +4,29 @@ use super::frequency::Frequencies;
 use crate::abi;
 use crate::cfg::{Block, Cfg};
 use crate::job::Job;
-use crate::machine::reg::REAL_COUNT;
-use crate::machine::{Class, ConstantId, Effect, Function, Inst, Kind, Operand, Reg};
+use crate::machine::reg::RegSet;
+use crate::machine::{BlockCode, Class, ConstantId, Effect, Function, Inst, Kind, Operand, Reg};
+use crate::table::{Table, elements};
 use crate::types::Type;
-use cranelift_codegen::entity::PrimaryMap;
 use iced_x86::{Code, Mnemonic};
 use std::ops::Range;
 
 /// A set of real registers, one bit for each.
 pub type Mask = u32;
 
+#[inline]
 pub fn bit(real: Reg) -> Mask {
     1 << real.index()
 }
 
+#[inline]
 pub fn class_mask(class: Class) -> Mask {
     0xffff << (16 * class as u32)
 }
 
-pub fn members(mut mask: Mask) -> impl Iterator<Item = Reg> {
-    std::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| Reg::from_index(mask.trailing_zeros() as usize));
-        mask &= mask.wrapping_sub(1);
-        lowest
-    })
+#[inline]
+pub fn members(mask: Mask) -> impl Iterator<Item = Reg> {
+    RegSet(mask).iter()
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +38,8 @@ pub struct Value {
     pub origin: Origin,
     /// Born in a fixed register, or in the place of a value that was.
     pub is_anchored: bool,
+    /// While the program is built, one more than the index of its latest touch.
+    touched: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,12 +62,14 @@ impl NextUse {
     const BEYOND_BLOCK: u32 = 1 << 31;
 
     /// Floats that are not negative order as their bits do.
+    #[inline]
     pub fn from_heat(heat: f32) -> NextUse {
-        NextUse(NextUse::BEYOND_BLOCK + 1f32.to_bits() - heat.clamp(0.0, 1.0).to_bits())
+        NextUse(NextUse::BEYOND_BLOCK + 1f32.to_bits().saturating_sub(heat.to_bits()))
     }
 
     /// How good a victim the value is at step `now`. One that needs no store counts as
     /// twice as far away.
+    #[inline]
     pub fn remoteness(self, now: usize, clean: bool) -> u32 {
         const HALF_THE_HEAT: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
         if self.0 < NextUse::BEYOND_BLOCK {
@@ -100,6 +103,20 @@ pub struct Touch {
     pub wish: WishId,
 }
 
+impl Touch {
+    #[inline]
+    fn new(value: Reg, class: Class) -> Touch {
+        Touch {
+            value,
+            class,
+            next: NextUse::NEVER,
+            keep: false,
+            reloaded: false,
+            wish: WishId::NONE,
+        }
+    }
+}
+
 /// One instruction.
 #[derive(Clone, Copy)]
 pub struct Step {
@@ -109,29 +126,37 @@ pub struct Step {
     pub fixed_uses: Mask,
     /// Clobbered, or the place of a fixed result.
     pub destroyed: Mask,
-    /// By class, the results that may go in any register.
-    pub loose_results: [u8; 2],
+    /// By class, how many other values can outlive the instruction in registers. It is
+    /// `u8::MAX` if the instruction takes none of those.
+    pub room: [u8; 2],
     pub has_tie: bool,
     pub has_early_def: bool,
     /// Whatever destroys eight registers is as good as a call.
     pub is_call: bool,
+    pub is_copy: bool,
+    /// The allocator drops the instruction, and makes its result where that is needed.
+    pub is_deferred: bool,
 }
 
 impl Step {
     /// Whether no register matters to the instruction.
+    #[inline]
     pub fn is_idle(&self) -> bool {
         self.first_use == self.end && self.destroyed == 0
     }
 
     /// Indices into [`Program::touches`], one for each distinct value.
+    #[inline]
     pub fn uses(&self) -> Range<usize> {
         self.first_use as usize..self.first_def as usize
     }
 
+    #[inline]
     pub fn defs(&self) -> Range<usize> {
         self.first_def as usize..self.end as usize
     }
 
+    #[inline]
     pub fn touches(&self) -> Range<usize> {
         self.first_use as usize..self.end as usize
     }
@@ -139,11 +164,37 @@ impl Step {
 
 pub struct BlockSteps {
     pub steps: Range<usize>,
+    touches: Range<u32>,
     /// What the block's jump passes, as a range of [`Program::arguments`].
-    arguments: Range<usize>,
+    arguments: Range<u32>,
+    /// A range of [`Program::first_reads`].
+    first_reads: Range<u32>,
     /// Registers are chosen afresh here, rather than inherited from the one predecessor.
     pub is_join: bool,
-    pub calls: usize,
+    pub calls: u32,
+}
+
+elements!(Value, Touch, Step, BlockSteps, (Reg, NextUse));
+
+pub struct Blocks(Table<BlockSteps>);
+
+impl Blocks {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Block, &BlockSteps)> {
+        (0..).map(Block::from_u32).zip(self.0.iter())
+    }
+}
+
+impl std::ops::Index<Block> for Blocks {
+    type Output = BlockSteps;
+
+    #[inline]
+    fn index(&self, block: Block) -> &BlockSteps {
+        &self.0[block.as_u32() as usize]
+    }
 }
 
 pub struct Program {
@@ -151,150 +202,233 @@ pub struct Program {
     pub frequencies: Frequencies,
     pub allocatable: Mask,
     pub callee_saved: Mask,
-    pub blocks: PrimaryMap<Block, BlockSteps>,
-    pub steps: Vec<Step>,
-    pub touches: Vec<Touch>,
+    /// By class, how many registers there are.
+    pub capacity: [u8; 2],
+    pub blocks: Blocks,
+    pub steps: Table<Step>,
+    /// To begin with, `next` knows only of the reads in the same block.
+    pub touches: Table<Touch>,
     /// By [`Reg::index`].
-    pub values: Vec<Value>,
-    arguments: Vec<Reg>,
-    recipes: Vec<Inst>,
+    pub values: Table<Value>,
+    pub has_pairs: bool,
+    arguments: Table<Reg>,
+    first_reads: Table<(Reg, NextUse)>,
+    recipes: Table<Inst>,
+}
+
+/// Where the touches of the block and of the step that are being added begin.
+#[derive(Clone, Copy)]
+struct Cursor {
+    block: Block,
+    of_block: u32,
+    of_step: u32,
 }
 
 impl Program {
     /// Takes the function's CFG, which the caller puts back when allocation is over.
     pub fn new(function: &mut Function, frequencies: Frequencies, job: Job) -> Program {
-        let value = |index| {
-            let ty = match Reg::from_index(index) {
-                reg if index >= REAL_COUNT => function.reg_type(reg),
-                _ => Type::I64,
-            };
-            Value {
-                class: Class::of(ty),
-                spill_type: spill_type(ty),
-                block: Block::ENTRY,
-                origin: Origin::Result,
-                is_anchored: false,
-            }
+        let undefined = Value {
+            class: Class::Gpr,
+            spill_type: Type::I64,
+            block: Block::ENTRY,
+            origin: Origin::Result,
+            is_anchored: false,
+            touched: 0,
         };
         let inst_count = function.blocks.values().map(|code| code.insts.len()).sum();
+        let allocatable = abi::allocatable(job);
         let mut program = Program {
-            values: (0..function.reg_count()).map(value).collect(),
+            values: Table::filled(undefined, function.reg_count()),
             cfg: std::mem::take(&mut function.cfg),
             frequencies,
-            allocatable: abi::allocatable(job).0,
+            allocatable: allocatable.0,
             callee_saved: abi::callee_saved(job).0,
-            blocks: PrimaryMap::with_capacity(function.blocks.len()),
-            steps: Vec::with_capacity(inst_count),
-            touches: Vec::with_capacity(inst_count * 5 / 2),
-            arguments: Vec::new(),
-            recipes: Vec::new(),
+            capacity: [RegSet::GPRS, RegSet::XMMS].map(|class| (allocatable & class).len() as u8),
+            blocks: Blocks(Table::with_capacity(function.blocks.len())),
+            steps: Table::with_capacity(inst_count),
+            touches: Table::with_capacity(inst_count * 2),
+            has_pairs: false,
+            arguments: Table::new(),
+            first_reads: Table::with_capacity(inst_count),
+            recipes: Table::new(),
         };
         for (block, code) in &function.blocks {
-            for (position, &param) in (0..).zip(&code.params) {
-                program.define(param, block, Origin::Param(position));
-            }
-            let (first_step, first_argument) = (program.steps.len(), program.arguments.len());
-            for inst in &code.insts {
-                program.add_step(block, inst);
-            }
-            program.blocks.push(BlockSteps {
-                steps: first_step..program.steps.len(),
-                arguments: first_argument..program.arguments.len(),
-                calls: (program.steps[first_step..].iter())
-                    .filter(|step| step.is_call)
-                    .count(),
-                is_join: program.cfg[block].preds.len() != 1 || !code.params.is_empty(),
-            });
+            program.add_block(function, block, code);
         }
         program
     }
 
-    fn define(&mut self, value: Reg, block: Block, origin: Origin) {
-        let value = &mut self.values[value.index()];
-        (value.block, value.origin) = (block, origin);
-    }
-
-    fn add_step(&mut self, block: Block, inst: &Inst) {
-        let mut operands = &inst.operands[..];
-        if let Some((value, id)) = lazy_constant(inst) {
-            self.define(value, block, Origin::Constant(id));
-            operands = &[];
-        } else if let Some(value) = repeatable(inst) {
-            self.define(value, block, Origin::Recipe(self.recipes.len() as u32));
-            self.recipes.push(inst.clone());
-            operands = &[];
-        } else if let Kind::Jump = inst.kind {
-            self.arguments
-                .extend(operands.iter().flat_map(|operand| operand.uses()));
-            operands = &[];
+    fn add_block(&mut self, function: &Function, block: Block, code: &BlockCode) {
+        for (position, &param) in (0..).zip(&code.params) {
+            self.define(function, param, block, Origin::Param(position));
         }
-        let first_use = self.touches.len();
-        let (mut fixed_uses, mut destroyed) = (0, 0);
-        let (mut has_tie, mut has_early_def) = (false, false);
-        for &operand in operands {
-            match operand {
-                Operand::FixedUse(_, real) => fixed_uses |= bit(real),
-                Operand::FixedDef(_, real) => destroyed |= bit(real),
-                Operand::Clobbers(regs) => destroyed |= regs.0,
-                Operand::Modify { input, .. } => has_tie |= !input.is_real(),
-                Operand::EarlyDef(_) | Operand::LateUse(_) => has_early_def = true,
-                _ => {}
-            }
-            for value in operand.uses() {
-                let earlier = &self.touches[first_use..];
-                if !earlier.iter().any(|touch| touch.value == value) {
-                    self.touch(value);
-                }
-            }
+        let (first_step, of_block) = (self.steps.len(), self.touches.len() as u32);
+        let (first_argument, first_read) = (self.arguments.len(), self.first_reads.len());
+        let mut calls = 0;
+        for inst in &code.insts {
+            let of_step = self.touches.len() as u32;
+            let step = self.step(
+                function,
+                Cursor {
+                    block,
+                    of_block,
+                    of_step,
+                },
+                inst,
+            );
+            calls += u32::from(step.is_call);
+            self.steps.push(step);
         }
-        let first_def = self.touches.len();
-        let mut loose_results = [0; 2];
-        for &operand in operands {
-            let Some(value) = operand.def() else { continue };
-            self.define(value, block, Origin::Result);
-            let is_loose = !value.is_real() && !matches!(operand, Operand::FixedDef(..));
-            loose_results[self.value(value).class as usize] += u8::from(is_loose);
-            self.values[value.index()].is_anchored = match operand {
-                Operand::FixedDef(..) => true,
-                Operand::Modify { .. } if absorbs_copy(inst) => false,
-                Operand::Modify { input, .. } if !inst.commutative => self.value(input).is_anchored,
-                Operand::Modify { .. } => self.touches[first_use..first_def]
-                    .iter()
-                    .all(|touch| self.value(touch.value).is_anchored),
-                _ => false,
-            };
-            self.touch(value);
-        }
-        self.steps.push(Step {
-            first_use: first_use as u32,
-            first_def: first_def as u32,
-            end: self.touches.len() as u32,
-            fixed_uses,
-            destroyed,
-            loose_results,
-            has_tie,
-            has_early_def,
-            is_call: destroyed != 0 && destroyed.count_ones() >= 8,
+        self.blocks.0.push(BlockSteps {
+            steps: first_step..self.steps.len(),
+            touches: of_block..self.touches.len() as u32,
+            arguments: first_argument as u32..self.arguments.len() as u32,
+            first_reads: first_read as u32..self.first_reads.len() as u32,
+            is_join: self.cfg[block].preds.len() != 1 || !code.params.is_empty(),
+            calls,
         });
     }
 
-    fn touch(&mut self, value: Reg) {
-        if !value.is_real() {
-            self.touches.push(Touch {
+    #[inline]
+    fn define(
+        &mut self,
+        function: &Function,
+        reg: Reg,
+        block: Block,
+        origin: Origin,
+    ) -> &mut Value {
+        let (value, ty) = (&mut self.values[reg.index()], function.reg_type(reg));
+        (value.class, value.spill_type) = (Class::of(ty), spill_type(ty));
+        (value.block, value.origin) = (block, origin);
+        self.has_pairs |= ty == Type::Pair;
+        value
+    }
+
+    #[inline]
+    fn step(&mut self, function: &Function, at: Cursor, inst: &Inst) -> Step {
+        let mut step = Step {
+            first_use: at.of_step,
+            first_def: at.of_step,
+            end: at.of_step,
+            fixed_uses: 0,
+            destroyed: 0,
+            room: [u8::MAX; 2],
+            has_tie: false,
+            has_early_def: false,
+            is_call: false,
+            is_copy: matches!(inst.kind, Kind::Copy),
+            is_deferred: false,
+        };
+        if let Kind::Jump = inst.kind {
+            inst.uses().for_each(|value| self.arguments.push(value));
+        } else if let Some((value, id)) = lazy_constant(inst) {
+            self.define(function, value, at.block, Origin::Constant(id));
+            step.is_deferred = true;
+        } else if let Some(value) = repeatable(inst) {
+            self.define(
+                function,
                 value,
-                class: self.value(value).class,
-                next: NextUse::NEVER,
-                keep: false,
-                reloaded: false,
-                wish: WishId::NONE,
-            });
+                at.block,
+                Origin::Recipe(self.recipes.len() as u32),
+            );
+            self.recipes.push(inst.clone());
+            step.is_deferred = true;
+        } else {
+            self.add_touches(function, at, inst, &mut step);
+        }
+        step
+    }
+
+    #[inline]
+    fn add_touches(&mut self, function: &Function, at: Cursor, inst: &Inst, step: &mut Step) {
+        let mut results = 0..0;
+        for (position, operand) in inst.operands.iter().enumerate() {
+            match *operand {
+                Operand::FixedUse(_, real) => step.fixed_uses |= bit(real),
+                Operand::FixedDef(_, real) => step.destroyed |= bit(real),
+                Operand::Clobbers(regs) => step.destroyed |= regs.0,
+                Operand::Modify { input, .. } => step.has_tie |= !input.is_real(),
+                Operand::EarlyDef(_) | Operand::LateUse(_) => step.has_early_def = true,
+                _ => {}
+            }
+            if operand.def().is_some() {
+                results = if results.is_empty() {
+                    position
+                } else {
+                    results.start
+                }..position + 1;
+            }
+            for value in operand.uses().filter(|value| !value.is_real()) {
+                self.read(at, value);
+            }
+        }
+        step.first_def = self.touches.len() as u32;
+        if step.destroyed != 0 {
+            step.is_call = step.destroyed.count_ones() >= 8;
+            for class in [Class::Gpr, Class::Xmm] {
+                if step.destroyed & class_mask(class) != 0 {
+                    let left = self.registers(class) & !step.destroyed;
+                    step.room[class as usize] = left.count_ones() as u8;
+                }
+            }
+        }
+        for &operand in &inst.operands[results] {
+            let Some(reg) = operand.def().filter(|reg| !reg.is_real()) else {
+                continue;
+            };
+            let is_anchored = self.anchors(inst, operand, step);
+            let touched = self.touches.len() as u32 + 1;
+            let value = self.define(function, reg, at.block, Origin::Result);
+            (value.is_anchored, value.touched) = (is_anchored, touched);
+            let class = value.class;
+            self.touches.push(Touch::new(reg, class));
+            if !matches!(operand, Operand::FixedDef(..)) {
+                let room = &mut step.room[class as usize];
+                *room = self.capacity[class as usize].min(*room).saturating_sub(1);
+            }
+        }
+        step.end = self.touches.len() as u32;
+    }
+
+    #[inline]
+    fn read(&mut self, at: Cursor, reg: Reg) {
+        let (value, now) = (
+            &mut self.values[reg.index()],
+            NextUse(self.steps.len() as u32),
+        );
+        if value.touched > at.of_step {
+            return;
+        }
+        if value.touched > at.of_block {
+            self.touches[value.touched as usize - 1].next = now;
+        } else if value.block != at.block || matches!(value.origin, Origin::Param(_)) {
+            self.first_reads.push((reg, now));
+        }
+        self.touches.push(Touch::new(reg, value.class));
+        value.touched = self.touches.len() as u32;
+    }
+
+    #[inline]
+    fn anchors(&self, inst: &Inst, result: Operand, step: &Step) -> bool {
+        let is_anchored = |value| self.value(value).is_anchored;
+        match result {
+            Operand::FixedDef(..) => true,
+            Operand::Modify { input, .. } => {
+                let mut inputs = self.touches[step.uses()].iter();
+                is_anchored(input)
+                    && !absorbs_copy(inst)
+                    && (!inst.commutative || inputs.all(|touch| is_anchored(touch.value)))
+            }
+            _ => false,
         }
     }
 
+    #[inline]
     pub fn value(&self, value: Reg) -> &Value {
         &self.values[value.index()]
     }
 
+    #[inline]
     pub fn constant(&self, value: Reg) -> Option<ConstantId> {
         match self.value(value).origin {
             Origin::Constant(id) => Some(id),
@@ -310,6 +444,7 @@ impl Program {
     }
 
     /// Whether the value is made again, rather than stored, when it leaves its register.
+    #[inline]
     pub fn is_recomputed(&self, value: Reg) -> bool {
         matches!(
             self.value(value).origin,
@@ -317,25 +452,35 @@ impl Program {
         )
     }
 
+    #[inline]
     pub fn registers(&self, class: Class) -> Mask {
         self.allocatable & class_mask(class)
     }
 
+    #[inline]
     pub fn weight(&self, block: Block) -> f32 {
         self.frequencies.of(block)
     }
 
-    /// The touches of all of the block's steps.
-    pub fn touches_of(&self, block: Block) -> &[Touch] {
-        let steps = &self.blocks[block].steps;
-        &self.touches[self.steps[steps.start].uses().start..self.steps[steps.end - 1].defs().end]
+    /// The touches of all of the block's steps, as indices into [`Program::touches`].
+    #[inline]
+    pub fn touches_of(&self, block: Block) -> Range<usize> {
+        indices(&self.blocks[block].touches)
     }
 
+    #[inline]
     pub fn arguments(&self, block: Block) -> &[Reg] {
-        &self.arguments[self.blocks[block].arguments.clone()]
+        &self.arguments[indices(&self.blocks[block].arguments)]
+    }
+
+    /// The values that exist on entry to the block and that its steps read, each with its first read.
+    #[inline]
+    pub fn first_reads(&self, block: Block) -> &[(Reg, NextUse)] {
+        &self.first_reads[indices(&self.blocks[block].first_reads)]
     }
 
     /// The position of `value` among the parameters of `block`.
+    #[inline]
     pub fn param_position(&self, block: Block, value: Reg) -> Option<usize> {
         match *self.value(value) {
             Value {
@@ -348,9 +493,15 @@ impl Program {
     }
 
     /// The name that `pred` has for a value which is live on entry to `block`.
+    #[inline]
     pub fn source(&self, pred: Block, block: Block, value: Reg) -> Reg {
         (self.param_position(block, value)).map_or(value, |position| self.arguments(pred)[position])
     }
+}
+
+#[inline]
+fn indices(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
 }
 
 /// Whether a copy of the tied input costs nothing, since a copy and an addition become one `lea`.
@@ -366,6 +517,7 @@ pub fn absorbs_copy(inst: &Inst) -> bool {
 }
 
 /// The value and the contents of a constant that the allocator may compute where it likes.
+#[inline]
 pub fn lazy_constant(inst: &Inst) -> Option<(Reg, ConstantId)> {
     match (&inst.kind, &inst.operands[..]) {
         (&Kind::Constant(id), &[Operand::Def(value)]) if !value.is_real() => Some((value, id)),
@@ -375,7 +527,8 @@ pub fn lazy_constant(inst: &Inst) -> Option<(Reg, ConstantId)> {
 
 /// The result of an instruction that gives the same wherever it stands: the address of a
 /// stack slot or a symbol, or a stack argument that nothing overwrites.
-pub fn repeatable(inst: &Inst) -> Option<Reg> {
+#[inline]
+fn repeatable(inst: &Inst) -> Option<Reg> {
     let &[Operand::Def(value), memory @ Operand::Mem(_)] = &inst.operands[..] else {
         return None;
     };
@@ -385,12 +538,8 @@ pub fn repeatable(inst: &Inst) -> Option<Reg> {
     (repeats && !value.is_real()).then_some(value)
 }
 
-/// Whether the allocator drops the instruction, and makes its result where that is needed.
-pub fn is_deferred(inst: &Inst) -> bool {
-    lazy_constant(inst).is_some() || repeatable(inst).is_some()
-}
-
 /// Nothing is gained by storing less than four bytes.
+#[inline]
 fn spill_type(ty: Type) -> Type {
     match ty {
         Type::I8 | Type::I16 => Type::I32,

@@ -3,6 +3,7 @@
 use super::program::{Mask, Touch, WishId, bit};
 use crate::machine::Reg;
 use crate::machine::reg::REAL_COUNT;
+use crate::table::{Table, elements};
 
 /// A value in a register.
 #[derive(Clone, Copy)]
@@ -14,13 +15,15 @@ pub struct Held {
     pub wish: WishId,
 }
 
+elements!(Held);
+
 pub struct Registers {
     held: [Held; REAL_COUNT],
     pub occupied: Mask,
     /// The values in these stay to the end of the block, though the plan lets them go.
     pub lingering: Mask,
     /// By [`Reg::index`], the register that each value was last put in.
-    latest: Vec<u8>,
+    latest: Table<u8>,
 }
 
 impl Registers {
@@ -35,7 +38,7 @@ impl Registers {
             held: [nothing; REAL_COUNT],
             occupied: 0,
             lingering: 0,
-            latest: vec![0; values],
+            latest: Table::filled(0, values),
         }
     }
 
@@ -43,15 +46,23 @@ impl Registers {
         (self.occupied, self.lingering) = (0, 0);
     }
 
+    #[inline]
     pub fn find(&self, value: Reg) -> Option<Reg> {
-        let real = Reg::from_index(self.latest[value.index()].into());
-        (self.occupied & bit(real) != 0 && self.get(real).value == value).then_some(real)
+        let real = Reg::from_index(usize::from(self.latest[value.index()]) % REAL_COUNT);
+        (self.occupied & bit(real) != 0 && self.held[real.index()].value == value).then_some(real)
     }
 
+    #[inline]
     pub fn get(&self, real: Reg) -> Held {
         self.held[real.index()]
     }
 
+    #[inline]
+    pub fn set_wish(&mut self, real: Reg, wish: WishId) {
+        self.held[real.index()].wish = wish;
+    }
+
+    #[inline]
     pub fn put(&mut self, held: Held) {
         self.held[held.real.index()] = held;
         self.occupied |= bit(held.real);
@@ -65,6 +76,7 @@ impl Registers {
         touch.keep || self.lingering != 0 && self.find(touch.value).is_some_and(lingers)
     }
 
+    #[inline]
     pub fn take(&mut self, real: Reg) -> Held {
         self.occupied &= !bit(real);
         self.lingering &= !bit(real);

@@ -4,6 +4,7 @@ use super::program::{NextUse, Program, WishId};
 use super::spans::Spans;
 use crate::cfg::Block;
 use crate::machine::Reg;
+use crate::table::{Table, elements};
 use std::ops::Range;
 
 /// What an instruction on an edge costs for its size, as a share of the join's frequency.
@@ -35,11 +36,14 @@ pub struct Resident {
     pub latest: Latest,
 }
 
+elements!(Entry, (Reg, Resident), (Block, usize));
+
 pub struct Residency {
-    pub entries: Vec<Entry>,
+    pub entries: Table<Entry>,
     entry_spans: Spans,
-    exits: Vec<(Reg, Resident)>,
-    exit_spans: Spans,
+    exits: Table<(Reg, Resident)>,
+    /// By block. One that is planned again keeps its old exit until it has a new one.
+    exit_spans: Table<(u32, u32)>,
     /// Without a plan: by value, the last step that reads it.
     last_reads: Vec<u32>,
 }
@@ -63,72 +67,82 @@ impl Residency {
     }
 
     /// Whether a value that is no entry is worth its register at `step` all the same.
+    #[inline]
     pub fn may_be_read(&self, value: Reg, step: usize) -> bool {
         (self.last_reads.get(value.index())).is_some_and(|&last| last as usize >= step)
     }
 
     pub fn with_capacity(blocks: usize) -> Residency {
         Residency {
-            entries: Vec::with_capacity(8 * blocks),
+            entries: Table::with_capacity(6 * blocks),
             entry_spans: Spans::with_capacity(blocks),
-            exits: Vec::with_capacity(8 * blocks),
-            exit_spans: Spans::with_capacity(blocks),
+            exits: Table::with_capacity(8 * blocks),
+            exit_spans: Table::filled((0, 0), blocks),
             last_reads: Vec::new(),
         }
     }
 
     /// Records what is in registers as the next block begins. From here on, its entries keep them.
-    pub fn begin_block<'r>(&mut self, residents: impl Iterator<Item = &'r mut (Reg, Resident)>) {
-        residents.for_each(|(value, resident)| {
-            let entry = Latest::Entry(self.entries.len() as u32);
-            self.entries.push(Entry {
-                value: *value,
-                needed: false,
-                inherited: std::mem::replace(&mut resident.latest, entry),
-                wish: WishId::NONE,
-            });
-        });
+    pub fn begin_block(&mut self, residents: [&mut [(Reg, Resident)]; 2]) {
+        for class in residents {
+            let numbers = self.entries.len() as u32..;
+            let numbered = class.iter_mut().zip(numbers);
+            self.entries
+                .extend(numbered.map(|((value, resident), number)| Entry {
+                    value: *value,
+                    needed: false,
+                    inherited: std::mem::replace(&mut resident.latest, Latest::Entry(number)),
+                    wish: WishId::NONE,
+                }));
+        }
         self.entry_spans.end_block(self.entries.len());
     }
 
-    pub fn end_block(&mut self, residents: [&[(Reg, Resident)]; 2]) {
+    pub fn end_block(&mut self, block: Block, residents: [&[(Reg, Resident)]; 2]) {
+        let start = self.exits.len() as u32;
         for class in residents.into_iter().filter(|class| !class.is_empty()) {
             self.exits.extend_from_slice(class);
         }
-        self.exit_spans.end_block(self.exits.len());
+        self.exit_spans[block.as_u32() as usize] = (start, self.exits.len() as u32);
+    }
+
+    /// Forgets the entries from `block` on, so that those blocks can be planned again.
+    pub fn go_back(&mut self, block: Block) {
+        self.entries.truncate(self.entry_spans.of(block).start);
+        self.entry_spans.go_back(block);
     }
 
     /// Indices into [`Residency::entries`].
+    #[inline]
     pub fn entries_of(&self, block: Block) -> Range<usize> {
         self.entry_spans.of(block)
     }
 
+    #[inline]
     pub fn holds_at_exit(&self, block: Block, value: Reg) -> bool {
         self.at_exit(block, value).is_some()
     }
 
+    #[inline]
     pub fn exit(&self, block: Block) -> &[(Reg, Resident)] {
-        &self.exits[self.exit_spans.of(block)]
+        let (start, end) = self.exit_spans[block.as_u32() as usize];
+        &self.exits[start as usize..end as usize]
     }
 
+    #[inline]
     fn at_exit(&self, block: Block, value: Reg) -> Option<&Resident> {
         let found = self.exit(block).iter().find(|resident| resident.0 == value);
         found.map(|(_, resident)| resident)
     }
 
-    pub fn back_edges_disagree(&self, program: &Program) -> bool {
-        program.cfg.blocks().any(|block| {
-            let preds = program.cfg[block].preds.iter();
-            let mut latches = preds.filter(|&&pred| pred >= block);
-            latches.any(|&latch| {
-                self.entries[self.entries_of(block)].iter().any(|entry| {
-                    !self.holds_at_exit(latch, program.source(latch, block, entry.value))
-                })
-            })
-        })
+    /// Whether the back edge from `latch` has to load some entry of its header.
+    pub fn disagrees(&self, program: &Program, latch: Block, header: Block) -> bool {
+        let mut entries = self.entries[self.entries_of(header)].iter();
+        entries.any(|entry| !self.holds_at_exit(latch, program.source(latch, header, entry.value)))
     }
 
     /// Keeps a value in its register from `latest` on. Returns whether that is news to an entry.
+    #[inline]
     pub fn keep(&mut self, program: &mut Program, latest: Latest) -> bool {
         match latest {
             Latest::Entry(index) => {
@@ -143,12 +157,24 @@ impl Residency {
 
     fn propagate_needs(&mut self, program: &mut Program) {
         // From the bottom up, only a back edge can bring news to a block that has been passed.
-        let mut pending = Vec::new();
+        let mut pending = Table::new();
         for current in program.cfg.blocks().rev() {
-            let needed = self
-                .entries_of(current)
-                .filter(|&index| self.entries[index].needed);
-            pending.extend(needed.map(|index| (current, index)));
+            if !program.blocks[current].is_join {
+                for index in self.entries_of(current) {
+                    let Entry {
+                        needed, inherited, ..
+                    } = self.entries[index];
+                    if needed {
+                        self.keep(program, inherited);
+                    }
+                }
+                continue;
+            }
+            for index in self.entries_of(current) {
+                if self.entries[index].needed {
+                    pending.push((current, index));
+                }
+            }
             while let Some((block, index)) = pending.pop() {
                 let Entry {
                     value, inherited, ..

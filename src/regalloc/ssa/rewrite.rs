@@ -2,11 +2,12 @@
 
 use super::edits::{Action, Edits};
 use super::parallel_moves::Sequencer;
-use super::program::{Program, is_deferred};
+use super::program::Program;
 use super::slots::Slots;
 use crate::machine::{Base, Function, Inst, Kind, Operand, Reg};
 use crate::regalloc::insts::{is_idle_copy, spill, spill_slot};
 use crate::regalloc::labels::Assignment;
+use crate::table::Table;
 
 pub fn run(
     function: &mut Function,
@@ -18,13 +19,19 @@ pub fn run(
     edits.list.sort_by_key(|edit| edit.step);
     let mut pending = edits.list.iter().peekable();
     let mut sequencer = Sequencer::new(program, slots);
-    let mut old = Vec::new();
-    for (block, code) in &program.blocks {
+    let is_dropped = |step: usize, inst: &Inst| {
+        let step = &program.steps[step];
+        step.is_deferred || step.is_copy && is_idle_copy(inst)
+    };
+    let mut old = Table::new();
+    for (block, code) in program.blocks.iter() {
         let mut out = std::mem::take(&mut function.blocks[block].insts);
         // What comes before the first change stays where it is.
         let next_edit = pending.peek().map_or(usize::MAX, |edit| edit.step as usize);
-        let unedited = out.iter().take(next_edit - code.steps.start);
-        let kept = unedited.take_while(|inst| !is_dropped(inst)).count();
+        let unedited = (code.steps.start..next_edit).zip(&out);
+        let kept = unedited
+            .take_while(|&(step, inst)| !is_dropped(step, inst))
+            .count();
         old.extend(out.drain(kept..));
         for (step, mut inst) in code.steps.clone().skip(kept).zip(old.drain(..)) {
             while let Some(edit) = pending.next_if(|edit| edit.step as usize == step) {
@@ -60,7 +67,7 @@ pub fn run(
                     }
                 }
             }
-            if !is_dropped(&inst) {
+            if !is_dropped(step, &inst) {
                 out.push(inst);
             }
         }
@@ -86,8 +93,4 @@ fn labelled_home(program: &Program, slots: &Slots, value: Reg, stored: bool) -> 
         }
         _ => None,
     }
-}
-
-fn is_dropped(inst: &Inst) -> bool {
-    is_deferred(inst) || is_idle_copy(inst)
 }

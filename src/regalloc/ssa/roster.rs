@@ -1,19 +1,20 @@
 //! A short list of values, in which one is found without a search.
 
 use crate::machine::Reg;
+use crate::table::Table;
 use std::ops::{Deref, DerefMut};
 
 pub struct Roster<T> {
     members: Vec<(Reg, T)>,
     /// By [`Reg::index`], where each value was last put.
-    positions: Vec<u32>,
+    positions: Table<u32>,
 }
 
 impl<T> Roster<T> {
     pub fn new(values: usize) -> Roster<T> {
         Roster {
             members: Vec::with_capacity(32),
-            positions: vec![0; values],
+            positions: Table::filled(0, values),
         }
     }
 
@@ -54,6 +55,7 @@ impl<T> Roster<T> {
 impl<T> Deref for Roster<T> {
     type Target = [(Reg, T)];
 
+    #[inline]
     fn deref(&self) -> &[(Reg, T)] {
         &self.members
     }
@@ -61,6 +63,7 @@ impl<T> Deref for Roster<T> {
 
 /// For changing the details. The values must stay where they are.
 impl<T> DerefMut for Roster<T> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [(Reg, T)] {
         &mut self.members
     }

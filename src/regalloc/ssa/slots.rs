@@ -4,7 +4,9 @@ use super::edits::{Action, Edits};
 use super::liveness::Liveness;
 use super::program::{NextUse, Program};
 use crate::machine::Reg;
+use crate::table::{Table, elements};
 use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
@@ -14,7 +16,7 @@ const STORE_SIZE_COST: f32 = 0.2;
 
 pub struct Slots {
     /// By [`Reg::index`].
-    homes: Vec<Home>,
+    homes: Table<Home>,
     pub bytes: u32,
 }
 
@@ -25,11 +27,13 @@ struct Home {
     stored_at_birth: bool,
 }
 
+elements!(Home);
+
 /// Values that share a slot so that passing one for another moves nothing.
 struct Web {
     /// Where the slot is in use, from start to end. A step reads at twice its index, and
     /// writes just after.
-    ranges: Vec<(u32, u32)>,
+    ranges: SmallVec<[(u32, u32); 4]>,
     bytes: u32,
     /// How often it is stored to.
     weight: f32,
@@ -39,21 +43,19 @@ impl Slots {
     /// Slots are shared only as far as `liveness` is known.
     pub fn assign(program: &Program, liveness: Option<&Liveness>, edits: &mut Edits) -> Slots {
         let mut slots = Slots {
-            homes: Vec::new(),
+            homes: Table::new(),
             bytes: 0,
         };
-        let params: Vec<Reg> = edits.slot_params.values().flatten().copied().collect();
-        if edits.stores.is_empty() && params.is_empty() {
+        if edits.stores.is_empty() && edits.slot_params.is_empty() {
             return slots;
         }
-        slots.homes = vec![Home::default(); program.values.len()];
+        slots.homes.resize(program.values.len(), Home::default());
         let mut webs = Vec::new();
-        let passed = params.iter().map(|&p| (p, program.value(p).block));
-        for (value, block) in edits.stores.iter().copied().chain(passed) {
+        for &(value, block) in edits.stores.iter().chain(&edits.slot_params) {
             let web = *slots.homes[value.index()].place.get_or_insert_with(|| {
                 let bytes = program.value(value).spill_type.bytes();
                 webs.push(Web {
-                    ranges: Vec::new(),
+                    ranges: SmallVec::new(),
                     bytes,
                     weight: 0.0,
                 });
@@ -71,21 +73,24 @@ impl Slots {
             }
             None => webs.iter().map(|web| slots.reserve(web.bytes)).collect(),
         };
-        for home in &mut slots.homes {
+        for home in slots.homes.iter_mut() {
             home.place = home.place.map(|web| offsets[web as usize]);
         }
         slots
     }
 
     /// The checker reports a value that is read without having been given a slot.
+    #[inline]
     pub fn offset(&self, value: Reg) -> u32 {
         self.place(value).unwrap_or(0)
     }
 
+    #[inline]
     pub fn place(&self, value: Reg) -> Option<u32> {
         self.homes.get(value.index())?.place
     }
 
+    #[inline]
     pub fn is_stored_at_birth(&self, value: Reg) -> bool {
         self.homes
             .get(value.index())
@@ -106,14 +111,15 @@ impl Slots {
         for param in &edits.born_stored {
             self.homes[param.index()].stored_at_birth = true;
         }
-        let scattered = std::mem::take(&mut edits.list);
+        let mut scattered = std::mem::take(&mut edits.list);
+        edits.list.reserve(scattered.len());
         for (index, home) in self.homes.iter().enumerate() {
             if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {
                 let (value, from) = (Reg::from_index(index), birth.real);
                 edits.push(birth.step as usize, Action::Store { value, from });
             }
         }
-        let remaining = scattered.into_iter().filter(|edit| match edit.action {
+        let remaining = scattered.drain(..).filter(|edit| match edit.action {
             Action::Store { value, .. } => !self.is_stored_at_birth(value),
             _ => true,
         });
@@ -121,7 +127,7 @@ impl Slots {
     }
 
     fn find_ranges(&self, program: &Program, liveness: &Liveness, webs: &mut [Web]) {
-        for (block, code) in &program.blocks {
+        for (block, code) in program.blocks.iter() {
             let (start, end) = (2 * code.steps.start as u32, 2 * code.steps.end as u32);
             for live in liveness.of(block) {
                 if let Some(web) = self.place(live.value) {
@@ -131,19 +137,20 @@ impl Slots {
                     }
                 }
             }
-            for now in code.steps.clone() {
-                let (step, written) = (program.steps[now], 2 * now as u32 + 1);
-                for index in step.touches() {
-                    let touch = &program.touches[index];
-                    let Some(web) = self.place(touch.value) else {
-                        continue;
-                    };
-                    let ranges = &mut webs[web as usize].ranges;
-                    if step.defs().contains(&index) {
-                        ranges.push((written, end));
-                    } else if let (NextUse::NEVER, Some(last)) = (touch.next, ranges.last_mut()) {
-                        last.1 = written;
-                    }
+            let mut now = code.steps.start;
+            for index in program.touches_of(block) {
+                let touch = &program.touches[index];
+                let Some(web) = self.place(touch.value) else {
+                    continue;
+                };
+                while program.steps[now].touches().end <= index {
+                    now += 1;
+                }
+                let (ranges, written) = (&mut webs[web as usize].ranges, 2 * now as u32 + 1);
+                if program.steps[now].defs().contains(&index) {
+                    ranges.push((written, end));
+                } else if let (NextUse::NEVER, Some(last)) = (touch.next, ranges.last_mut()) {
+                    last.1 = written;
                 }
             }
         }
@@ -151,7 +158,7 @@ impl Slots {
             if let Some(web) = self.place(value) {
                 let start = program.blocks[program.value(value).block].steps.start;
                 let end = program.blocks[last].steps.end;
-                webs[web as usize].ranges = vec![(2 * start as u32, 2 * end as u32)];
+                webs[web as usize].ranges = smallvec![(2 * start as u32, 2 * end as u32)];
             }
         }
     }
@@ -160,13 +167,11 @@ impl Slots {
     /// Returns the web that each has become part of.
     fn coalesce(&self, program: &Program, edits: &Edits, webs: &mut [Web]) -> Vec<usize> {
         let mut pairs = Vec::new();
-        for (join, params) in edits.slot_params.iter() {
-            for &param in params {
-                for &pred in &program.cfg[join].preds {
-                    let argument = program.source(pred, join, param);
-                    if let (Some(a), Some(b)) = (self.place(param), self.place(argument)) {
-                        pairs.push((program.weight(pred), a as usize, b as usize));
-                    }
+        for &(param, join) in &edits.slot_params {
+            for &pred in &program.cfg[join].preds {
+                let argument = program.source(pred, join, param);
+                if let (Some(a), Some(b)) = (self.place(param), self.place(argument)) {
+                    pairs.push((program.weight(pred), a as usize, b as usize));
                 }
             }
         }

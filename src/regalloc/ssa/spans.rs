@@ -1,20 +1,27 @@
 //! Divides one list among the blocks.
 
 use crate::cfg::Block;
+use crate::table::Table;
 use std::ops::Range;
 
-pub struct Spans(Vec<u32>);
+pub struct Spans(Table<u32>);
 
 impl Spans {
     pub fn with_capacity(blocks: usize) -> Spans {
-        let mut bounds = Vec::with_capacity(blocks + 1);
+        let mut bounds = Table::with_capacity(blocks + 1);
         bounds.push(0);
         Spans(bounds)
     }
 
     /// Gives the next block what the list holds up to `end`.
+    #[inline]
     pub fn end_block(&mut self, end: usize) {
         self.0.push(end as u32);
+    }
+
+    /// Makes `block` the next again.
+    pub fn go_back(&mut self, block: Block) {
+        self.0.truncate(block.as_u32() as usize + 1);
     }
 
     #[inline]

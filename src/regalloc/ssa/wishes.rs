@@ -7,6 +7,7 @@ use super::roster::Roster;
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use crate::schedule::commuting_pair;
+use crate::table::{Table, elements};
 
 /// The cost of sitting in the register that a later value must end up in, in moves.
 const RIVALRY: f32 = 0.15;
@@ -30,12 +31,14 @@ pub struct Wish {
 }
 
 impl Wish {
+    #[inline]
     fn add(&mut self, other: &Wish) {
         self.costs += &other.costs;
         self.aim(other.target, other.pull);
         self.ends_in = self.ends_in.or(other.ends_in);
     }
 
+    #[inline]
     fn aim(&mut self, target: Option<u32>, pull: f32) {
         if target == self.target {
             self.pull += pull;
@@ -45,29 +48,41 @@ impl Wish {
     }
 }
 
-pub struct Wishes(Vec<Wish>);
+elements!(Wish, WishId);
+
+pub struct Wishes {
+    list: Table<Wish>,
+    /// The wishes before this one are those of later blocks, and are copied before they change.
+    first_own: u32,
+}
 
 impl std::ops::Index<WishId> for Wishes {
     type Output = Wish;
 
+    #[inline]
     fn index(&self, id: WishId) -> &Wish {
-        &self.0[id.0 as usize]
+        &self.list[id.0 as usize]
     }
 }
 
 impl Wishes {
     /// Any register will do for every value.
     pub fn none() -> Wishes {
-        Wishes(vec![Wish::default()])
+        Wishes {
+            list: Table::filled(Wish::default(), 1),
+            first_own: 1,
+        }
     }
 
     /// Sets `wish` in the entries, and in the touches that bring a value into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
-        let mut list = Vec::with_capacity(program.steps.len() + residency.entries.len());
-        list.push(Wish::default());
+        let mut wishes = Wishes::none();
+        wishes
+            .list
+            .reserve_exact(program.steps.len() / 2 + residency.entries.len());
         let mut walk = Walk {
-            wishes: Wishes(list),
-            at_definition: vec![WishId::NONE; program.values.len()],
+            wishes,
+            at_definition: Table::filled(WishId::NONE, program.values.len()),
             staying: Roster::new(program.values.len()),
             block: Block::ENTRY,
             weight: 0.0,
@@ -76,6 +91,7 @@ impl Wishes {
         };
         for (block, code) in function.blocks.iter().rev() {
             (walk.block, walk.weight) = (block, walk.program.weight(block));
+            walk.wishes.first_own = walk.wishes.list.len() as u32;
             walk.leave(block);
             let steps = walk.program.blocks[block].steps.clone();
             for (index, inst) in steps.zip(&code.insts).rev() {
@@ -87,16 +103,21 @@ impl Wishes {
     }
 
     /// Gives `id` a wish of its own if it has none.
+    #[inline]
     fn edit(&mut self, id: &mut WishId) -> &mut Wish {
-        if *id == WishId::NONE {
-            *id = WishId(self.0.len() as u32);
-            self.0.push(Wish::default());
+        if id.0 < self.first_own {
+            let copy = self[*id];
+            *id = WishId(self.list.len() as u32);
+            self.list.push(copy);
         }
-        &mut self.0[id.0 as usize]
+        &mut self.list[id.0 as usize]
     }
 
+    #[inline]
     fn merge(&mut self, into: &mut WishId, from: WishId) {
-        if from != WishId::NONE {
+        if *into == WishId::NONE && from.0 < self.first_own {
+            *into = from;
+        } else if from != WishId::NONE {
             self.include(into, self[from]);
         }
     }
@@ -104,10 +125,10 @@ impl Wishes {
     #[inline]
     fn include(&mut self, into: &mut WishId, wish: Wish) {
         if *into == WishId::NONE {
-            *into = WishId(self.0.len() as u32);
-            self.0.push(wish);
+            *into = WishId(self.list.len() as u32);
+            self.list.push(wish);
         } else {
-            self.0[into.0 as usize].add(&wish);
+            self.edit(into).add(&wish);
         }
     }
 }
@@ -116,7 +137,7 @@ struct Walk<'a> {
     program: &'a mut Program,
     residency: &'a mut Residency,
     wishes: Wishes,
-    at_definition: Vec<WishId>,
+    at_definition: Table<WishId>,
     /// The values in registers at this point.
     staying: Roster<WishId>,
     block: Block,
@@ -125,6 +146,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// The position of `value` in `staying`, where it is added if need be.
+    #[inline]
     fn stay(&mut self, value: Reg) -> usize {
         self.staying.position(value).unwrap_or_else(|| {
             self.staying.push(value, WishId::NONE);
@@ -140,13 +162,19 @@ impl Walk<'_> {
     fn leave(&mut self, block: Block) {
         for position in 0..self.program.cfg[block].succs.len() {
             let succ = self.program.cfg[block].succs[position];
-            for index in self.residency.entries_of(succ) {
-                let entry = self.residency.entries[index];
-                let value = self.program.source(block, succ, entry.value);
-                if !self.program.blocks[succ].is_join {
-                    let at = self.stay(value);
+            if !self.program.blocks[succ].is_join {
+                for index in self.residency.entries_of(succ) {
+                    let entry = self.residency.entries[index];
+                    let at = self.stay(entry.value);
                     self.wishes.merge(&mut self.staying[at].1, entry.wish);
-                } else if self.residency.holds_at_exit(block, value) {
+                }
+                continue;
+            }
+            for index in self.residency.entries_of(succ) {
+                let value = self
+                    .program
+                    .source(block, succ, self.residency.entries[index].value);
+                if self.residency.holds_at_exit(block, value) {
                     let (wish, at) = (self.across_edge(succ, index), self.stay(value));
                     self.wishes.include(&mut self.staying[at].1, wish);
                 }
@@ -178,11 +206,12 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, block: Block) {
+        let is_join = self.program.blocks[block].is_join;
         for index in self.residency.entries_of(block) {
             let value = self.residency.entries[index].value;
-            let at = self.stay(value);
-            let mut wish = self.staying[at].1;
-            if self.program.param_position(block, value).is_some() {
+            let at = self.staying.position(value);
+            let mut wish = at.map_or(WishId::NONE, |at| self.staying[at].1);
+            if is_join && self.program.param_position(block, value).is_some() {
                 self.add_next_iteration(block, value, &mut wish);
                 self.at_definition[value.index()] = wish;
             }
@@ -207,29 +236,36 @@ impl Walk<'_> {
         if step.is_idle() {
             return;
         }
+        let mut is_aimed = false;
         for index in step.defs() {
             self.begin_stay(index);
             let touch = self.program.touches[index];
             self.at_definition[touch.value.index()] = touch.wish;
+            is_aimed |= self.wishes[touch.wish].target.is_some();
         }
         if step.destroyed | step.fixed_uses != 0 {
             self.evade(step, inst);
         }
-        if step.has_tie || matches!(inst.kind, Kind::Copy) {
+        if step.has_tie || step.is_copy {
             self.follow_ties(step, inst);
         }
-        if !step.has_tie {
+        if !step.has_tie && is_aimed {
             self.follow_chain(inst);
         }
         if step.fixed_uses != 0 {
             self.seek_fixed(step, inst);
         }
+        let mut reloads = false;
         for index in step.uses() {
-            self.stay(self.program.touches[index].value);
+            let touch = self.program.touches[index];
+            self.stay(touch.value);
+            reloads |= touch.reloaded;
         }
-        for index in step.uses() {
-            if self.program.touches[index].reloaded {
-                self.begin_stay(index);
+        if reloads {
+            for index in step.uses() {
+                if self.program.touches[index].reloaded {
+                    self.begin_stay(index);
+                }
             }
         }
     }
@@ -255,7 +291,7 @@ impl Walk<'_> {
     fn evade(&mut self, step: Step, inst: &Inst) {
         for (value, wish) in self.staying.iter_mut() {
             let registers = self.program.registers(self.program.value(*value).class);
-            let taken = (step.destroyed | step.fixed_uses & !fixed_for(inst, *value)) & registers;
+            let taken = taken_from(step, inst, *value) & registers;
             if taken != 0 && taken != registers {
                 let wish = self.wishes.edit(wish);
                 let moved = wish.costs.least(registers & !taken) + EVASION * self.weight;
@@ -338,7 +374,17 @@ impl Walk<'_> {
     }
 }
 
+/// The registers in which `value` cannot outlive the instruction.
+#[inline]
+fn taken_from(step: Step, inst: &Inst, value: Reg) -> Mask {
+    match step.fixed_uses & !step.destroyed {
+        0 => step.destroyed,
+        kept => step.destroyed | kept & !fixed_for(inst, value),
+    }
+}
+
 /// The registers in which the instruction wants `value`.
+#[inline]
 pub fn fixed_for(inst: &Inst, value: Reg) -> Mask {
     inst.operands
         .iter()

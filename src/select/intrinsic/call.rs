@@ -162,7 +162,7 @@ impl<'a> Site<'a> {
 
         let mut afterwards = Vec::new();
         let payloads = || payloads.iter().copied().zip(abi::PAYLOADS);
-        operands.extend(payloads().map(|(reg, real)| FixedDef(reg, real)));
+        payloads().for_each(|(reg, real)| operands.push(FixedDef(reg, real)));
         for (place, &result) in signature.results.iter().zip(results) {
             match place.location {
                 Location::Reg(real) => match payloads().find(|payload| payload.1 == real) {
@@ -198,8 +198,8 @@ impl<'a> Site<'a> {
             effect,
             ..Inst::new(Kind::Call(Box::new(call)), [])
         });
-        match (table, b.function.cfg[b.block].succs.last()) {
-            (Some(_), Some(&normal)) => {
+        match (table, b.last_successor) {
+            (Some(_), Some(normal)) => {
                 b.function.blocks[normal].insts.splice(..0, afterwards);
             }
             _ => afterwards.into_iter().for_each(|inst| b.push(inst)),

@@ -53,7 +53,8 @@ pub fn entry(b: &mut Builder, job: Job, params: &[Reg]) -> CodegenResult<()> {
     let struct_return = abi::special_param(clif, ArgumentPurpose::StructReturn);
     b.function.frame.struct_return = struct_return.map(|index| params[index]);
     b.function.frame.incoming_bytes = signature.arg_bytes;
-    for inst in [entry].into_iter().chain(loads).chain(addresses) {
+    b.push(entry);
+    for inst in loads.into_iter().chain(addresses) {
         b.push(inst);
     }
     Ok(())
@@ -78,8 +79,9 @@ pub fn leave(b: &mut Builder, job: Job, values: &[Reg]) -> CodegenResult<()> {
             (Location::Stack(_), None) => unreachable!("the entry takes the result area"),
         }
     }
-    let struct_return = b.function.frame.struct_return;
-    (leave.operands).extend(struct_return.map(|pointer| FixedUse(pointer, RAX)));
+    if let Some(pointer) = b.function.frame.struct_return {
+        leave.operands.push(FixedUse(pointer, RAX));
+    }
     b.push(leave);
     Ok(())
 }

@@ -34,20 +34,17 @@ use crate::dag::Op;
 use crate::machine::Form;
 use crate::target::Target;
 use crate::types::Type;
+use iced_x86::Code;
 
 impl Form {
     /// The best form that the CPU has for a node of type `ty` whose first operand is a `from`.
     pub fn for_op(target: &Target, op: Op, ty: Type, from: Type) -> Option<&'static Form> {
-        [
-            integer::forms,
-            bits::forms,
-            float::forms,
-            vector::forms,
-            shuffle::forms,
-        ]
-        .iter()
-        .flat_map(|forms| forms(op, ty, from))
-        .find(|&&code| target.supports(code))
-        .map(|&code| Form::of(code))
+        let best = |codes: &[Code]| codes.iter().copied().find(|&code| target.supports(code));
+        best(integer::forms(op, ty, from))
+            .or_else(|| best(bits::forms(op, ty, from)))
+            .or_else(|| best(float::forms(op, ty, from)))
+            .or_else(|| best(vector::forms(op, ty, from)))
+            .or_else(|| best(shuffle::forms(op, ty, from)))
+            .map(Form::of)
     }
 }

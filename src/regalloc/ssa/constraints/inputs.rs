@@ -99,7 +99,7 @@ impl Assigner<'_> {
         }
         // An operand that needs a register goes before a value that only would like one.
         unplaced.sort_by_key(|&(_, loose)| !loose);
-        for (at, loose) in unplaced {
+        for &(at, loose) in &unplaced {
             self.place_input(site, inst, at, loose)?;
         }
         if site.step.fixed_uses != 0 {

@@ -9,7 +9,8 @@ use super::assigner::Assigner;
 use super::edits::Move;
 use super::program::{Mask, NextUse, Step, Touch, WishId, bit};
 use super::registers::Held;
-use crate::machine::{Function, Inst, Kind, Operand, Reg};
+use crate::machine::{Function, Inst, Operand, Reg};
+use crate::regalloc::insts::set_def;
 use cranelift_codegen::{CodegenError, CodegenResult};
 use smallvec::SmallVec;
 
@@ -36,10 +37,12 @@ struct Site {
 }
 
 impl Site {
+    #[inline]
     fn input(&self, value: Reg) -> Option<&Input> {
         self.inputs.iter().find(|input| input.touch.value == value)
     }
 
+    #[inline]
     fn register_of(&self, value: Reg) -> Option<Reg> {
         self.input(value)?.real
     }
@@ -50,6 +53,7 @@ fn too_many_operands() -> CodegenError {
 }
 
 impl Assigner<'_> {
+    #[inline]
     pub fn instruction(
         &mut self,
         function: &Function,
@@ -57,9 +61,19 @@ impl Assigner<'_> {
         inst: &mut Inst,
     ) -> CodegenResult<()> {
         let step = self.program.steps[now];
-        if step.is_idle() || self.plain(now, step, inst) {
-            return Ok(());
+        match step.is_idle() || self.plain(now, step, inst) {
+            true => Ok(()),
+            false => self.constrained(function, now, inst),
         }
+    }
+
+    fn constrained(
+        &mut self,
+        function: &Function,
+        now: usize,
+        inst: &mut Inst,
+    ) -> CodegenResult<()> {
+        let step = self.program.steps[now];
         let mut site = Site {
             now,
             step,
@@ -75,7 +89,7 @@ impl Assigner<'_> {
         }
         let displaced = self.displace(&site, inst);
         self.place_inputs(&mut site, inst)?;
-        for held in displaced {
+        for &held in &displaced {
             self.relocate(&site, held);
         }
         // Results are chosen before the moves are closed, since making room may add a store.
@@ -113,7 +127,7 @@ impl Assigner<'_> {
         if let [def] = defs {
             let free = self.program.registers(def.class) & (!self.registers.occupied | leaving);
             result = match inst.operands[0] {
-                Operand::Def(_) if !matches!(inst.kind, Kind::Copy) => self.choose(free, def.wish),
+                Operand::Def(_) if !step.is_copy => self.choose(free, def.wish),
                 Operand::Modify { input, .. } => self.registers.find(input).filter(|&own| {
                     leaving & bit(own) != 0
                         && (def.wish == WishId::NONE || self.choose(free, def.wish) == Some(own))
@@ -129,11 +143,15 @@ impl Assigner<'_> {
         }
         self.registers.occupied &= !leaving;
         if let Some(real) = result {
-            self.define(now, inst, &[(0, real)]);
+            set_def(&mut inst.operands[0], real);
+            if let Some(held) = self.bear(now, &defs[0], real) {
+                self.settle(held);
+            }
         }
         true
     }
 
+    #[inline]
     fn add_move(&mut self, to: Reg, value: Reg, was: Option<Held>) {
         let from = was.map_or(value, |held| held.real);
         if from != to {

@@ -5,7 +5,7 @@ use crate::machine::{Inst, Kind, Operand, Reg};
 use crate::regalloc::insts::set_def;
 use crate::regalloc::ssa::assigner::Assigner;
 use crate::regalloc::ssa::edits::Birth;
-use crate::regalloc::ssa::program::{NextUse, WishId, bit};
+use crate::regalloc::ssa::program::{NextUse, Touch, WishId, bit};
 use crate::regalloc::ssa::registers::Held;
 use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
@@ -43,7 +43,7 @@ impl Assigner<'_> {
             }
         }
         order.sort_by_key(|&(at, _)| rank(inst.operands[at]));
-        for (at, value) in order {
+        for &(at, value) in &order {
             let wish = self.result_wish(site, value);
             let allowed = self.registers_for(value) & !site.barred;
             let real = match inst.operands[at] {
@@ -68,43 +68,53 @@ impl Assigner<'_> {
 
     /// Writes the results' registers into the instruction, and records where each value is born.
     pub(super) fn define(&mut self, now: usize, inst: &mut Inst, results: &[(usize, Reg)]) {
-        let (after, step) = (now + 1, self.program.steps[now]);
-        let terminates = after == self.program.blocks[self.block].steps.end;
+        let touches = &self.program.touches[self.program.steps[now].defs()];
         let mut fixed: SmallVec<[Reg; 2]> = SmallVec::new();
         for &(at, real) in results {
             let operand = &mut inst.operands[at];
-            let mut defs = self.program.touches[step.defs()].iter();
-            let touch = defs.find(|touch| Some(touch.value) == operand.def());
+            let touch = touches
+                .iter()
+                .find(|touch| Some(touch.value) == operand.def());
             set_def(operand, real);
             if let Operand::Modify { input, .. } = operand {
                 *input = real;
             }
-            let Some(touch) = touch.filter(|touch| touch.next != NextUse::NEVER) else {
-                continue;
-            };
-            let held = Held {
-                value: touch.value,
-                real,
-                stored: false,
-                wish: touch.wish,
-            };
-            if terminates {
-                self.registers.put(held);
-                continue;
-            }
-            self.edits.births[touch.value.index()] = Some(Birth {
-                step: after as u32,
-                real,
-            });
-            match operand {
-                _ if !touch.keep => self.save(after, held),
-                Operand::FixedDef(..) => {
+            match (touch.and_then(|touch| self.bear(now, touch, real)), operand) {
+                (None, _) => {}
+                (Some(held), Operand::FixedDef(..)) => {
                     self.registers.put(held);
                     fixed.push(real);
                 }
-                _ => self.settle(held),
+                (Some(held), _) => self.settle(held),
             }
         }
-        fixed.into_iter().for_each(|real| self.shelter(after, real));
+        fixed.iter().for_each(|&real| self.shelter(now + 1, real));
+    }
+
+    /// Records where a value is born. Returns it if it is to settle in that register.
+    #[inline]
+    pub(super) fn bear(&mut self, now: usize, touch: &Touch, real: Reg) -> Option<Held> {
+        let held = Held {
+            value: touch.value,
+            real,
+            stored: false,
+            wish: touch.wish,
+        };
+        let after = now + 1;
+        if touch.next == NextUse::NEVER {
+            return None;
+        }
+        if after == self.program.blocks[self.block].steps.end {
+            self.registers.put(held);
+            return None;
+        }
+        self.edits.births[touch.value.index()] = Some(Birth {
+            step: after as u32,
+            real,
+        });
+        if !touch.keep {
+            self.save(after, held);
+        }
+        touch.keep.then_some(held)
     }
 }

@@ -1,0 +1,219 @@
+//! Writes one instruction, by its form's [`Encoding`].
+
+use super::encode::Arg;
+use crate::machine::reg::{R13, RBP, RSP};
+use crate::machine::{Address, Base, Class, Encoding, Form, Reg, Scheme, Slot};
+
+/// The values of ModRM's top bits.
+const WITH_DISP8: u8 = 0x40;
+const WITH_DISP32: u8 = 0x80;
+const DIRECT: u8 = 0xc0;
+
+/// As ModRM's `rm`, it announces a SIB byte. As an index, it means none.
+const ESCAPE: u8 = 4;
+
+/// Without a displacement in ModRM's top bits, this base means `rip`, or in a SIB byte none.
+const NO_BASE: u8 = 5;
+
+/// A register's number, with this bit if it is `spl`, `bpl`, `sil` or `dil`, which need REX.
+const NEEDS_REX: u8 = 0x10;
+
+/// What ModRM and the bytes after it say of the `rm` operand.
+#[derive(Default)]
+struct Rm {
+    modrm: u8,
+    sib: Option<u8>,
+    disp: i32,
+    disp_bytes: u8,
+    /// The registers in full, for the prefix to extend them.
+    base: u8,
+    index: u8,
+}
+
+/// `address` gives the registers and displacement of a memory operand, or `None` if it is relative
+/// to `rip`, which leaves a field of zeros. Fails if the operands do not fit.
+#[inline]
+pub fn write(
+    out: &mut Vec<u8>,
+    form: &Form,
+    args: &[Arg],
+    address: impl FnOnce(Arg) -> Option<Address>,
+) -> Option<()> {
+    let encoding = form.encoding.as_ref()?;
+    let operand = |at: usize| Some((*args.get(at)?, *form.slots.get(at)?));
+    let register = |at: Option<u8>| match at {
+        None => Some(0),
+        Some(at) => match operand(at.into())? {
+            (Arg::Reg(reg), slot) => number(reg, slot),
+            _ => None,
+        },
+    };
+    let (reg, vvvv) = (register(encoding.reg)?, register(encoding.vvvv)?);
+    let in_opcode = register(encoding.in_opcode)?;
+    let rm = match encoding.rm {
+        None => Rm::default(),
+        Some(at) => match operand(at.into())? {
+            (Arg::Reg(reg), slot) => Rm::direct(number(reg, slot)?),
+            (Arg::Imm(_), _) => return None,
+            // A form that selection may only give a register can still be a load.
+            (_, Slot::Reg(..)) if form.memory_bytes == 0 => return None,
+            (memory, _) => match address(memory) {
+                Some(address) if encoding.scheme == Scheme::Evex => {
+                    Rm::memory(address, form.memory_bytes as i32)?
+                }
+                Some(address) => Rm::memory(address, 1)?,
+                None => Rm::RELATIVE,
+            },
+        },
+    };
+    let base = rm.base | in_opcode;
+    let extensions = (reg & 8) >> 1 | (rm.index & 8) >> 2 | (base & 8) >> 3;
+    match encoding.scheme {
+        Scheme::Legacy => legacy(out, encoding, extensions, (reg | base) & NEEDS_REX != 0),
+        _ => vex(out, encoding, extensions, vvvv),
+    }
+    out.push(encoding.opcode | in_opcode & 7);
+    if let Some(modrm) = encoding.modrm {
+        out.push(modrm | (reg & 7) << 3 | rm.modrm);
+        if let Some(sib) = rm.sib {
+            out.push(sib);
+        }
+        little_endian(out, rm.disp.into(), rm.disp_bytes);
+    }
+    if encoding.immediate_bytes > 0 {
+        let value = match operand(form.slots.len() - 1)? {
+            (Arg::Imm(_), Slot::Reg(..)) => return None,
+            (Arg::Imm(value), _) => value,
+            (Arg::Reg(reg), slot) => i64::from(number(reg, slot)?) << 4,
+            _ => return None,
+        };
+        little_endian(out, value, encoding.immediate_bytes);
+    }
+    Some(())
+}
+
+/// A copy of a fixed size needs no call of `memcpy`.
+#[inline]
+pub fn little_endian(out: &mut Vec<u8>, value: i64, bytes: u8) {
+    let end = out.len() + usize::from(bytes);
+    out.extend_from_slice(&value.to_le_bytes());
+    out.truncate(end);
+}
+
+/// `None` for a register of the wrong class, or a virtual one.
+#[inline]
+fn number(reg: Reg, slot: Slot) -> Option<u8> {
+    let (Slot::Reg(class, bytes) | Slot::RegOrMem(class, bytes)) = slot else {
+        return None;
+    };
+    let needs_rex = (bytes == 1) & (reg.encoding() >= 4);
+    (reg.is_real() && reg.real_class() == class)
+        .then_some(reg.encoding() | if needs_rex { NEEDS_REX } else { 0 })
+}
+
+/// `extensions` holds the bits R, X and B.
+#[inline]
+fn legacy(out: &mut Vec<u8>, encoding: &Encoding, extensions: u8, needs_rex: bool) {
+    if encoding.narrow {
+        out.push(0x66);
+    }
+    if encoding.prefix > 0 {
+        out.push([0x66, 0xf3, 0xf2][usize::from(encoding.prefix - 1)]);
+    }
+    let rex = u8::from(encoding.w) << 3 | extensions;
+    little_endian(out, (0x40 | rex).into(), u8::from(rex != 0 || needs_rex));
+    let (escape, bytes) = [(0, 0), (0x0f, 1), (0x380f, 2), (0x3a0f, 2)][usize::from(encoding.map)];
+    little_endian(out, escape, bytes);
+}
+
+fn vex(out: &mut Vec<u8>, encoding: &Encoding, extensions: u8, vvvv: u8) {
+    let first = !extensions << 5 | encoding.map;
+    let second = u8::from(encoding.w) << 7 | (!vvvv & 15) << 3 | encoding.prefix;
+    if encoding.scheme == Scheme::Evex {
+        // No register is above 15, and there is no mask.
+        out.extend([0x62, first | 0x10, second | 4, encoding.l << 5 | 8]);
+    } else if encoding.map == 1 && !encoding.w && extensions & 3 == 0 {
+        out.extend([0xc5, first & 0x80 | second | encoding.l << 2]);
+    } else {
+        out.extend([0xc4, first, second | encoding.l << 2]);
+    }
+}
+
+impl Rm {
+    const RELATIVE: Rm = Rm {
+        modrm: NO_BASE,
+        sib: None,
+        disp: 0,
+        disp_bytes: 4,
+        base: 0,
+        index: 0,
+    };
+
+    fn direct(number: u8) -> Rm {
+        Rm {
+            modrm: DIRECT | number & 7,
+            base: number,
+            ..Rm::default()
+        }
+    }
+
+    /// A short displacement counts in `unit` bytes.
+    #[inline]
+    fn memory(address: Address, unit: i32) -> Option<Rm> {
+        let (base, index, shift) = arrange(address);
+        let number = |reg: Reg| number(reg, Slot::Reg(Class::Gpr, 8));
+        let index = match index {
+            Some(RSP) => return None,
+            Some(index) => Some(number(index)?),
+            None => None,
+        };
+        let disp = address.disp;
+        let (base, mode, disp, disp_bytes) = match base {
+            None => (NO_BASE, 0, disp, 4),
+            Some(base) => match (number(base)?, i8::try_from(disp / unit)) {
+                (base, _) if disp == 0 && base & 7 != NO_BASE => (base, 0, 0, 0),
+                (base, Ok(short)) if disp % unit == 0 => (base, WITH_DISP8, short.into(), 1),
+                (base, _) => (base, WITH_DISP32, disp, 4),
+            },
+        };
+        let sib = match index {
+            Some(index) => Some(shift << 6 | (index & 7) << 3 | base & 7),
+            None if base & 7 == ESCAPE || (base, mode) == (NO_BASE, 0) => {
+                Some(ESCAPE << 3 | base & 7)
+            }
+            None => None,
+        };
+        Some(Rm {
+            modrm: mode | if sib.is_some() { ESCAPE } else { base & 7 },
+            sib,
+            disp,
+            disp_bytes,
+            base,
+            index: index.unwrap_or(0),
+        })
+    }
+}
+
+/// The base, index and shift that write an address most briefly.
+#[inline]
+fn arrange(address: Address) -> (Option<Reg>, Option<Reg>, u8) {
+    let Address {
+        disp, index, shift, ..
+    } = address;
+    match (address.base, index) {
+        // Without a base there is always a four-byte displacement.
+        (Base::None, Some(_)) if shift == 0 => (index, None, 0),
+        (Base::None, Some(_)) if shift == 1 => (index, index, 0),
+        // `rsp` cannot be an index, and `rbp` and `r13` as bases need a displacement.
+        (Base::Reg(base), Some(other))
+            if shift == 0 && (other == RSP || disp == 0 && [RBP, R13].contains(&base)) =>
+        {
+            (index, Some(base), 0)
+        }
+        (Base::Reg(base), _) => (Some(base), index, shift),
+        _ => (None, index, shift),
+    }
+}
+
+#[cfg(test)]
+mod tests;

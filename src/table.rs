@@ -1,0 +1,107 @@
+//! Vectors that keep their memory from one function to the next.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+use std::thread::LocalKey;
+
+/// A larger vector is freed, so that a thread holds little between functions. Filling it costs far
+/// more than allocating it.
+const MOST_BYTES_KEPT: usize = 16 << 10;
+
+/// A type of which each thread keeps spare vectors. [`elements!`] implements it.
+pub trait Element: Sized + 'static {
+    const SPARES: &'static LocalKey<RefCell<Vec<Vec<Self>>>>;
+}
+
+macro_rules! elements {
+    ($($ty:ty),+) => {$(
+        impl $crate::table::Element for $ty {
+            const SPARES: &'static std::thread::LocalKey<std::cell::RefCell<Vec<Vec<$ty>>>> = {
+                thread_local! {
+                    static SPARES: std::cell::RefCell<Vec<Vec<$ty>>> =
+                        const { std::cell::RefCell::new(Vec::new()) };
+                }
+                &SPARES
+            };
+        }
+    )+};
+}
+pub(crate) use elements;
+
+elements!(bool, u8, u32, usize, f32, Option<u32>, (u32, u32));
+
+/// A `Vec` that is one of the thread's spares, and becomes one again when it is dropped.
+pub struct Table<T: Element>(Vec<T>);
+
+impl<T: Element> Table<T> {
+    pub fn new() -> Table<T> {
+        let spare = T::SPARES.try_with(|spares| spares.borrow_mut().pop());
+        Table(spare.ok().flatten().unwrap_or_default())
+    }
+
+    pub fn with_capacity(capacity: usize) -> Table<T> {
+        let mut table = Table::new();
+        // Growing it would copy what it once held.
+        if table.capacity() < capacity {
+            table.0 = Vec::with_capacity(capacity);
+        }
+        table
+    }
+
+    pub fn filled(item: T, length: usize) -> Table<T>
+    where
+        T: Clone,
+    {
+        let mut table = Table::with_capacity(length);
+        table.resize(length, item);
+        table
+    }
+}
+
+impl<T: Element> Drop for Table<T> {
+    fn drop(&mut self) {
+        if self.capacity() * size_of::<T>() <= MOST_BYTES_KEPT {
+            self.clear();
+            // This fails only while the thread is ending.
+            let _ =
+                T::SPARES.try_with(|spares| spares.borrow_mut().push(std::mem::take(&mut self.0)));
+        }
+    }
+}
+
+impl<T: Element> Default for Table<T> {
+    fn default() -> Table<T> {
+        Table::new()
+    }
+}
+
+impl<T: Element + Clone> Clone for Table<T> {
+    fn clone(&self) -> Table<T> {
+        self.iter().cloned().collect()
+    }
+}
+
+impl<T: Element> FromIterator<T> for Table<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Table<T> {
+        let items = items.into_iter();
+        let mut table = Table::with_capacity(items.size_hint().0);
+        table.extend(items);
+        table
+    }
+}
+
+impl<T: Element> Deref for Table<T> {
+    type Target = Vec<T>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T: Element> DerefMut for Table<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
