@@ -5,6 +5,7 @@ use super::encode::Arg;
 use super::{Emitter, reg};
 use crate::cfg::Block;
 use crate::cond::Cond;
+use crate::finish::Spot;
 use crate::machine::switch::{self, Cases};
 use crate::machine::{Address, Base, Class, Inst, Kind, Reg};
 use crate::types::Type;
@@ -20,14 +21,14 @@ pub struct TrapStub {
 }
 
 impl Emitter<'_> {
-    pub(super) fn terminator(&mut self, inst: &Inst, block: Block, next: Option<Block>) {
+    pub(super) fn terminator(&mut self, inst: &Inst, block: Block, spot: Spot) {
         let successors = self.layout.successors(block);
         let onward = match (&inst.kind, successors, inst.flags_in) {
             (Kind::Jump, &[target], _) => Some(target),
             (Kind::Branch, &[taken, other], Some(read)) => {
-                Some(self.branch(read.cond, [taken, other], block, next))
+                Some(self.branch(read.cond, [taken, other], block, spot))
             }
-            (Kind::JumpTable(table), ..) => self.switch(inst, &table.targets, block, next),
+            (Kind::JumpTable(table), ..) => self.switch(inst, &table.targets, block, spot),
             (Kind::Call(call), [handlers @ .., normal], _) => {
                 self.call(inst, call, handlers);
                 handlers.iter().for_each(|&to| self.edge(to.into()));
@@ -39,11 +40,11 @@ impl Emitter<'_> {
             }
         };
         match onward {
-            Some(target) if Some(target) == next => return self.fall_edge(target.into()),
-            // A copied branch falls into `next`, so this recurses only once.
-            Some(target) if self.layout.duplicates(block, target, next) => {
+            Some(target) if Some(target) == spot.next => return self.fall_edge(target.into()),
+            Some(target) if self.layout.duplicates(spot, target) => {
                 self.fall_into_new_block();
-                return self.block(target, next);
+                let copied = spot.copied + self.layout.insts(target).len();
+                return self.block(target, Spot { copied, ..spot });
             }
             Some(target) => {
                 self.edge(target.into());
@@ -72,16 +73,14 @@ impl Emitter<'_> {
     }
 
     /// Branches to one of two blocks, and returns the other.
-    fn branch(
-        &mut self,
-        cond: Cond,
-        [taken, other]: [Block; 2],
-        from: Block,
-        next: Option<Block>,
-    ) -> Block {
+    fn branch(&mut self, cond: Cond, [taken, other]: [Block; 2], from: Block, spot: Spot) -> Block {
         // With a jump either way, the one that is taken every iteration should be first.
-        let prefers_other = cond == Cond::FloatEq || other <= from;
-        if Some(taken) == next || Some(other) != next && prefers_other {
+        // But a copy is on its way to a dispatch, and only turns off to what is cold.
+        let prefers_other = match spot.copied {
+            0 => cond == Cond::FloatEq || other <= from,
+            _ => self.layout.is_cold(other),
+        };
+        if Some(taken) == spot.next || Some(other) != spot.next && prefers_other {
             self.branch_edge(cond.opposite(), other.into());
             taken
         } else {
@@ -96,7 +95,7 @@ impl Emitter<'_> {
         inst: &Inst,
         targets: &[Block],
         block: Block,
-        next: Option<Block>,
+        spot: Spot,
     ) -> Option<Block> {
         let [index, first, second] = [0, 1, 2].map(|position| reg(inst, position));
         let Some(mut tests) = switch::tests(targets) else {
@@ -105,7 +104,7 @@ impl Emitter<'_> {
             return None;
         };
         let default = *targets.last()?;
-        tests.sort_by_key(|&(_, target)| Some(target) == next);
+        tests.sort_by_key(|&(_, target)| Some(target) == spot.next);
         let Some((&(last_cases, last), others)) = tests.split_last() else {
             return Some(default);
         };
@@ -114,7 +113,7 @@ impl Emitter<'_> {
             self.branch_edge(cond, target.into());
         }
         let cond = self.test_cases(last_cases, index, first);
-        Some(self.branch(cond, [last, default], block, next))
+        Some(self.branch(cond, [last, default], block, spot))
     }
 
     /// Returns the condition that holds if the index is among the cases.

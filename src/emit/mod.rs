@@ -18,7 +18,7 @@ mod x86;
 
 use crate::cfg::Block;
 use crate::fault::internal_error;
-use crate::finish::Layout;
+use crate::finish::{Layout, Spot};
 use crate::job::Job;
 use crate::machine::{Inst, Kind, Reg};
 use assembler::{Assembler, Label};
@@ -91,14 +91,14 @@ pub fn run(layout: &Layout, job: Job) -> CodegenResult<Code> {
         if block == Block::ENTRY {
             emitter.prologue();
         }
-        emitter.block(block, layout.order.get(position + 1).copied());
+        emitter.block(block, Spot::in_order(&layout.order, position));
     }
     emitter.finish()
 }
 
 impl Emitter<'_> {
-    /// Emits a block, or a copy of it, ahead of `next`.
-    fn block(&mut self, block: Block, next: Option<Block>) {
+    /// Emits a block, or a copy of it.
+    fn block(&mut self, block: Block, spot: Spot) {
         let Some((terminator, body)) = self.layout.insts(block).split_last() else {
             return self.fail(format_args!("{block} is empty"));
         };
@@ -113,7 +113,7 @@ impl Emitter<'_> {
         self.insts(body);
         self.locate(terminator.source.expand());
         self.follow_labels(terminator);
-        self.terminator(terminator, block, next);
+        self.terminator(terminator, block, spot);
     }
 
     fn insts(&mut self, insts: &[Inst]) {

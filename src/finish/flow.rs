@@ -15,10 +15,29 @@ const SHARED_EPILOGUE_SAVES: u32 = 2;
 /// The most instructions that are copied to save a jump to a return, a branch or a dispatch.
 const COPIED_BEFORE_RETURN: usize = 1;
 const COPIED_BEFORE_BRANCH: usize = 3;
-const COPIED_BEFORE_DISPATCH: usize = 16;
+const COPIED_WITH_DISPATCH: usize = 17;
 
 /// Longer blocks than the moves on an edge are seldom equal.
 const MERGED_INSTS: usize = 8;
+
+/// The end of a block, where copies of others may stand in for a jump.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub home: Block,
+    pub next: Option<Block>,
+    /// How many instructions have been copied there.
+    pub copied: usize,
+}
+
+impl Spot {
+    pub fn in_order(order: &[Block], position: usize) -> Spot {
+        Spot {
+            home: order[position],
+            next: order.get(position + 1).copied(),
+            copied: 0,
+        }
+    }
+}
 
 pub struct Flow {
     pub successors: PrimaryMap<Block, SmallVec<[Block; 2]>>,
@@ -162,34 +181,72 @@ impl Flow {
         self.stand_ins = destination;
     }
 
-    pub fn duplicates(
-        &self,
-        function: &Function,
-        from: Block,
-        target: Block,
-        next: Option<Block>,
-    ) -> bool {
+    /// A short arm with a call is skipped far more often than not, so a loop should fall past it.
+    pub fn set_calls_aside(&mut self, function: &Function) {
+        let cfg = &function.cfg;
+        for block in cfg.blocks().filter(|&it| cfg[it].loop_depth > 0) {
+            let &[first, second] = &self.successors[block][..] else {
+                continue;
+            };
+            for (arm, other) in [(first, second), (second, first)] {
+                if let [join] = self.successors[arm][..]
+                    && (other == join || self.successors[other][..] == [join])
+                    && cfg[arm].preds[..] == [block]
+                    && cfg[arm].loop_depth == cfg[block].loop_depth
+                    && arm < join
+                    && !self.cold.contains(other)
+                    && makes_call(function, arm)
+                    && (other == join || !makes_call(function, other))
+                {
+                    self.cold.insert(arm);
+                }
+            }
+        }
+    }
+
+    pub fn duplicates(&self, function: &Function, spot: Spot, target: Block) -> bool {
         let Some((last, body)) = function.blocks[target].insts.split_last() else {
             return false;
         };
-        let hot = !self.cold.contains(from);
+        let hot = !self.cold.contains(spot.home);
+        let falls = || (spot.next).is_some_and(|next| self.successors[target].contains(&next));
         let most = match last.kind {
             Kind::Return if !self.shares_epilogue => COPIED_BEFORE_RETURN,
-            Kind::Branch if hot && next.is_some_and(|b| self.successors[target].contains(&b)) => {
-                COPIED_BEFORE_BRANCH
-            }
-            // Each handler of an interpreter then has a branch of its own to be predicted.
-            Kind::JumpTable(_)
-                if hot
-                    && function.cfg.dominates(target, from)
-                    && self.dispatches.contains(target) =>
-            {
-                COPIED_BEFORE_DISPATCH
-            }
+            _ if hot && self.leads_to_dispatch(function, spot, target) => return self.tunes,
+            Kind::Branch if hot && falls() => COPIED_BEFORE_BRANCH,
             _ => return false,
         };
         self.tunes && body.len() <= most && body.iter().all(is_plain)
     }
+
+    /// Whether a short way, with none but cold turnings, leads back to a dispatch. With a copy
+    /// of it, each handler of an interpreter has a branch of its own to be predicted.
+    fn leads_to_dispatch(&self, function: &Function, spot: Spot, mut block: Block) -> bool {
+        let mut copied = spot.copied;
+        while !self.dispatches.is_empty() {
+            let insts = &function.blocks[block].insts;
+            copied += insts.len();
+            if copied > COPIED_WITH_DISPATCH || !insts.iter().rev().skip(1).all(is_plain) {
+                break;
+            }
+            if self.dispatches.contains(block) {
+                return function.cfg.dominates(block, spot.home);
+            }
+            let is_cold = |it| self.cold.contains(it);
+            block = match (insts.last().map(|it| &it.kind), &self.successors[block][..]) {
+                (Some(Kind::Jump), &[next]) => next,
+                (Some(Kind::Branch), &[next, rare] | &[rare, next]) if is_cold(rare) => next,
+                _ => break,
+            };
+        }
+        false
+    }
+}
+
+/// A light call counts as ordinary work.
+fn makes_call(function: &Function, block: Block) -> bool {
+    let mut insts = function.blocks[block].insts.iter();
+    insts.any(|inst| matches!(&inst.kind, Kind::Call(call) if !call.is_light))
 }
 
 /// Instructions, apart from where they come from.

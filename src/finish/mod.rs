@@ -8,6 +8,7 @@ mod peephole;
 mod tails;
 
 pub use early_exit::EarlyExit;
+pub use flow::Spot;
 pub use frame::{Frame, Realignment};
 
 use crate::abi;
@@ -50,6 +51,9 @@ pub fn run(mut function: machine::Function, job: Job) -> CodegenResult<Layout> {
         flow.share_epilogue(&mut function, &frame);
     }
     flow.simplify(&mut function);
+    if tunes && job.may_grow() {
+        flow.set_calls_aside(&function);
+    }
     let mut order = match job.hurries() {
         true => order::by_number(&function, &flow),
         false => order::place(&function, &flow),
@@ -118,9 +122,13 @@ impl Layout {
         &self.flow.stand_ins
     }
 
-    /// Whether a copy of `target` is better than a jump to it from `from`, which `next` follows.
-    pub fn duplicates(&self, from: Block, target: Block, next: Option<Block>) -> bool {
-        self.flow.duplicates(&self.function, from, target, next)
+    /// Whether a copy of `target` is better than a jump to it.
+    pub fn duplicates(&self, spot: Spot, target: Block) -> bool {
+        self.flow.duplicates(&self.function, spot, target)
+    }
+
+    pub fn is_cold(&self, block: Block) -> bool {
+        self.flow.cold.contains(block)
     }
 }
 

@@ -3,7 +3,7 @@
 //! A block that jumps to the join may as well jump into the block that falls into it, so no path
 //! gains a jump. Most such tails are the moves on an edge.
 
-use super::{Flow, is_mergeable};
+use super::{Flow, Spot, is_mergeable};
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind};
 use crate::table::Table;
@@ -38,7 +38,7 @@ pub fn share(function: &mut Function, flow: &mut Flow, order: &mut Vec<Block>) {
         // A loop would start above its aligned header.
         if length > 0
             && function.cfg[block].loop_depth <= function.cfg[order[keeper]].loop_depth
-            && !flow.duplicates(function, block, join, order.get(position + 1).copied())
+            && !flow.duplicates(function, Spot::in_order(order, position), join)
         {
             let insts = &mut function.blocks[block].insts;
             insts.drain(insts.len() - 1 - length..insts.len() - 1);

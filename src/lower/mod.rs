@@ -10,6 +10,9 @@ use crate::rules::{Phase, Rewriter};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
 
+/// A table with this many cases may be doubled to spare its clamp, as an interpreter's is.
+const MIN_PADDED_CASES: usize = 8;
+
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     rewriter.graph.settle_places();
     arguments::trim(rewriter);
@@ -41,7 +44,16 @@ fn clamp_switches(rewriter: &mut Rewriter) {
             continue;
         }
         let (mut index, last) = (node.args[0], graph.jump_tables[node.imm as usize].len() - 1);
-        let fits = rewriter.facts.known_bits(graph, index).possible() <= last as u128;
+        let greatest = rewriter.facts.known_bits(graph, index).possible();
+        let is_padded = rewriter.job.may_grow()
+            && last >= MIN_PADDED_CASES
+            && (last as u128..2 * last as u128).contains(&greatest);
+        if is_padded {
+            let table = &mut graph.jump_tables[node.imm as usize];
+            let padding = std::iter::repeat_n(table[last], greatest as usize - last);
+            *table = table.iter().copied().chain(padding).collect();
+        }
+        let fits = is_padded || greatest <= last as u128;
         let mut composer = Composer::before(graph, branch);
         if !fits {
             index = composer.clamp(index, last);
