@@ -7,22 +7,45 @@ use smallvec::SmallVec;
 pub struct Summary {
     pub signature: Signature,
     pub conduct: Conduct,
-    /// For each result, or half of an `i128`, its value if that is always the same.
-    pub constants: SmallVec<[Option<u128>; 1]>,
+    /// For each result, or half of an `i128`, what it always is.
+    pub results: SmallVec<[Option<Returned>; 1]>,
     /// A bit for each register that may differ when it returns.
     pub destroyed: u32,
     pub has_frame: bool,
 }
 
-/// What a function may do besides computing its results. Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Conduct {
-    /// It returns, and may read memory.
-    Quiet,
-    /// It may trap or run for ever.
-    Stops,
-    /// It may write outside its frame, throw, or meet another thread.
-    Anything,
+/// What a function may do besides reading memory and computing its results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Conduct {
+    /// It may write outside its frame, or meet another thread.
+    pub writes: bool,
+    /// It may trap, throw or run for ever, and so be seen in a backtrace.
+    pub stops: bool,
+}
+
+impl Conduct {
+    pub const ANYTHING: Conduct = Conduct {
+        writes: true,
+        stops: true,
+    };
+
+    pub fn is_quiet(self) -> bool {
+        !self.writes && !self.stops
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returned {
+    Constant(u128),
+    /// The low bits of an argument. Each half of an `i128` counts as one.
+    Argument(usize),
+}
+
+impl Summary {
+    /// Whether a call of it needs no frame in the caller.
+    pub fn is_light(&self) -> bool {
+        !self.conduct.stops && !self.has_frame
+    }
 }
 
 /// The summaries of what a function calls, by [`FuncRef`].

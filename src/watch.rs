@@ -68,7 +68,7 @@ steps! {
     DropStore "drop_store" "a store changes nothing that is read",
     MergeStores "merge_stores" "adjacent stores become one",
     JoinLanes "join_lanes" "the same work on adjacent fields is done on a vector",
-    FoldResult "fold_result" "a callee always returns the same constant",
+    FoldResult "fold_result" "a callee always returns the same constant, or its argument",
     DropCall "drop_call" "a call has no effect, and its results are not used",
     FoldBranch "fold_branch" "a branch on a constant becomes a jump",
     FoldParam "fold_param" "a parameter is always passed one value",
@@ -95,6 +95,7 @@ steps! {
     ShortDivision "short_division" "a 64-bit division takes 32 bits where its operands fit",
     OrderedExtreme "ordered_extreme" "a minimum or maximum is one instruction unless there is a tie",
     LockForFlags "lock_for_flags" "the flags of a locked instruction tell what it found",
+    CopyReturn "copy_return" "a last call gets a return of its own, so that it can be a jump",
     Sink "sink" "a value is computed only on the paths that need it",
     Recompute "recompute" "a cheap value is computed again where it is used",
 }

@@ -11,6 +11,7 @@ use std::process::Command;
 
 tests![
     a_known_callee_costs_no_frame,
+    a_call_goes_or_becomes_a_jump_only_if_no_backtrace_shows_it,
     a_module_relies_only_on_what_it_binds,
     a_shared_library_reaches_its_own_callee,
     the_code_is_the_same_on_any_number_of_threads,
@@ -43,6 +44,34 @@ fn a_known_callee_costs_no_frame() {
     assert!(pushes(&PAIR.replace("colocated ", ""), &[]));
     // A backtrace from the trap must find the caller.
     assert!(pushes(&PAIR.replace("imul", "udiv"), &[]));
+}
+
+fn a_call_goes_or_becomes_a_jump_only_if_no_backtrace_shows_it() {
+    let transfers = |body: &str| {
+        let text = format!(
+            "function %outer(i64, i64) -> i64 system_v {{
+                fn0 = colocated %inner(i64) -> i64 system_v
+            block0(v0: i64, v1: i64):
+                brif v1, block1, block2(v0)
+            block1:
+                v2 = call fn0(v0)
+                jump block2(v2)
+            block2(v3: i64):
+                return v3
+            }}
+
+            function %inner(i64) -> i64 system_v {{
+            block0(v0: i64):
+                {body}
+                return v0
+            }}"
+        );
+        let listing = gantry_on(&text, &["compile", "--asm"]).succeeds();
+        ["call", "jmp"].map(|mnemonic| listing.contains(mnemonic))
+    };
+    assert_eq!(transfers(""), [false, false]);
+    assert_eq!(transfers("store notrap v0, v0"), [false, true]);
+    assert!(transfers("store v0, v0")[0]);
 }
 
 /// Whether the caller does without a frame.

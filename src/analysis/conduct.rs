@@ -1,10 +1,12 @@
 //! What a call is known to do, and what the function itself does as its callers see it.
 
 use super::memory::{self, Location};
+use crate::cfg::Block;
 use crate::dag::{Graph, Op, Value};
 use crate::job::Job;
-use crate::summary::{Conduct, Summary};
-use cranelift_codegen::ir::Opcode;
+use crate::summary::{Conduct, Returned, Summary};
+use crate::types::low_bits;
+use cranelift_codegen::ir::{ArgumentPurpose, Opcode};
 use smallvec::SmallVec;
 
 /// The summary of the function that a node calls.
@@ -15,7 +17,7 @@ pub fn callee<'a>(graph: &Graph, job: Job<'a>, value: Value) -> Option<&'a Summa
 
 /// Whether a call, an atomic or the like leaves memory as it was.
 pub fn only_reads(graph: &Graph, job: Job, value: Value) -> bool {
-    callee(graph, job, value).is_some_and(|callee| callee.conduct < Conduct::Anything)
+    callee(graph, job, value).is_some_and(|callee| !callee.conduct.writes)
 }
 
 pub fn is_return(graph: &Graph, job: Job, value: Value) -> bool {
@@ -26,41 +28,75 @@ pub fn is_return(graph: &Graph, job: Job, value: Value) -> bool {
 /// Of the registers and the frame, which are not known yet, it says the worst.
 pub fn summarize(graph: &Graph, job: Job) -> Summary {
     let mut conduct = match job.stack_limit() {
-        Some(limit) if limit.handler.is_some() => Conduct::Anything,
-        None if !graph.cfg.has_cycles() => Conduct::Quiet,
-        _ => Conduct::Stops,
+        Some(limit) if limit.handler.is_some() => Conduct::ANYTHING,
+        limit => Conduct {
+            writes: false,
+            stops: limit.is_some() || graph.cfg.has_cycles(),
+        },
     };
-    let mut constants: Option<SmallVec<[Option<u128>; 1]>> = None;
+    let mut results: Option<SmallVec<[Option<Returned>; 1]>> = None;
     let mut has_other_exit = false;
     for value in graph.cfg.blocks().flat_map(|block| graph.nodes(block)) {
         if is_return(graph, job, value) {
-            let returned = || graph.operands(value).map(|result| graph.constant(result));
-            let all = constants.get_or_insert_with(|| returned().collect());
-            for (known, this) in all.iter_mut().zip(returned()) {
+            let these = || graph.operands(value).map(|it| returned(graph, job, it));
+            let all = results.get_or_insert_with(|| these().collect());
+            for (known, this) in all.iter_mut().zip(these()) {
                 known.take_if(|known| Some(*known) != this);
             }
         } else if graph.is_pinned(value) && graph.op(value) != Op::Jump {
             let is_last = graph.cfg[graph.block(value)].succs.is_empty()
                 && graph.terminator(graph.block(value)) == value;
             has_other_exit |= is_last && graph.op(value) != Op::Trap;
-            conduct = conduct.max(of_effect(graph, job, value));
+            if conduct != Conduct::ANYTHING {
+                let Conduct { writes, stops } = of_effect(graph, job, value);
+                conduct.writes |= writes;
+                conduct.stops |= stops;
+            }
         }
     }
     Summary {
         signature: job.func.signature.clone(),
         conduct,
-        constants: constants.filter(|_| !has_other_exit).unwrap_or_default(),
+        results: results.filter(|_| !has_other_exit).unwrap_or_default(),
         destroyed: u32::MAX,
         has_frame: true,
     }
 }
 
+fn returned(graph: &Graph, job: Job, mut value: Value) -> Option<Returned> {
+    if let Some(bits) = graph.constant(value) {
+        return Some(Returned::Constant(bits));
+    }
+    let signature = &job.func.signature;
+    let [result] = signature.returns[..] else {
+        return None;
+    };
+    let bits = result.value_type.bits();
+    while graph.ty(value).in_gpr() && graph.ty(value).bits() >= bits {
+        let [operand, mask, _] = graph.args(value);
+        match graph.op(value) {
+            Op::Uextend | Op::Sextend | Op::AnyExtend | Op::Ireduce => value = operand,
+            Op::Band if !graph.constant(mask)? & low_bits(bits) == 0 => value = operand,
+            // A struct arrives as the address of a copy.
+            Op::Param
+                if (signature.params.iter()).all(|it| it.purpose == ArgumentPurpose::Normal) =>
+            {
+                let mut params = graph.params(Block::ENTRY).iter();
+                return params.position(|&it| it == value).map(Returned::Argument);
+            }
+            _ => break,
+        }
+    }
+    None
+}
+
 fn of_effect(graph: &Graph, job: Job, value: Value) -> Conduct {
     match graph.op(value) {
-        Op::Intrinsic => callee(graph, job, value).map_or(Conduct::Anything, |it| it.conduct),
-        Op::MaskedStore => Conduct::Anything,
-        Op::Store if !Location::of(graph, job, value).is_in_frame() => Conduct::Anything,
-        _ if memory::may_trap(graph, value) => Conduct::Stops,
-        _ => Conduct::Quiet,
+        Op::Intrinsic => callee(graph, job, value).map_or(Conduct::ANYTHING, |it| it.conduct),
+        Op::MaskedStore => Conduct::ANYTHING,
+        op => Conduct {
+            writes: op == Op::Store && !Location::of(graph, job, value).is_in_frame(),
+            stops: memory::may_trap(graph, value),
+        },
     }
 }

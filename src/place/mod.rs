@@ -3,6 +3,7 @@
 //! It needs a tidy graph. From here on blocks and edges stay as they are.
 
 mod recompute;
+mod returns;
 mod shortcuts;
 mod sink;
 
@@ -21,6 +22,9 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     sink::loads(rewriter);
     if rewriter.graph.cfg.len() > 1 {
         simplify::bypass_joins(rewriter);
+        if rewriter.job.may_grow() {
+            returns::run(rewriter);
+        }
         rewriter.graph.settle_places();
         sink::run(rewriter);
         recompute::run(rewriter);

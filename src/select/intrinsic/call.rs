@@ -8,7 +8,6 @@ use crate::machine::reg::{R10, RCX, RDI, RSI, RegSet};
 use crate::machine::{
     Address, Base, Builder, Call, Callee, Catch, Effect, Inst, Kind, Operand, Reg, Symbol,
 };
-use crate::summary::Conduct;
 use crate::types::Type;
 use cranelift_codegen::ir::{self, ExceptionTableItem, ExternalName, InstructionData as Data};
 use cranelift_codegen::isa::CallConv;
@@ -49,10 +48,7 @@ pub fn lower(
         site.at_risk = RegSet(callee.destroyed);
         let has_records =
             dfg.user_stack_map_entries(inst).is_some() || !job.func.debug_tags.get(inst).is_empty();
-        site.is_light = callee.conduct == Conduct::Quiet
-            && !callee.has_frame
-            && !has_records
-            && job.stack_limit().is_none();
+        site.is_light = callee.is_light() && !has_records && job.stack_limit().is_none();
     }
     if data.opcode().is_return() {
         return site.tail_call(b, args);
