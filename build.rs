@@ -3,12 +3,16 @@
 
 #[path = "build/commute.rs"]
 mod commute;
+#[path = "build/decide.rs"]
+mod decide;
 #[path = "build/encodings.rs"]
 mod encodings;
 #[path = "build/forms.rs"]
 mod forms;
 #[path = "build/groups.rs"]
 mod groups;
+#[path = "build/matchers.rs"]
+mod matchers;
 #[path = "build/nodes.rs"]
 mod nodes;
 #[path = "build/release.rs"]

@@ -119,7 +119,7 @@ fn product<T: Clone>(wholes: &[T], parts: &[Pattern], put: impl Fn(&mut T, Patte
     all
 }
 
-fn children(pattern: &mut Pattern) -> &mut [Pattern] {
+pub fn children(pattern: &mut Pattern) -> &mut [Pattern] {
     match pattern {
         Pattern::Term { args, .. } => args,
         Pattern::And { subpats, .. } => subpats,

@@ -1,33 +1,32 @@
 //! Splits the terms that the passes call, so that a node meets only the rules that could match it.
 //!
-//! ISLE may run a rule's costly guards before it has looked at the node's operation or type. So
-//! each operation's rules get a term of their own, and those for several operations a quick test.
+//! Each operation's rules get a term of their own, and those for several operations a quick test.
 
 use crate::commute::Nodes;
 use crate::nodes::Node;
 use cranelift_isle::ast::{Decl, Def, Extern, Ident, Pattern};
 use cranelift_isle::lexer::Pos;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 /// The terms that the passes call, and whether their rules may be switched off.
 const ENTRIES: [(&str, bool); 3] = [("combine", true), ("lower", false), ("choose", true)];
 
-pub struct Groups<'a> {
+pub struct Groups {
     /// The Rust method behind each extractor.
     extractors: HashMap<String, String>,
-    entries: [Entry<'a>; ENTRIES.len()],
+    entries: [Entry; ENTRIES.len()],
 }
 
 #[derive(Default)]
-struct Entry<'a> {
+struct Entry {
     /// The term and the test, in Rust, for each run of rules that hold for several operations.
     general: Vec<(String, String)>,
     /// The term for each operation with rules of its own.
-    particular: BTreeMap<String, &'a Node>,
+    particular: BTreeSet<String>,
 }
 
-impl<'a> Groups<'a> {
-    pub fn new(defs: &[Def]) -> Groups<'a> {
+impl Groups {
+    pub fn new(defs: &[Def]) -> Groups {
         let extractor = |def: &Def| match def {
             Def::Extern(Extern::Extractor {
                 term,
@@ -45,7 +44,7 @@ impl<'a> Groups<'a> {
 
     /// Moves a rule for an entry into its group, and says if it is optional. Call it in order
     /// of priority.
-    pub fn assign(&mut self, pattern: &mut Pattern, nodes: &Nodes<'a>) -> Option<bool> {
+    pub fn assign(&mut self, pattern: &mut Pattern, nodes: &Nodes) -> Option<bool> {
         let Pattern::Term { sym, args, .. } = pattern else {
             return None;
         };
@@ -54,7 +53,7 @@ impl<'a> Groups<'a> {
         let root = root_term(args.first()?);
         if let Some(&node) = root.and_then(|(term, _)| nodes.get(term)) {
             sym.0 = format!("{name}__{}", node.name);
-            self.entries[index].particular.insert(sym.0.clone(), node);
+            self.entries[index].particular.insert(sym.0.clone());
         } else {
             let test = root.and_then(|root| self.quick_test(root));
             let test = test.unwrap_or_else(|| "true".to_string());
@@ -79,7 +78,12 @@ impl<'a> Groups<'a> {
             }
         };
         match (term, args) {
-            ("unary" | "binary", [op, ty, ..]) => test("op", op).or_else(|| test("ty", ty)),
+            ("unary" | "binary", [op, ty, first, ..]) => (test("op", op))
+                .or_else(|| test("ty", ty))
+                .or_else(|| match root_term(first)? {
+                    ("type_is", [ty]) => test("ctx.type_of(ctx.view(value).3)", ty),
+                    _ => None,
+                }),
             ("type_is", [ty]) => test("ty", ty),
             _ => None,
         }
@@ -88,31 +92,42 @@ impl<'a> Groups<'a> {
     pub fn declarations(&self) -> impl Iterator<Item = Def> {
         self.entries.iter().flat_map(|entry| {
             let general = entry.general.iter().map(|(term, _)| term);
-            general
-                .chain(entry.particular.keys())
-                .map(|term| declare(term))
+            general.chain(&entry.particular).map(|term| declare(term))
         })
     }
 
     /// For each entry, a function that tries the rules for several operations, then the node's own.
-    pub fn dispatchers(&self) -> String {
+    /// It has an arm for each operation, in which the compiler decides the tests of that.
+    pub fn dispatchers(&self, nodes: &[Node]) -> String {
         let mut code = String::new();
         for ((name, _), entry) in ENTRIES.iter().zip(&self.entries) {
+            let attempts = |groups: &[(String, String)]| {
+                String::from_iter(groups.iter().map(|(term, test)| {
+                    format!(
+                        "if {test} && let found @ Some(_) = constructor_{term}(ctx, value) \
+                         {{ return found; }}\n"
+                    )
+                }))
+            };
+            let for_all = entry.general.iter().take_while(|(_, test)| test == "true");
+            let (for_all, for_some) = entry.general.split_at(for_all.count());
+            let signature = "(ctx: &mut C, op: Op, ty: Type, value: Value) -> Option<Value>";
             code += &format!(
-                "pub fn {name}(ctx: &mut C, op: Op, ty: Type, value: Value) -> Option<Value> {{\n"
+                "#[cfg_attr(not(debug_assertions), inline(always))]\n\
+                 fn {name}_several{signature} {{\n{}None\n}}\n\
+                 #[inline]\npub fn {name}{signature} {{\n{}match op {{\n",
+                attempts(for_some),
+                attempts(for_all),
             );
-            for (term, test) in &entry.general {
-                code += &format!(
-                    "    if {test} && let found @ Some(_) = constructor_{term}(ctx, value) \
-                     {{ return found; }}\n"
-                );
+            for node in nodes {
+                let (op, term) = (node.variant(), format!("{name}__{}", node.name));
+                code += &format!("Op::{op} => {name}_several(ctx, Op::{op}, ty, value)");
+                if entry.particular.contains(&term) {
+                    code += &format!(".or_else(|| constructor_{term}(ctx, value))");
+                }
+                code += ",\n";
             }
-            code += "    match op {\n";
-            for (term, node) in &entry.particular {
-                let variant = node.variant();
-                code += &format!("        Op::{variant} => constructor_{term}(ctx, value),\n");
-            }
-            code += "        _ => None,\n    }\n}\n";
+            code += "}\n}\n";
         }
         code
     }

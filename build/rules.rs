@@ -4,16 +4,15 @@
 use crate::commute::{self, Nodes};
 use crate::groups::Groups;
 use crate::nodes::Node;
-use crate::{Result, Source, shadow, tags};
+use crate::{Result, Source, matchers, shadow, tags};
 use cranelift_isle::ast::{Decl, Def, Expr, Extern, Ident, IfLet, LetDef, Pattern, Rule};
-use cranelift_isle::codegen::{CodegenOptions, codegen};
 use cranelift_isle::error::Error;
 use cranelift_isle::files::Files;
 use cranelift_isle::lexer::{Lexer, Pos};
-use cranelift_isle::sema::{TermEnv, TypeEnv};
+use cranelift_isle::sema::{TermEnv, TermId, TypeEnv};
+use cranelift_isle::trie_again::RuleSet;
 use cranelift_isle::{parser, recursion, trie_again};
 use std::collections::HashSet;
-use std::sync::Arc;
 
 pub struct Compiled {
     pub matchers: String,
@@ -22,7 +21,7 @@ pub struct Compiled {
 }
 
 pub fn compile(sources: Vec<Source>, nodes: &[Node]) -> Result<Compiled> {
-    let files = Arc::new(Files::from_names_and_contents(sources));
+    let files = Files::from_names_and_contents(sources);
     let (mut defs, mut rules) = (Vec::new(), Vec::new());
     for (file, text) in files.file_texts.iter().enumerate() {
         let parsed = Lexer::new(file, text).and_then(parser::parse);
@@ -53,16 +52,23 @@ pub fn compile(sources: Vec<Source>, nodes: &[Node]) -> Result<Compiled> {
         }
     }
     defs.extend(editor.groups.declarations());
+    defs.iter_mut().for_each(look_before_filters);
 
-    let code = generate(&files, &defs).map_err(|errors| report(&errors, &files))?;
+    let (types, terms, sets) = analyze(&defs).map_err(|errors| report(&errors, &files))?;
+    let mut matchers = editor.groups.dispatchers(nodes);
+    for (term, set) in &sets {
+        matchers += &matchers::function(*term, set, &types, &terms)?;
+    }
     Ok(Compiled {
-        matchers: without_trait(&code)? + &editor.groups.dispatchers(),
+        matchers,
         list: format!("&[\n{}]", editor.list),
     })
 }
 
-/// ISLE's compiler, but for its overlap check.
-fn generate(files: &Arc<Files>, defs: &[Def]) -> std::result::Result<String, Vec<Error>> {
+type Analyzed = (TypeEnv, TermEnv, Vec<(TermId, RuleSet)>);
+
+/// ISLE's front end, but for its overlap check.
+fn analyze(defs: &[Def]) -> std::result::Result<Analyzed, Vec<Error>> {
     let mut types = TypeEnv::from_ast(defs)?;
     let terms = TermEnv::from_ast(&mut types, defs, true)?;
     let (mut rule_sets, mut errors) = trie_again::build(&terms);
@@ -73,8 +79,31 @@ fn generate(files: &Arc<Files>, defs: &[Def]) -> std::result::Result<String, Vec
         return Err(errors);
     }
     recursion::check(&rule_sets, &terms)?;
-    let options = CodegenOptions::default();
-    Ok(codegen(files.clone(), &types, &terms, &rule_sets, &options))
+    Ok((types, terms, rule_sets))
+}
+
+/// Writes `(single pattern)` as `(and pattern (single _))`, so that the shape can be tested first.
+fn look_before_filters(def: &mut Def) {
+    fn split(pattern: &mut Pattern) {
+        commute::children(pattern).iter_mut().for_each(split);
+        if let Pattern::Term { sym, args, pos } = pattern
+            && matches!(sym.0.as_str(), "single" | "local")
+            && let [inner] = &mut args[..]
+        {
+            let pos = *pos;
+            let inner = std::mem::replace(inner, Pattern::Wildcard { pos });
+            let subpats = vec![inner, pattern.clone()];
+            *pattern = Pattern::And { subpats, pos };
+        }
+    }
+    match def {
+        Def::Extractor(extractor) => split(&mut extractor.template),
+        Def::Rule(rule) => {
+            split(&mut rule.pattern);
+            (rule.iflets.iter_mut()).for_each(|iflet| split(&mut iflet.pattern));
+        }
+        _ => {}
+    }
 }
 
 fn report(errors: &[Error], files: &Files) -> String {
@@ -98,7 +127,7 @@ struct Editor<'a> {
     predicates: HashSet<String>,
     names: HashSet<String>,
     list: String,
-    groups: Groups<'a>,
+    groups: Groups,
 }
 
 impl<'a> Editor<'a> {
@@ -142,7 +171,6 @@ impl<'a> Editor<'a> {
             self.files.file_line_maps[pos.file].line(pos.offset) + 1,
             tags::routines(&self.files.file_texts[pos.file][..pos.offset]),
         );
-        // Guards may run before the match is complete, so only the result records a firing.
         let record = LetDef {
             var: Ident("_".to_string(), pos),
             ty: Ident("Unit".to_string(), pos),
@@ -205,20 +233,4 @@ fn declare_rust_terms(defs: &mut Vec<Def>, rules: &[Rule]) {
     };
     let externs: Vec<Def> = defs.iter().filter_map(in_rust).collect();
     defs.extend(externs);
-}
-
-/// ISLE asks for one trait with every Rust term, which would force them all into one
-/// file. Without it `C` names the rewriter, whose methods can be grouped by topic.
-fn without_trait(code: &str) -> Result<String> {
-    // The trait, and iterators that no rule uses, come before the first such comment.
-    let starts = ["/// Internal type", "// Generated as internal constructor"];
-    let start = starts.iter().filter_map(|text| code.find(text)).min();
-    // Positions in comments would make every function look changed after any edit.
-    let lines = code[start.ok_or("ISLE generated no terms")?..].lines();
-    let code: Vec<_> = lines
-        .filter(|line| !line.trim().starts_with("//"))
-        .collect();
-    let code = code.join("\n").replace("<C: Context>", "");
-    // An ISLE constant cannot contain `::`.
-    Ok(code.replace("Op.", "Op::").replace("Cond.", "Cond::") + "\n")
 }

@@ -1,41 +1,17 @@
 //! Finds rules that can never match, because an earlier one always does.
 
+use crate::decide::{Test, tests_of};
 use cranelift_isle::error::{Error, Span};
-use cranelift_isle::trie_again::{BindingId, Constraint, Rule, RuleSet};
-
-/// What a rule asks of its input.
-#[derive(Default)]
-struct Demands {
-    constraints: Vec<(BindingId, Constraint)>,
-    equalities: Vec<(BindingId, BindingId)>,
-}
-
-impl Demands {
-    fn of(rule: &Rule, bindings: usize) -> Demands {
-        let mut demands = Demands::default();
-        for binding in (0..bindings).filter_map(|index| BindingId::try_from(index).ok()) {
-            (demands.constraints).extend(rule.get_constraint(binding).map(|c| (binding, c)));
-            let equal = rule.equals.find(binding).filter(|&other| other != binding);
-            demands
-                .equalities
-                .extend(equal.map(|other| (binding, other)));
-        }
-        demands
-    }
-
-    fn follow_from(&self, rule: &Rule) -> bool {
-        (self.constraints.iter()).all(|&(binding, c)| rule.get_constraint(binding) == Some(c))
-            && (self.equalities.iter()).all(|&(a, b)| rule.equals.in_same_set(a, b))
-    }
-}
+use cranelift_isle::trie_again::{Rule, RuleSet};
 
 /// Such a commuted copy of a rule is dropped. Any other such rule is an error.
 pub fn drop_shadowed(set: &mut RuleSet, errors: &mut Vec<Error>) {
-    let mut demands: Vec<Demands> = Vec::new();
+    let mut earlier: Vec<Vec<Test>> = Vec::new();
     let mut last_kept = None;
     for rule in std::mem::take(&mut set.rules) {
-        if !demands.iter().any(|earlier| earlier.follow_from(&rule)) {
-            demands.push(Demands::of(&rule, set.bindings.len()));
+        let is_implied = |tests: &Vec<Test>| tests.iter().all(|&test| implies(&rule, test));
+        if !earlier.iter().any(is_implied) {
+            earlier.push(tests_of(&rule, set));
             last_kept = Some(rule.pos);
             set.rules.push(rule);
         } else if last_kept != Some(rule.pos) {
@@ -44,5 +20,12 @@ pub fn drop_shadowed(set: &mut RuleSet, errors: &mut Vec<Error>) {
                 span: Span::new_single(rule.pos),
             });
         }
+    }
+}
+
+fn implies(rule: &Rule, test: Test) -> bool {
+    match test {
+        Test::Is(binding, constraint) => rule.get_constraint(binding) == Some(constraint),
+        Test::Same(a, b) => rule.equals.in_same_set(a, b),
     }
 }

@@ -39,6 +39,7 @@ pub fn reach(op: Op) -> Option<Reach> {
 }
 
 /// Whether each lane of the result is made from two neighbouring lanes' worth of an operand.
+#[inline]
 pub fn is_horizontal(op: Op) -> bool {
     use Op::*;
     matches!(

@@ -22,6 +22,7 @@ impl Rewriter<'_, '_> {
         matches!(cc, ULT | UGE).then_some(cc)
     }
 
+    #[inline]
     pub fn joins_equalities(&self, op: Op) -> Option<IntCC> {
         match op {
             Op::Band => Some(EQ),
@@ -38,6 +39,7 @@ impl Rewriter<'_, '_> {
         matches!(cond, Cond::A | Cond::Be).then_some(cond)
     }
 
+    #[inline]
     pub fn keeps_first(&self, op: Op) -> Option<IntCC> {
         match op {
             Op::Smin => Some(SLE),
