@@ -6,7 +6,7 @@ use crate::commute::Nodes;
 use crate::nodes::Node;
 use cranelift_isle::ast::{Decl, Def, Extern, Ident, Pattern};
 use cranelift_isle::lexer::Pos;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// The terms that the passes call, and whether their rules may be switched off.
 const ENTRIES: [(&str, bool); 3] = [("combine", true), ("lower", false), ("choose", true)];
@@ -21,8 +21,8 @@ pub struct Groups {
 struct Entry {
     /// The term and the test, in Rust, for each run of rules that hold for several operations.
     general: Vec<(String, String)>,
-    /// The term for each operation with rules of its own.
-    particular: BTreeSet<String>,
+    /// The term for each operation with rules of its own, and what each of them asks of its type.
+    particular: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Groups {
@@ -52,8 +52,10 @@ impl Groups {
         let (name, optional) = ENTRIES[index];
         let root = root_term(args.first()?);
         if let Some(&node) = root.and_then(|(term, _)| nodes.get(term)) {
+            let test = root.and_then(|(_, args)| self.test("ty", args.first()?));
             sym.0 = format!("{name}__{}", node.name);
-            self.entries[index].particular.insert(sym.0.clone());
+            let tests = self.entries[index].particular.entry(sym.0.clone());
+            tests.or_default().insert(test.unwrap_or("true".into()));
         } else {
             let test = root.and_then(|root| self.quick_test(root));
             let test = test.unwrap_or_else(|| "true".to_string());
@@ -66,33 +68,34 @@ impl Groups {
         Some(optional)
     }
 
-    /// What the pattern asks of the node's operation, or failing that of its type.
+    /// What the pattern asks of the node's operation, or failing that of a type.
     fn quick_test(&self, (term, args): (&str, &[Pattern])) -> Option<String> {
-        let test = |subject: &str, pattern: &Pattern| match pattern {
-            Pattern::ConstPrim { val, .. } => {
-                Some(format!("{subject} == {}", val.0.replace('.', "::")))
-            }
-            _ => {
-                let method = self.extractors.get(root_term(pattern)?.0)?;
-                Some(format!("ctx.{method}({subject}).is_some()"))
-            }
-        };
         match (term, args) {
-            ("unary" | "binary", [op, ty, first, ..]) => (test("op", op))
-                .or_else(|| test("ty", ty))
+            ("unary" | "binary", [op, ty, first, ..]) => (self.test("op", op))
+                .or_else(|| self.test("ty", ty))
                 .or_else(|| match root_term(first)? {
-                    ("type_is", [ty]) => test("ctx.type_of(ctx.view(value).3)", ty),
+                    ("type_is", [ty]) => self.test("ctx.type_of(ctx.view(value).3)", ty),
                     _ => None,
                 }),
-            ("type_is", [ty]) => test("ty", ty),
+            ("type_is", [ty]) => self.test("ty", ty),
             _ => None,
         }
+    }
+
+    fn test(&self, subject: &str, pattern: &Pattern) -> Option<String> {
+        if let Pattern::ConstPrim { val, .. } = pattern {
+            return Some(format!("{subject} == {}", val.0.replace('.', "::")));
+        }
+        let method = self.extractors.get(root_term(pattern)?.0)?;
+        Some(format!("ctx.{method}({subject}).is_some()"))
     }
 
     pub fn declarations(&self) -> impl Iterator<Item = Def> {
         self.entries.iter().flat_map(|entry| {
             let general = entry.general.iter().map(|(term, _)| term);
-            general.chain(&entry.particular).map(|term| declare(term))
+            general
+                .chain(entry.particular.keys())
+                .map(|term| declare(term))
         })
     }
 
@@ -122,14 +125,35 @@ impl Groups {
             for node in nodes {
                 let (op, term) = (node.variant(), format!("{name}__{}", node.name));
                 code += &format!("Op::{op} => {name}_several(ctx, Op::{op}, ty, value)");
-                if entry.particular.contains(&term) {
+                if entry.particular.contains_key(&term) {
                     code += &format!(".or_else(|| constructor_{term}(ctx, value))");
                 }
                 code += ",\n";
             }
             code += "}\n}\n";
+            code += &entry.filter(name, nodes);
         }
         code
+    }
+}
+
+impl Entry {
+    /// A function that says whether any rule could match a node, by its operation and type.
+    fn filter(&self, name: &str, nodes: &[Node]) -> String {
+        let mut code = format!(
+            "#[inline]\npub fn may_{name}(ctx: &C, op: Op, ty: Type, value: Value) -> bool {{\n"
+        );
+        for (_, test) in &self.general {
+            code += &format!("if {test} {{ return true; }}\n");
+        }
+        code += "match op {\n";
+        for node in nodes {
+            if let Some(tests) = self.particular.get(&format!("{name}__{}", node.name)) {
+                let tests = Vec::from_iter(tests.iter().map(String::as_str)).join(" || ");
+                code += &format!("Op::{} => {tests},\n", node.variant());
+            }
+        }
+        code + "_ => false,\n}\n}\n"
     }
 }
 

@@ -3,8 +3,10 @@
 //! An edit leaves the numbers and analyses as they were. Those stay true while edges are only
 //! removed, and know nothing of new blocks.
 
-use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
+use crate::table::{Table, elements};
+use cranelift_codegen::entity::{EntityRef, entity_impl};
 use cranelift_codegen::ir;
+use cranelift_codegen::packed_option::ReservedValue;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::ops::{Index, IndexMut};
@@ -61,29 +63,34 @@ pub struct BlockInfo {
 
 #[derive(Clone, Default)]
 pub struct Cfg {
-    blocks: PrimaryMap<Block, BlockInfo>,
-    has_cycles: bool,
+    blocks: Table<BlockInfo>,
+    /// The blocks that an edge leads back to, in order.
+    reentered: Table<Block>,
 }
+
+elements!(Block, BlockInfo, (Block, bool));
 
 impl Index<Block> for Cfg {
     type Output = BlockInfo;
 
+    #[inline]
     fn index(&self, block: Block) -> &BlockInfo {
-        &self.blocks[block]
+        &self.blocks[block.index()]
     }
 }
 
 impl IndexMut<Block> for Cfg {
+    #[inline]
     fn index_mut(&mut self, block: Block) -> &mut BlockInfo {
-        &mut self.blocks[block]
+        &mut self.blocks[block.index()]
     }
 }
 
 impl Cfg {
     pub fn with_capacity(blocks: usize) -> Cfg {
         Cfg {
-            blocks: PrimaryMap::with_capacity(blocks),
-            has_cycles: false,
+            blocks: Table::with_capacity(blocks),
+            reentered: Table::new(),
         }
     }
 
@@ -92,45 +99,57 @@ impl Cfg {
             rank,
             cold,
             ..BlockInfo::default()
-        })
+        });
+        Block::new(self.len() - 1)
     }
 
     pub fn connect(&mut self, from: Block, to: Block) {
-        self.blocks[from].succs.push(to);
+        self[from].succs.push(to);
         self.enter(from, to);
     }
 
     /// Has the successor of `from` with this index be `to`. The old one is not told.
     pub fn retarget(&mut self, from: Block, index: usize, to: Block) {
-        self.blocks[from].succs[index] = to;
+        self[from].succs[index] = to;
         self.enter(from, to);
     }
 
     fn enter(&mut self, from: Block, to: Block) {
-        self.blocks[from].edge = self[to].preds.len() as u32;
-        self.blocks[to].preds.push(from);
+        self[from].edge = self[to].preds.len() as u32;
+        self[to].preds.push(from);
     }
 
     /// Takes `from` out of the predecessors of `to`, and puts the last of them in its place.
     pub fn leave(&mut self, from: Block, to: Block) {
         let edge = self[from].edge;
-        self.blocks[to].preds.swap_remove(edge as usize);
+        self[to].preds.swap_remove(edge as usize);
         if let Some(&moved) = self[to].preds.get(edge as usize) {
-            self.blocks[moved].edge = edge;
+            self[moved].edge = edge;
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.blocks.len()
     }
 
+    #[inline]
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
-        self.blocks.keys()
+        (0..self.len() as u32).map(Block)
     }
 
     /// Whether any edge leads back, in a natural loop or not.
     pub fn has_cycles(&self) -> bool {
-        self.has_cycles
+        !self.reentered.is_empty()
+    }
+
+    /// The blocks that an edge leads back to, in order. The headers of loops are among them.
+    pub fn reentered(&self) -> impl DoubleEndedIterator<Item = Block> {
+        self.reentered.iter().copied()
+    }
+
+    pub fn headers(&self) -> impl DoubleEndedIterator<Item = Block> {
+        self.reentered().filter(|&block| self.is_header(block))
     }
 
     /// Every block dominates itself.
@@ -167,6 +186,7 @@ impl Cfg {
         self[block].idom.unwrap_or(Block::ENTRY)
     }
 
+    #[inline]
     pub fn is_header(&self, block: Block) -> bool {
         self[block].loop_header == Some(block)
     }
@@ -187,20 +207,28 @@ impl Cfg {
 
     /// The blocks that can be reached, in reverse postorder. Where there is a choice, those of a
     /// loop come before its exits, and otherwise they go by rank.
-    pub fn reachable(&self) -> Vec<Block> {
-        let mut order = Vec::with_capacity(self.len());
-        let mut seen = vec![false; self.len()];
-        let mut stack = vec![(Block::ENTRY, false)];
+    pub fn reachable(&self) -> Table<Block> {
+        let mut order = Table::with_capacity(self.len());
+        let (mut seen, mut stack) = (Table::filled(false, self.len()), Table::new());
+        let rank = |block: Block| (Reverse(self[block].loop_depth), self[block].rank);
+        stack.push((Block::ENTRY, false));
         while let Some((block, expanded)) = stack.pop() {
             if expanded {
                 order.push(block);
             } else if !std::mem::replace(&mut seen[block.index()], true) {
                 stack.push((block, true));
                 let first = stack.len();
-                let unseen = self[block].succs.iter().filter(|succ| !seen[succ.index()]);
-                stack.extend(unseen.map(|&succ| (succ, false)));
-                stack[first..]
-                    .sort_by_key(|&(succ, _)| (Reverse(self[succ].loop_depth), self[succ].rank));
+                for &succ in &self[block].succs {
+                    if !seen[succ.index()] {
+                        stack.push((succ, false));
+                    }
+                }
+                match &mut stack[first..] {
+                    [] | [_] => {}
+                    [a, b] if rank(a.0) <= rank(b.0) => {}
+                    [a, b] => std::mem::swap(a, b),
+                    many => many.sort_by_key(|&(succ, _)| rank(succ)),
+                }
             }
         }
         order.reverse();
@@ -208,35 +236,38 @@ impl Cfg {
     }
 
     /// Keeps only the blocks of `order`, which is what [`Cfg::reachable`] gave, numbers them, and
-    /// analyses the result. No other block may lead to them. Returns the old number of each.
-    pub fn renumber(&mut self, mut order: Vec<Block>) -> Vec<Block> {
-        self.permute(&order);
-        self.analyze();
+    /// analyses the result. No other block may lead to them. Returns the new number of each old
+    /// block, which is the reserved one if it is gone.
+    pub fn renumber(&mut self, order: &[Block]) -> Table<Block> {
+        let mut numbers = self.arrange(order);
         if let Some(grouped) = self.with_loops_together() {
-            self.permute(&grouped);
-            self.analyze();
-            order = grouped.iter().map(|block| order[block.index()]).collect();
+            let again = self.arrange(&grouped);
+            for number in numbers.iter_mut().filter(|it| !it.is_reserved_value()) {
+                *number = again[number.index()];
+            }
         }
-        order
+        numbers
     }
 
-    fn permute(&mut self, order: &[Block]) {
-        let mut numbers = vec![Block::ENTRY; self.len()];
+    fn arrange(&mut self, order: &[Block]) -> Table<Block> {
+        let mut numbers = Table::filled(Block::reserved_value(), self.len());
         for (number, old) in order.iter().enumerate() {
             numbers[old.index()] = Block::new(number);
         }
-        let moved = order.iter().map(|&old| {
-            let mut info = std::mem::take(&mut self.blocks[old]);
-            for neighbour in info.preds.iter_mut().chain(&mut info.succs) {
-                *neighbour = numbers[neighbour.index()];
+        for info in self.blocks.iter_mut() {
+            for neighbours in [&mut info.preds[..], &mut info.succs[..]] {
+                for neighbour in neighbours {
+                    *neighbour = numbers[neighbour.index()];
+                }
             }
-            info
-        });
-        self.blocks = moved.collect();
+        }
+        permute(&mut self.blocks, &mut numbers.clone());
+        self.analyze();
+        numbers
     }
 
     /// An order in which nothing stands between the blocks of a loop, unless this is one.
-    fn with_loops_together(&self) -> Option<Vec<Block>> {
+    fn with_loops_together(&self) -> Option<Table<Block>> {
         let is_within = |block: Block| match self.enclosing_loop(block) {
             // An inner loop must lie within it whole.
             Some(header) => {
@@ -245,11 +276,11 @@ impl Cfg {
             }
             None => true,
         };
-        if !self.has_cycles || self.blocks().all(is_within) {
+        if !self.has_cycles() || self.blocks().all(is_within) {
             return None;
         }
-        let mut order = vec![Block::ENTRY; self.len()];
-        let (mut next_within, mut next_outside) = (vec![0; self.len()], 0);
+        let mut order = Table::filled(Block::ENTRY, self.len());
+        let (mut next_within, mut next_outside) = (Table::filled(0, self.len()), 0);
         for block in self.blocks() {
             let next = match self.enclosing_loop(block) {
                 Some(header) => &mut next_within[header.index()],
@@ -274,31 +305,45 @@ impl Cfg {
     /// Puts the predecessors of each block in order.
     pub fn sort_predecessors(&mut self) {
         for block in self.blocks() {
-            self.blocks[block].preds.sort_unstable();
+            self[block].preds.sort_unstable();
             for edge in 0..self[block].preds.len() {
                 let pred = self[block].preds[edge];
-                self.blocks[pred].edge = edge as u32;
+                self[pred].edge = edge as u32;
             }
         }
     }
 
     /// Finds dominators and loops. The blocks must be in reverse postorder.
     pub fn analyze(&mut self) {
-        self.has_cycles = false;
+        self.reentered.clear();
         for block in self.blocks() {
-            let earlier = self[block].preds.iter().filter(|&&pred| pred < block);
-            let count = earlier.clone().count();
-            let idom = (earlier.copied()).reduce(|a, b| self.common_dominator(a, b));
-            self.has_cycles |= count < self[block].preds.len();
+            let (mut idom, mut is_reentered) = (None, false);
+            for &pred in &self[block].preds {
+                if pred >= block {
+                    is_reentered = true;
+                } else {
+                    idom = Some(idom.map_or(pred, |other| self.common_dominator(other, pred)));
+                }
+            }
+            if is_reentered {
+                self.reentered.push(block);
+            }
             self.attach(block, idom);
         }
         self.number_dominator_tree();
-        if self.has_cycles {
-            self.settle_irreducible();
+        if self.has_cycles() {
+            let is_natural = |block: Block| {
+                let mut preds = self[block].preds.iter();
+                preds.all(|&pred| pred < block || self.dominates(block, pred))
+            };
+            if !self.reentered().all(is_natural) {
+                self.settle_irreducible();
+            }
             self.find_loops();
         }
     }
 
+    #[inline]
     fn attach(&mut self, block: Block, idom: Option<Block>) {
         let (mut depth, mut leap) = (0, Block::ENTRY);
         if let Some(parent) = idom {
@@ -311,7 +356,7 @@ impl Cfg {
                 parent
             };
         }
-        let info = &mut self.blocks[block];
+        let info = &mut self[block];
         (info.idom, info.depth, info.leap) = (idom, depth, leap);
         (info.loop_header, info.outer_header) = (None, None);
         (info.loop_depth, info.loop_size) = (0, 0);
@@ -344,7 +389,7 @@ impl Cfg {
     }
 
     fn number_dominator_tree(&mut self) {
-        let mut size = vec![1; self.len()];
+        let mut size = Table::filled(1, self.len());
         for block in self.blocks().rev() {
             if let Some(idom) = self[block].idom {
                 size[idom.index()] += size[block.index()];
@@ -358,15 +403,16 @@ impl Cfg {
                 size[idom.index()] - own_size
             });
             size[block.index()] = start + 1;
-            self.blocks[block].dominated = start..start + own_size;
+            self[block].dominated = start..start + own_size;
         }
     }
 
     /// Finds inner loops first, and merges each into its header so that no block is walked twice.
     fn find_loops(&mut self) {
-        let mut merged_into: Vec<Block> = self.blocks().collect();
-        let mut pending = Vec::new();
-        for header in self.blocks().rev() {
+        let mut merged_into: Table<Block> = self.blocks().collect();
+        let mut pending = Table::new();
+        for index in (0..self.reentered.len()).rev() {
+            let header = self.reentered[index];
             let preds = self[header].preds.iter().copied();
             pending.extend(preds.filter(|&pred| self.dominates(header, pred)));
             if pending.is_empty() {
@@ -383,7 +429,7 @@ impl Cfg {
                     continue;
                 }
                 merged_into[block.index()] = header;
-                let info = &mut self.blocks[block];
+                let info = &mut self[block];
                 match info.loop_header {
                     Some(_) => info.outer_header = Some(header),
                     None => info.loop_header = Some(header),
@@ -391,17 +437,32 @@ impl Cfg {
                 size += info.loop_size.max(1);
                 pending.extend_from_slice(&info.preds);
             }
-            let info = &mut self.blocks[header];
+            let info = &mut self[header];
             (info.loop_header, info.loop_size) = (Some(header), size);
         }
         for block in self.blocks() {
-            self.blocks[block].loop_depth = match self[block].loop_header {
+            self[block].loop_depth = match self[block].loop_header {
                 None => 0,
                 Some(header) if header != block => self[header].loop_depth,
                 Some(_) => 1 + self[block].outer_header.map_or(0, |h| self[h].loop_depth),
             };
         }
     }
+}
+
+/// Moves each item to its new number, and drops those that have none. This uses up `numbers`.
+pub fn permute<T>(items: &mut Vec<T>, numbers: &mut [Block]) {
+    let kept = numbers.iter().filter(|it| !it.is_reserved_value()).count();
+    for place in 0..items.len() {
+        while let target = numbers[place]
+            && !target.is_reserved_value()
+            && target.index() != place
+        {
+            items.swap(place, target.index());
+            numbers.swap(place, target.index());
+        }
+    }
+    items.truncate(kept);
 }
 
 #[cfg(test)]
@@ -428,7 +489,7 @@ mod tests {
                 cfg.connect(from, to);
             }
         }
-        cfg.renumber(cfg.reachable());
+        cfg.renumber(&cfg.reachable());
         cfg
     }
 

@@ -31,6 +31,26 @@ pub enum Type {
 
 use Type::*;
 
+/// A table with an entry for each type, worked out when Gantry is built.
+macro_rules! for_each_type {
+    (|$ty:ident| -> $entry:ty $formula:block) => {{
+        const TABLE: &[$entry; Pair as usize + 1] = &{
+            let (mut table, mut index) = ([0; Pair as usize + 1], 0);
+            while index < table.len() {
+                let $ty = if index < Type::ALL.len() {
+                    Type::ALL[index]
+                } else {
+                    Pair
+                };
+                table[index] = $formula;
+                index += 1;
+            }
+            table
+        };
+        TABLE
+    }};
+}
+
 impl Type {
     pub const ALL: [Type; 17] = [
         Void, Flags, I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2,
@@ -131,6 +151,7 @@ impl Type {
         }
     }
 
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Void | Flags => 0,
@@ -147,8 +168,9 @@ impl Type {
         self.bits() / 8
     }
 
+    #[inline]
     pub const fn lane_bits(self) -> u32 {
-        self.lane().bits()
+        for_each_type!(|ty| -> u32 { ty.lane().bits() })[self as usize]
     }
 
     pub const fn lanes(self) -> u32 {
@@ -184,20 +206,24 @@ impl Type {
     }
 
     /// Every bit of a value.
+    #[inline]
     pub const fn mask(self) -> u128 {
-        low_bits(self.bits())
+        for_each_type!(|ty| -> u128 { low_bits(ty.bits()) })[self as usize]
     }
 
     /// Every bit of the lowest lane.
+    #[inline]
     pub const fn lane_mask(self) -> u128 {
-        low_bits(self.lane_bits())
+        for_each_type!(|ty| -> u128 { low_bits(ty.lane_bits()) })[self as usize]
     }
 
     /// A value with `lane`, cut to the lane width, in every lane.
+    #[inline]
     pub const fn splat(self, lane: u128) -> u128 {
         let lane = lane & self.lane_mask();
         if self.is_vector() {
-            lane * (u128::MAX / self.lane_mask())
+            let ones = for_each_type!(|ty| -> u128 { u128::MAX / (ty.lane_mask() | 1) });
+            lane * ones[self as usize]
         } else {
             lane
         }
@@ -209,6 +235,7 @@ impl Type {
     }
 
     /// The lowest lane of `bits`, read as signed.
+    #[inline]
     pub const fn signed(self, bits: u128) -> i128 {
         let spare = 128 - self.lane_bits();
         (bits.unbounded_shl(spare) as i128).unbounded_shr(spare)
@@ -216,6 +243,7 @@ impl Type {
 }
 
 /// A mask of the lowest `count` bits.
+#[inline]
 pub const fn low_bits(count: u32) -> u128 {
     if count >= 128 {
         u128::MAX

@@ -16,6 +16,7 @@ pub struct KnownBits {
 }
 
 impl KnownBits {
+    #[inline]
     pub fn unknown(width: u32) -> KnownBits {
         KnownBits {
             width,
@@ -24,6 +25,7 @@ impl KnownBits {
     }
 
     /// Cuts the sets to the width, and adds what follows from them.
+    #[inline]
     pub fn new(width: u32, zeros: u128, ones: u128, repeats: u128) -> KnownBits {
         let all = low_bits(width);
         let (zeros, ones) = (zeros & all, ones & all);
@@ -95,16 +97,19 @@ impl KnownBits {
         known
     }
 
+    #[inline]
     pub fn is_unknown(self) -> bool {
         self.zeros | self.ones | self.repeats == 0 && !self.nonzero
     }
 
     /// The value, if every bit is known.
+    #[inline]
     pub fn value(self) -> Option<u128> {
         (self.zeros | self.ones == low_bits(self.width)).then_some(self.ones)
     }
 
     /// The bits that may be set, which is also the greatest unsigned value.
+    #[inline]
     pub fn possible(self) -> u128 {
         !self.zeros & low_bits(self.width)
     }
@@ -118,11 +123,13 @@ impl KnownBits {
     }
 
     /// How many top bits equal the sign, the sign included.
+    #[inline]
     pub fn sign_bits(self) -> u32 {
         1 + self.repeats.unbounded_shl(129 - self.width).leading_ones()
     }
 
     /// What holds for a value that is one or the other.
+    #[inline]
     pub fn either(self, other: KnownBits) -> KnownBits {
         KnownBits {
             zeros: self.zeros & other.zeros,
@@ -140,6 +147,7 @@ impl KnownBits {
             .nonzero_if(self.nonzero || other.nonzero)
     }
 
+    #[inline]
     pub fn nonzero_if(mut self, nonzero: bool) -> KnownBits {
         self.nonzero |= nonzero;
         self
@@ -179,7 +187,8 @@ impl KnownBits {
     }
 
     pub fn zero_extend(self, width: u32) -> KnownBits {
-        self.concat(KnownBits::constant(width - self.width, 0))
+        let zeros = self.zeros | !low_bits(self.width);
+        KnownBits::new(width, zeros, self.ones, self.repeats).nonzero_if(self.nonzero)
     }
 
     pub fn sign_extend(self, width: u32) -> KnownBits {

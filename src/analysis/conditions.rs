@@ -5,7 +5,8 @@
 
 use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use crate::table::{Table, elements};
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use smallvec::SmallVec;
 
@@ -22,6 +23,7 @@ pub type Relation = (IntCC, Value);
 pub type Relations = SmallVec<[Relation; MAX_RELATIONS]>;
 
 struct Test {
+    subject: Value,
     relation: Relation,
     /// It holds in the blocks that this one dominates, and there after the trap, if it is one's.
     block: Block,
@@ -30,12 +32,14 @@ struct Test {
     earlier: u32,
 }
 
+elements!(Test);
+
 /// Tests are noted in order and only as far as has been asked, so the nearest come first.
 #[derive(Default)]
 pub struct Conditions {
     generation: Option<u32>,
-    tests: Vec<Test>,
-    latest: SecondaryMap<Value, u32>,
+    tests: Table<Test>,
+    latest: Table<u32>,
     /// The block being noted, and the last effect noted in it.
     block: usize,
     passed: Option<Value>,
@@ -44,8 +48,9 @@ pub struct Conditions {
 impl Conditions {
     pub fn note_up_to(&mut self, graph: &Graph, place: Place) {
         if self.generation != Some(graph.generation()) {
-            self.tests.clear();
-            self.latest.clear();
+            for test in self.tests.drain(..) {
+                self.latest[test.subject.index()] = 0;
+            }
             (self.generation, self.block, self.passed) = (Some(graph.generation()), 0, None);
         }
         while self.block <= place.block.index() {
@@ -56,8 +61,11 @@ impl Conditions {
                 }
                 self.passed = Some(NOTHING);
             }
-            let passed = self.passed.filter(|&passed| passed != NOTHING);
-            let first = passed.map_or(graph.first(block), |passed| graph.next(passed));
+            let first = match self.passed {
+                _ if !graph.may_have_checks(block) => NOTHING,
+                Some(NOTHING) | None => graph.first(block),
+                Some(passed) => graph.next(passed),
+            };
             for value in graph.nodes_from(first) {
                 if block == place.block && !graph.comes_before(value, place) {
                     return;
@@ -81,9 +89,13 @@ impl Conditions {
             truth,
             MAX_SPLITS,
             &mut |value, relation| {
-                let earlier =
-                    std::mem::replace(&mut self.latest[value], self.tests.len() as u32 + 1);
+                if self.latest.len() <= value.index() {
+                    self.latest.resize(graph.len(), 0);
+                }
+                let number = self.tests.len() as u32 + 1;
+                let earlier = std::mem::replace(&mut self.latest[value.index()], number);
                 self.tests.push(Test {
+                    subject: value,
                     relation,
                     block,
                     trap,
@@ -94,17 +106,31 @@ impl Conditions {
     }
 
     /// Whether a test of the value has been noted, anywhere.
+    #[inline]
     pub fn has_tested(&self, value: Value) -> bool {
-        self.latest[value] != 0
+        self.latest(value) != 0
+    }
+
+    #[inline]
+    fn latest(&self, value: Value) -> u32 {
+        *self.latest.get(value.index()).unwrap_or(&0)
     }
 
     /// What is known of a value at a place.
+    #[inline]
     pub fn relations(&self, graph: &Graph, value: Value, place: Place) -> Relations {
+        match self.has_tested(value) || place.block.index() >= self.block {
+            true => self.search(graph, value, place),
+            false => Relations::new(),
+        }
+    }
+
+    fn search(&self, graph: &Graph, value: Value, place: Place) -> Relations {
         let mut found = Relations::new();
         let above = std::iter::successors(Some(place.block), |&block| graph.cfg[block].idom);
         for block in above
             .take(MAX_UNNOTED)
-            .take_while(|b| b.index() > self.block)
+            .take_while(|b| (b.index(), false) >= (self.block, self.passed.is_some()))
         {
             if let Some((condition, truth)) = entry_condition(graph, block) {
                 split(
@@ -119,7 +145,7 @@ impl Conditions {
             }
         }
         let test = |number: u32| self.tests.get(number.checked_sub(1)? as usize);
-        let tests = std::iter::successors(test(self.latest[value]), |last| test(last.earlier));
+        let tests = std::iter::successors(test(self.latest(value)), |last| test(last.earlier));
         let holds = |test: &&Test| match test.trap {
             NOTHING => graph.cfg.dominates(test.block, place.block),
             trap => graph.comes_before(trap, place),

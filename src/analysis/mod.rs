@@ -23,16 +23,19 @@ pub use ranges::{Bounds, Range, View, exact};
 pub use weights::{Shares, weight};
 
 use crate::dag::{Graph, Op, Value};
-use cranelift_codegen::entity::SecondaryMap;
+use crate::table::{Table, elements};
+use cranelift_codegen::entity::EntityRef;
+
+elements!(i32, KnownBits);
 
 /// What has been found out so far. A fact holds wherever its value is defined, whichever
 /// path led there, and stays true when a value is replaced by an equal one.
 #[derive(Default)]
 pub struct Facts {
     /// One more than each value's index in `found`, or 0. It is negated if more may be known now.
-    slots: SecondaryMap<Value, i32>,
-    found: Vec<KnownBits>,
-    pending: Vec<Value>,
+    slots: Table<i32>,
+    found: Table<KnownBits>,
+    pending: Table<Value>,
     /// What the shuffle search has answered and built.
     pub shuffles: lanes::Memo,
     /// What branches and traps have tested. Unlike the rest, that holds only below them.
@@ -44,7 +47,21 @@ pub struct Facts {
 impl Facts {
     #[inline]
     pub fn known_bits(&mut self, graph: &Graph, value: Value) -> KnownBits {
-        (self.cached(value)).unwrap_or_else(|| self.search(graph, value))
+        (self.at_hand(graph, value)).unwrap_or_else(|| self.search(graph, value))
+    }
+
+    /// What is known without a search.
+    #[inline]
+    fn at_hand(&self, graph: &Graph, value: Value) -> Option<KnownBits> {
+        match graph.op(value) {
+            Op::Load | Op::Result => Some(KnownBits::unknown(graph.ty(value).bits())),
+            _ => self.cached(value),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, value: Value) -> i32 {
+        *self.slots.get(value.index()).unwrap_or(&0)
     }
 
     /// Whether a scalar is never zero.
@@ -54,21 +71,21 @@ impl Facts {
 
     #[inline]
     fn cached(&self, value: Value) -> Option<KnownBits> {
-        let slot = self.slots[value];
+        let slot = self.slot(value);
         (slot > 0).then(|| self.found[slot as usize - 1])
     }
 
     /// What has already been found out about a value.
     pub fn found_so_far(&self, value: Value) -> Option<KnownBits> {
-        let slot = self.slots[value].unsigned_abs().checked_sub(1)?;
+        let slot = self.slot(value).unsigned_abs().checked_sub(1)?;
         Some(self.found[slot as usize])
     }
 
     /// Has a value looked at again, now that its operands may tell more.
     #[inline]
     pub fn reconsider(&mut self, value: Value) {
-        if self.slots[value] > 0 {
-            self.slots[value] *= -1;
+        if let Some(slot) = self.slots.get_mut(value.index()) {
+            *slot = -slot.abs();
         }
     }
 
@@ -76,8 +93,8 @@ impl Facts {
     pub fn forget_users(&mut self, graph: &Graph, value: Value) {
         self.pending.extend(graph.users(value));
         while let Some(user) = self.pending.pop() {
-            if self.slots[user] != 0 {
-                self.slots[user] = 0;
+            if self.slot(user) != 0 {
+                self.slots[user.index()] = 0;
                 self.pending.extend(graph.users(user));
             }
         }
@@ -86,12 +103,13 @@ impl Facts {
     /// Works through whatever `root` depends on, operands first.
     fn search(&mut self, graph: &Graph, root: Value) -> KnownBits {
         let mut known = KnownBits::default();
-        if self.slots.capacity() < graph.len() {
-            self.slots.resize(2 * graph.len());
+        if self.slots.len() < graph.len() {
+            self.found.reserve(graph.len() / 4);
+            self.slots.resize(graph.len() + graph.len() / 2, 0);
         }
         self.pending.push(root);
         while let Some(&value) = self.pending.last() {
-            if self.slots[value] <= 0 {
+            if self.slots[value.index()] <= 0 {
                 let Some(found) = self.derive(graph, value) else {
                     continue;
                 };
@@ -99,7 +117,7 @@ impl Facts {
                     .found_so_far(value)
                     .map_or(found, |before| found.both(before));
                 self.found.push(known);
-                self.slots[value] = self.found.len() as i32;
+                self.slots[value.index()] = self.found.len() as i32;
             }
             self.pending.pop();
         }
@@ -114,13 +132,14 @@ impl Facts {
         }
         let mut inputs = [KnownBits::default(); 3];
         for (input, &operand) in inputs.iter_mut().zip(transfer::inputs(&node)) {
-            *input = self.require(operand)?;
+            *input = self.require(graph, operand)?;
         }
         Some(transfer::apply(&node, &inputs))
     }
 
-    fn require(&mut self, value: Value) -> Option<KnownBits> {
-        let known = self.cached(value);
+    #[inline]
+    fn require(&mut self, graph: &Graph, value: Value) -> Option<KnownBits> {
+        let known = self.at_hand(graph, value);
         if known.is_none() {
             self.pending.push(value);
         }

@@ -142,8 +142,11 @@ impl Facts {
             return Orders(EQUAL);
         }
         let depth = MAX_DEPTH + links - MAX_LINKS;
-        let [x, y] = [a, b].map(|value| self.range_within(graph, value, place, depth));
-        let mut possible = Orders::between(x, y);
+        let x = self.range_within(graph, a, place, depth);
+        let mut possible = match x.is_full() && graph.op(b) != Op::Const {
+            true => ANY,
+            false => Orders::between(x, self.range_within(graph, b, place, depth)),
+        };
         let relations = self.conditions.relations(graph, a, place);
         for &(cc, other) in &relations {
             if other == b || other == NOTHING && graph.constant(b) == Some(0) {

@@ -36,6 +36,7 @@ impl View {
         self.limits_at(ty.bits())
     }
 
+    #[inline]
     fn limits_at(self, width: u32) -> Bounds {
         let top = i128::from(u64::MAX >> 64u32.saturating_sub(width.max(1)));
         match self {
@@ -63,12 +64,18 @@ pub struct Range {
 }
 
 impl Range {
+    #[inline]
     pub(super) fn full(width: u32) -> Range {
         let bounds = [
             View::Unsigned.limits_at(width),
             View::Signed.limits_at(width),
         ];
         Range { width, bounds }
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        *self == Range::full(self.width)
     }
 
     /// A number within `bounds`, after it has wrapped.
@@ -226,11 +233,11 @@ impl Facts {
             return Range::wrapped(ty.bits(), (k.into(), k.into()));
         }
         let known = self.known_bits(graph, value);
-        let (least, greatest) = known.unsigned_range();
-        let mut range = Range {
-            width: ty.bits(),
-            bounds: [(least as i128, greatest as i128), known.signed_range()],
-        };
+        let mut range = Range::full(ty.bits());
+        if !known.is_unknown() {
+            let (least, greatest) = known.unsigned_range();
+            range.bounds = [(least as i128, greatest as i128), known.signed_range()];
+        }
         if self.fuel == 0 {
             return range;
         }
@@ -241,7 +248,10 @@ impl Facts {
             range = range.meet(derived);
         }
         let relations = self.conditions.relations(graph, value, place);
-        self.narrow(graph, range, &relations, place, depth.min(1))
+        match relations.is_empty() {
+            true => range,
+            false => self.narrow(graph, range, &relations, place, depth.min(1)),
+        }
     }
 
     fn narrow(
@@ -284,7 +294,8 @@ impl Facts {
             Param => return self.param_range(graph, value, depth),
             Select => return Some(of(b).either(of(c))),
             Iadd | Isub | Imul | Ishl => {
-                let (a, b) = (of(a), of(b));
+                let a = Some(of(a)).filter(|a| !a.is_full())?;
+                let b = Some(of(b)).filter(|b| !b.is_full())?;
                 let views = View::BOTH.into_iter();
                 let results = views.filter_map(|view| exact(op, a.bounds(view), b.bounds(view)));
                 return Some(results.fold(Range::full(ty.bits()), Range::within));
@@ -341,7 +352,7 @@ impl Facts {
             let depth = if pred < block { depth } else { 0 };
             let range =
                 self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
-            if range == Range::full(ty.bits()) {
+            if range.is_full() {
                 return None;
             }
             all = Some(all.map_or(range, |all| range.either(all)));

@@ -2,6 +2,7 @@
 
 use crate::cfg::Block;
 use crate::dag::{Graph, Op, Value};
+use crate::table::Table;
 use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
 
@@ -32,16 +33,16 @@ fn is_address(graph: &Graph, value: Value) -> bool {
 }
 
 /// For each block, a guess at the share of its loop's iterations, or of all calls, that run it.
-pub struct Shares(Vec<f32>);
+pub struct Shares(Table<f32>);
 
 impl Shares {
     pub fn new(graph: &Graph) -> Shares {
         let cfg = &graph.cfg;
-        let mut shares = vec![1.0; cfg.len()];
+        let mut shares = Table::filled(1.0, cfg.len());
         // For a header, how often its loop is entered, as a share of the loop around that.
-        let mut entries = vec![1.0; cfg.len()];
+        let mut entries = Table::filled(1.0, cfg.len());
         // Into how many likely ways each block branches.
-        let mut ways = vec![1.0; cfg.len()];
+        let mut ways = Table::filled(1.0, cfg.len());
         for block in cfg.blocks() {
             let stays =
                 |succ: Block| cfg.enclosing_loop(succ) == cfg[block].loop_header || succ <= block;

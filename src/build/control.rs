@@ -4,6 +4,7 @@ use super::{Builder, Values, convert_type};
 use crate::dag::{Node, Op, Value};
 use crate::types::Type;
 use cranelift_codegen::CodegenResult;
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     self, AbiParam, ArgumentExtension, BlockArg, BlockCall, ExceptionTableItem, InstructionData,
@@ -19,10 +20,15 @@ pub struct TryCall {
 
 impl Builder<'_> {
     /// Builds the instruction if it is of this kind.
-    pub(super) fn control(&mut self, inst: ir::Inst) -> CodegenResult<bool> {
+    #[inline]
+    pub(super) fn control(
+        &mut self,
+        inst: ir::Inst,
+        data: &InstructionData,
+    ) -> CodegenResult<bool> {
         use Opcode::*;
-        match self.func.dfg.insts[inst] {
-            InstructionData::Jump { destination, .. } => self.jump(destination)?,
+        match *data {
+            InstructionData::Binary { .. } | InstructionData::UnaryImm { .. } => return Ok(false),
             InstructionData::Brif { arg, .. } => {
                 let condition = self.condition(self.value(arg));
                 self.op(Op::Brif, Type::Void, &[condition]);
@@ -44,7 +50,7 @@ impl Builder<'_> {
                 let condition = self.condition(self.value(arg));
                 self.add(Node::new(op, Type::Void, &[condition]).with(Some(code)));
             }
-            data => match data.opcode() {
+            _ => match data.opcode() {
                 Nop => {}
                 Return | Call | CallIndirect | ReturnCall | ReturnCallIndirect | TryCall
                 | TryCallIndirect | AtomicRmw | AtomicCas | AtomicLoad | AtomicStore | Fence
@@ -80,9 +86,9 @@ impl Builder<'_> {
             call.block(&self.func.dfg.value_lists),
         );
         let (target, edge) = (info.succs[0], info.edge as usize);
-        if self.blocks.entries[source] == 1 {
+        if self.blocks.entries[source.index()] == 1 {
             self.bind(call)?;
-        } else {
+        } else if call.len(&self.func.dfg.value_lists) > 0 {
             self.params(target, source)?;
             let mut parts = Values::new();
             for argument in self.block_arguments(call)? {
@@ -99,7 +105,7 @@ impl Builder<'_> {
     fn bind_direct_successors(&mut self, inst: ir::Inst) -> CodegenResult<()> {
         let dfg = &self.func.dfg;
         for &call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
-            if self.blocks.entries[call.block(&dfg.value_lists)] == 1 {
+            if self.blocks.only_target(self.func, call).is_some() {
                 self.bind(call)?;
             }
         }
@@ -109,9 +115,12 @@ impl Builder<'_> {
     /// Lets the parameters of a block with a single entry stand for their arguments.
     pub(super) fn bind(&mut self, call: BlockCall) -> CodegenResult<()> {
         let dfg = &self.func.dfg;
+        if call.len(&dfg.value_lists) == 0 {
+            return Ok(());
+        }
         let params = dfg.block_params(call.block(&dfg.value_lists));
         for (&param, argument) in params.iter().zip(self.block_arguments(call)?) {
-            self.values[param] = argument;
+            self.values[param.index()] = argument;
         }
         Ok(())
     }
@@ -157,7 +166,7 @@ impl Builder<'_> {
         };
         let key = (data.opcode() as u64) << 32 | u64::from(subject);
         let ty = self.type_of(result)?;
-        self.values[result] = self.add(Node::new(Op::Ambient, ty, &[]).with(key));
+        self.values[result.index()] = self.add(Node::new(Op::Ambient, ty, &[]).with(key));
         Ok(())
     }
 
@@ -196,13 +205,14 @@ impl Builder<'_> {
             convert_type(param.value_type)?;
         }
 
+        self.graph.has_atomic_updates |= dfg.insts[inst].opcode() == Opcode::AtomicRmw;
         let call = self.graph.add_intrinsic(&parts, self.place);
         if let Some(signature) = signature.filter(|_| exceptions.is_some()) {
             (self.try_calls).insert(self.place.block, TryCall { call, signature });
         }
         let mut index = 0;
         for &result in dfg.inst_results(inst) {
-            self.values[result] = self.results(call, self.type_of(result)?, &mut index);
+            self.values[result.index()] = self.results(call, self.type_of(result)?, &mut index);
         }
         Ok(())
     }

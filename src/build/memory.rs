@@ -10,17 +10,23 @@ use cranelift_codegen::ir::{self, Endianness, GlobalValueData, InstructionData, 
 
 impl Builder<'_> {
     /// Builds the instruction if it is of this kind.
-    pub(super) fn memory(&mut self, inst: ir::Inst) -> CodegenResult<bool> {
+    #[inline]
+    pub(super) fn memory(&mut self, inst: ir::Inst, data: &InstructionData) -> CodegenResult<bool> {
         let func = self.func;
-        let value = match func.dfg.insts[inst] {
+        let value = match *data {
             InstructionData::Load {
                 opcode,
                 arg,
                 flags,
                 offset,
             } => {
-                let ty = func.dfg.value_type(func.dfg.first_result(inst));
-                self.extending_load(opcode, ty, self.address(arg)?, self.access(flags, offset))?
+                let result = func.dfg.first_result(inst);
+                let (ty, (address, access)) = (
+                    func.dfg.value_type(result),
+                    self.access(arg, flags, offset)?,
+                );
+                self.values[result.index()] = self.extending_load(opcode, ty, address, access)?;
+                return Ok(true);
             }
             InstructionData::Store {
                 opcode,
@@ -34,8 +40,8 @@ impl Builder<'_> {
                     Opcode::Istore32 => types::I32,
                     _ => func.dfg.value_type(value),
                 };
-                let access = self.access(flags, offset);
-                self.store(ty, self.value(value), self.address(address)?, access)?;
+                let (address, access) = self.access(address, flags, offset)?;
+                self.store(ty, self.value(value), address, access)?;
                 return Ok(true);
             }
             InstructionData::StackAddr {
@@ -65,38 +71,42 @@ impl Builder<'_> {
         };
         let result = func.dfg.first_result(inst);
         let ty = self.type_of(result)?;
-        self.values[result] = match ty.in_gpr() {
+        self.values[result.index()] = match ty.in_gpr() {
             true => self.resize(value, ty, Op::Uextend),
             false => value,
         };
         Ok(true)
     }
 
-    fn address(&self, address: ir::Value) -> CodegenResult<Value> {
-        match self.type_of(address)? {
-            Type::I64 => Ok(self.value(address)),
-            other => Err(unsupported(format_args!("addresses of type {other}"))),
+    /// A constant that is added to the pointer joins the offset, which often leaves the sum dead.
+    #[inline]
+    fn access(
+        &self,
+        pointer: ir::Value,
+        flags: ir::MemFlags,
+        offset: ir::immediates::Offset32,
+    ) -> CodegenResult<(Value, Access)> {
+        let (mut address, mut offset) = (self.value(pointer), i32::from(offset));
+        if self.graph.ty(address) != Type::I64 {
+            let ty = self.type_of(pointer)?;
+            return Err(unsupported(format_args!("addresses of type {ty}")));
         }
-    }
-
-    fn access(&self, flags: ir::MemFlags, offset: ir::immediates::Offset32) -> Access {
+        if let (Op::Iadd, [base, added, _]) = (self.graph.op(address), self.graph.args(address))
+            && let Some(added) = self.graph.signed_constant(added)
+            && let Ok(sum) = i32::try_from(added.wrapping_add(offset.into()))
+        {
+            (address, offset) = (base, sum);
+        }
         let data = self.func.dfg.mem_flags[flags];
-        Access {
-            offset: offset.into(),
+        let access = Access {
+            offset,
             trap: data.trap_code().filter(|_| self.accesses_trap),
             aligned: data.aligned(),
             flags: Some(flags),
             readonly: data.readonly(),
             private: None,
-        }
-    }
-
-    fn is_big_endian(&self, access: Access) -> bool {
-        access.clif_flags(self.func).explicit_endianness() == Some(Endianness::Big)
-    }
-
-    fn is_volatile(&self, access: Access) -> bool {
-        (self.release.is_volatile)(access.clif_flags(self.func))
+        };
+        Ok((address, access))
     }
 
     /// As an intrinsic, an access is never dropped, merged or moved.
@@ -116,6 +126,7 @@ impl Builder<'_> {
         self.add(Node::new(Op::Symbol, Type::I64, &[]).with(id.index() as u64))
     }
 
+    #[inline]
     fn offset_by(&mut self, address: Value, offset: i64) -> Value {
         if offset == 0 {
             return address;
@@ -152,7 +163,8 @@ impl Builder<'_> {
 
     fn load(&mut self, clif: ir::Type, address: Value, access: Access) -> CodegenResult<Value> {
         let ty = convert_type(clif)?;
-        let value = if self.is_volatile(access) {
+        let flags = access.clif_flags(self.func);
+        let value = if (self.release.is_volatile)(flags) {
             let read = self.volatile(Values::new(), address, access);
             self.results(read, ty, &mut 0)
         } else if let Some(carrier) = short_vector_carrier(clif) {
@@ -166,7 +178,7 @@ impl Builder<'_> {
                 builder.add(Node::new(Op::Load, part, &[address]).with(access))
             })
         };
-        Ok(self.in_byte_order(value, ty, access))
+        Ok(self.in_byte_order(value, ty, flags))
     }
 
     fn store(
@@ -180,9 +192,10 @@ impl Builder<'_> {
         if ty.in_gpr() {
             value = self.resize(value, ty, Op::Uextend);
         }
-        value = self.in_byte_order(value, ty, access);
+        let flags = access.clif_flags(self.func);
+        value = self.in_byte_order(value, ty, flags);
         let mut parts = Values::new();
-        if self.is_volatile(access) {
+        if (self.release.is_volatile)(flags) {
             self.split(value, &mut parts);
             self.volatile(parts, address, access);
             return Ok(());
@@ -199,8 +212,9 @@ impl Builder<'_> {
     }
 
     /// Converts between a value and its bytes in memory, either way.
-    fn in_byte_order(&mut self, value: Value, ty: Type, access: Access) -> Value {
-        if !self.is_big_endian(access) || ty.lane_bits() == 8 {
+    #[inline]
+    fn in_byte_order(&mut self, value: Value, ty: Type, flags: ir::MemFlagsData) -> Value {
+        if flags.explicit_endianness() != Some(Endianness::Big) || ty.lane_bits() == 8 {
             value
         } else if ty.is_vector() {
             self.reverse_lane_bytes(value, ty)
@@ -221,9 +235,9 @@ impl Builder<'_> {
 }
 
 /// The scalar that moves a vector of under 128 bits to and from memory.
+#[inline]
 fn short_vector_carrier(ty: ir::Type) -> Option<Type> {
-    match ty.bits() {
-        _ if !ty.is_vector() => None,
+    match ty.is_vector().then(|| ty.bits())? {
         16 => Some(Type::I16),
         32 => Some(Type::F32),
         64 => Some(Type::F64),

@@ -13,11 +13,12 @@ use crate::cfg::Block;
 use crate::dag::{Graph, Label, NOTHING, Node, Op, Place, Value};
 use crate::job::Job;
 use crate::symbol::{Symbol, SymbolId};
+use crate::table::Table;
 use crate::target::Release;
 use crate::types::Type;
 use blocks::{Blocks, Origin};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, ValueLabel, ValueLabelAssignments};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{self, InstructionData, Opcode, ValueLabel, ValueLabelAssignments};
 use cranelift_codegen::{CodegenError, CodegenResult};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -42,13 +43,12 @@ pub fn run(job: Job) -> CodegenResult<Graph> {
         accesses_trap: !job.options.assume_no_memory_traps,
         graph: Graph::new(cfg, func.dfg.num_insts()),
         blocks,
-        values: SecondaryMap::with_default(NOTHING),
+        values: Table::filled(NOTHING, func.dfg.num_values()),
         place: Place::default(),
         try_calls: FxHashMap::default(),
         symbols: FxHashMap::default(),
         variables: variables(func),
     };
-    builder.values.resize(func.dfg.num_values());
     builder.params(Block::ENTRY, entry)?;
     for block in builder.graph.cfg.blocks() {
         builder.block(block)?;
@@ -76,6 +76,7 @@ fn variables(func: &ir::Function) -> FxHashMap<ir::Value, Vec<ValueLabel>> {
     all
 }
 
+#[cold]
 fn unsupported(what: impl std::fmt::Display) -> CodegenError {
     CodegenError::Unsupported(what.to_string())
 }
@@ -86,7 +87,8 @@ struct Builder<'a> {
     accesses_trap: bool,
     graph: Graph,
     blocks: Blocks,
-    values: SecondaryMap<ir::Value, Value>,
+    /// What stands for each CLIF value but the aliases.
+    values: Table<Value>,
     place: Place,
     /// By the block that ends in each.
     try_calls: FxHashMap<Block, control::TryCall>,
@@ -97,7 +99,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn block(&mut self, block: Block) -> CodegenResult<()> {
         self.place = Place::end(block, None.into());
-        let mut next = match self.blocks.origins[block] {
+        let mut next = match self.blocks.origins[block.index()] {
             Origin::Clif(first) => Some(first),
             Origin::Edge(call) => {
                 self.place.source = self.graph.exit(self.graph.cfg[block].preds[0]).source;
@@ -105,18 +107,25 @@ impl Builder<'_> {
             }
         };
         while let Some(source) = next.take() {
-            self.label(self.func.dfg.block_params(source));
-            let continuation = self.blocks.continuation(self.func, source);
+            let has_labels = !self.variables.is_empty();
+            if has_labels {
+                self.label(self.func.dfg.block_params(source));
+            }
             for inst in self.func.layout.block_insts(source) {
                 self.place.source = inst.into();
-                match continuation {
-                    Some(call) if self.func.layout.next_inst(inst).is_none() => {
-                        self.bind(call)?;
-                        next = Some(call.block(&self.func.dfg.value_lists));
+                match self.func.dfg.insts[inst] {
+                    InstructionData::Jump { destination, .. } => {
+                        next = self.blocks.only_target(self.func, destination);
+                        match next {
+                            Some(_) => self.bind(destination)?,
+                            None => self.jump(destination)?,
+                        }
                     }
-                    _ => self.instruction(inst)?,
+                    ref data => self.instruction(inst, data)?,
                 }
-                self.label(self.func.dfg.inst_results(inst));
+                if has_labels {
+                    self.label(self.func.dfg.inst_results(inst));
+                }
             }
         }
         Ok(())
@@ -130,40 +139,55 @@ impl Builder<'_> {
         for &param in self.func.dfg.block_params(source) {
             let here = std::mem::replace(&mut self.place, Place::end(block, None.into()));
             let part = |builder: &mut Self, ty| builder.graph.add_open_param(block, ty);
-            self.values[param] = self.assemble(self.type_of(param)?, part);
+            self.values[param.index()] = self.assemble(self.type_of(param)?, part);
             self.place = here;
         }
         Ok(())
     }
 
-    fn instruction(&mut self, inst: ir::Inst) -> CodegenResult<()> {
-        let dfg = &self.func.dfg;
-        if self.control(inst)? || self.memory(inst)? {
+    #[inline]
+    fn instruction(&mut self, inst: ir::Inst, data: &InstructionData) -> CodegenResult<()> {
+        if self.memory(inst, data)? || self.control(inst, data)? {
             return Ok(());
         }
-        let (operands, results) = (dfg.inst_args(inst), dfg.inst_results(inst));
-        let mut args = [NOTHING; 3];
-        args.iter_mut()
-            .zip(operands)
-            .for_each(|(arg, &operand)| *arg = self.value(operand));
-        let args = &args[..operands.len().min(3)];
-        let built = match self.vector(inst, args)? {
-            Some(value) => [value, NOTHING],
-            None => self.scalar(inst, args)?,
+        let dfg = &self.func.dfg;
+        let (operands, results) = (data.arguments(&dfg.value_lists), dfg.inst_results(inst));
+        let (mut args, count) = ([NOTHING; 3], operands.len().min(3));
+        for (arg, &operand) in args.iter_mut().zip(operands) {
+            *arg = self.value(operand);
+        }
+        let Some(&result) = results.first() else {
+            return Err(self.refuse(inst));
+        };
+        let ty = self.type_of(result)?;
+        let has_lanes = ty.is_vector()
+            || self.graph.ty(args[0]).is_vector()
+            || data.opcode() == Opcode::X86Cvtt2dq;
+        let built = match has_lanes.then(|| self.vector(inst, &args[..count])) {
+            Some(Ok(Some(value))) => [value, NOTHING],
+            Some(Err(error)) => return Err(error),
+            _ => self
+                .scalar(data, ty, &args[..count])
+                .ok_or_else(|| self.refuse(inst))?,
         };
         for (&result, value) in results.iter().zip(built) {
-            self.values[result] = value;
+            self.values[result.index()] = value;
         }
         Ok(())
     }
 
+    fn refuse(&self, inst: ir::Inst) -> CodegenError {
+        unsupported(format_args!("`{}`", self.func.dfg.display_inst(inst)))
+    }
+
     /// Notes the variables that take these values, which have just been built.
     fn label(&mut self, values: &[ir::Value]) {
-        let labelled = values.iter().take_while(|_| !self.variables.is_empty());
-        for (&source, variables) in labelled.filter_map(|value| self.variables.get_key_value(value))
+        for (&source, variables) in values
+            .iter()
+            .filter_map(|value| self.variables.get_key_value(value))
         {
             for &variable in variables {
-                let value = self.values[source];
+                let value = self.values[source.index()];
                 (self.graph).add_label(
                     self.place.block,
                     Label {
@@ -176,19 +200,26 @@ impl Builder<'_> {
         }
     }
 
+    #[inline]
     fn value(&self, value: ir::Value) -> Value {
-        self.values[self.func.dfg.resolve_aliases(value)]
+        match self.values[value.index()] {
+            NOTHING => self.values[self.func.dfg.resolve_aliases(value).index()],
+            built => built,
+        }
     }
 
+    #[inline]
     fn type_of(&self, value: ir::Value) -> CodegenResult<Type> {
         convert_type(self.func.dfg.value_type(value))
     }
 
     /// Adds a node here. An effect is pinned, and what follows comes after it.
+    #[inline]
     fn add(&mut self, node: Node) -> Value {
         self.graph.emit(node, self.place)
     }
 
+    #[inline]
     fn op(&mut self, op: Op, ty: Type, operands: &[Value]) -> Value {
         self.add(Node::new(op, ty, operands))
     }
@@ -198,6 +229,7 @@ impl Builder<'_> {
     }
 
     /// An integer at another width, by `extension` if that is wider.
+    #[inline]
     fn resize(&mut self, value: Value, ty: Type, extension: Op) -> Value {
         match self.graph.ty(value).bits().cmp(&ty.bits()) {
             std::cmp::Ordering::Less => self.op(extension, ty, &[value]),
@@ -207,6 +239,7 @@ impl Builder<'_> {
     }
 
     /// A value of type `ty` from its parts, each the size of a register.
+    #[inline]
     fn assemble(&mut self, ty: Type, mut part: impl FnMut(&mut Self, Type) -> Value) -> Value {
         if ty != Type::I128 {
             return part(self, ty);
@@ -216,6 +249,7 @@ impl Builder<'_> {
     }
 
     /// Appends the parts of a value, each the size of a register.
+    #[inline]
     fn split(&mut self, value: Value, parts: &mut Values) {
         if self.graph.ty(value) == Type::I128 {
             parts.push(self.op(Op::Ireduce, Type::I64, &[value]));
@@ -226,6 +260,7 @@ impl Builder<'_> {
     }
 }
 
+#[inline]
 fn convert_type(ty: ir::Type) -> CodegenResult<Type> {
     Type::from_clif(ty).ok_or_else(|| unsupported(format_args!("values of type {ty}")))
 }

@@ -1,10 +1,9 @@
 //! Arithmetic on scalars, and the same operations on whole vectors.
 
-use super::{Builder, unsupported};
+use super::Builder;
 use crate::dag::{NOTHING, Node, Op, Value};
 use crate::types::Type;
-use cranelift_codegen::CodegenResult;
-use cranelift_codegen::ir::{self, InstructionData, Opcode};
+use cranelift_codegen::ir::{InstructionData, Opcode};
 
 /// The operation with the same name and meaning as the CLIF instruction, if there is one.
 fn namesake(opcode: Opcode) -> Option<Op> {
@@ -29,13 +28,16 @@ fn namesake(opcode: Opcode) -> Option<Op> {
 }
 
 impl Builder<'_> {
-    /// The results of an instruction that only computes.
-    pub(super) fn scalar(&mut self, inst: ir::Inst, args: &[Value]) -> CodegenResult<[Value; 2]> {
+    /// The results of an instruction that only computes, unless it is not supported.
+    #[inline]
+    pub(super) fn scalar(
+        &mut self,
+        data: &InstructionData,
+        ty: Type,
+        args: &[Value],
+    ) -> Option<[Value; 2]> {
         let dfg = &self.func.dfg;
-        let data = dfg.insts[inst];
-        let refuse = || unsupported(format_args!("`{}`", dfg.display_inst(inst)));
-        let ty = self.type_of(*dfg.inst_results(inst).first().ok_or_else(refuse)?)?;
-        let value = match data {
+        let value = match *data {
             InstructionData::UnaryImm { imm, .. } => self.constant(ty, imm.bits() as u128),
             InstructionData::UnaryIeee16 { imm, .. } => self.constant(ty, imm.bits().into()),
             InstructionData::UnaryIeee32 { imm, .. } => self.constant(ty, imm.bits().into()),
@@ -76,11 +78,11 @@ impl Builder<'_> {
                 (_, Opcode::Bitcast) if self.graph.ty(args[0]) == ty => args[0],
                 (_, Opcode::Bitcast) => self.op(Op::Bitcast, ty, args),
                 (_, Opcode::Iconcat) => self.concat(ty, args[0], args[1]),
-                (_, Opcode::Isplit) => return Ok(self.halves(ty, args[0])),
-                (_, opcode) => return self.overflowing(opcode, ty, args).ok_or_else(refuse),
+                (_, Opcode::Isplit) => return Some(self.halves(ty, args[0])),
+                (_, opcode) => return self.overflowing(opcode, ty, args),
             },
         };
-        Ok([value, NOTHING])
+        Some([value, NOTHING])
     }
 
     fn select(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {

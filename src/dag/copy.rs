@@ -2,6 +2,7 @@
 
 use super::{Frontiers, Graph, NOTHING, Node, Op, Place, Use, Value, Values, Variable};
 use crate::cfg::Block;
+use crate::table::Table;
 use crate::types::Type;
 use cranelift_codegen::packed_option::ReservedValue;
 use rustc_hash::FxHashMap;
@@ -93,7 +94,7 @@ impl Graph {
                 duplicate.values.insert(param, copy);
                 copies.pairs.push((param, copy));
             }
-            for value in self.revivable_nodes(block) {
+            for &value in self.revivable_nodes(block).iter() {
                 let (node, place) = (self.node(value), Place::end(twin, self.source(value)));
                 let copy = match node.op.info().arity {
                     None => self.push_variadic(node, duplicate.values(self.inputs(value)), place),
@@ -115,7 +116,7 @@ impl Graph {
     }
 
     /// A value may be dead only for now, as the argument of a copy that nothing uses yet.
-    fn revivable_nodes(&self, block: Block) -> Vec<Value> {
+    fn revivable_nodes(&self, block: Block) -> Table<Value> {
         let all = std::iter::successors(Some(self.first(block)), |&value| Some(self.next(value)));
         let is_kept = |&value: &Value| {
             self.is_pinned(value) || self.resolve(value) == value && !self.node(value).has_effect()
@@ -192,8 +193,7 @@ impl Graph {
         }
         // What the dropped blocks held is dead by now, or in a dead cycle.
         self.bury_homeless();
-        self.reshaped = true;
-        self.tidy();
+        self.tidy_numbered();
     }
 
     fn bury_homeless(&mut self) {

@@ -26,6 +26,7 @@ impl Graph {
     pub fn connect(&mut self, from: Block, to: Block, arguments: &[Value]) {
         debug_assert_eq!(arguments.len(), self.params(to).len());
         self.reshaped = true;
+        self.touch(to);
         self.cfg.connect(from, to);
         for (index, &argument) in arguments.iter().enumerate() {
             self.push_argument(self.params(to)[index], argument);
@@ -37,6 +38,7 @@ impl Graph {
         for index in 0..self.params(to).len() {
             self.remove_argument(self.params(to)[index], self.cfg[from].edge as usize);
         }
+        self.touch(to);
         self.cfg.leave(from, to);
     }
 
@@ -157,6 +159,7 @@ impl Graph {
     }
 
     /// Appends to a block those that follow only it, that only follow it, and that `accepts`.
+    #[inline]
     pub fn absorb_successors(&mut self, block: Block, accepts: impl Fn(&Self, Block) -> bool) {
         while let [next] = self.cfg[block].succs[..]
             && self.cfg[next].preds.len() == 1

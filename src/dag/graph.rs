@@ -4,6 +4,7 @@ use super::uses::Link;
 use super::{Label, NOTHING, Node, Op, Place, Value};
 use crate::cfg::{Block, Cfg};
 use crate::symbol::{Symbol, SymbolId};
+use crate::table::{Table, elements};
 use crate::types::Type;
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap};
 use cranelift_codegen::ir;
@@ -14,9 +15,18 @@ use std::cell::Cell;
 
 pub type Values = SmallVec<[Value; 4]>;
 
+/// A node and all that is kept about it, in one cache line.
 #[derive(Clone)]
+#[repr(align(64))]
 pub(super) struct Entry {
-    pub node: Node,
+    pub op: Op,
+    pub ty: Type,
+    pub args: [Value; 3],
+    pub imm: u128,
+    /// A set of [`marks`].
+    pub marks: u8,
+    /// How many levels of users have not seen the node as it is now.
+    pub ripple: u8,
     pub block: Block,
     /// The CLIF instruction that the node stems from.
     pub source: PackedOption<ir::Inst>,
@@ -33,20 +43,29 @@ pub(super) struct Entry {
     pub twin: Value,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Marks {
+pub(super) mod marks {
     /// An effect that is part of the function.
-    pub pinned: bool,
+    pub const PINNED: u8 = 1;
     /// An operand was replaced since the node was last spelled and filed.
-    pub stale: bool,
+    pub const STALE: u8 = 2;
     /// The rules have not seen the node as it is now.
-    pub awake: bool,
+    pub const AWAKE: u8 = 4;
     /// The rules of a new phase have not seen it at all.
-    pub due: bool,
+    pub const DUE: u8 = 8;
     /// A rule that did not match it might in a later phase.
-    pub awaits_phase: bool,
-    /// How many levels of users have not seen it so either.
-    pub ripple: u8,
+    pub const AWAITS_PHASE: u8 = 16;
+}
+
+impl Entry {
+    #[inline]
+    pub fn set_node(&mut self, node: Node) {
+        (self.op, self.ty, self.args, self.imm) = (node.op, node.ty, node.args, node.imm);
+    }
+
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        self.uses | u32::from(self.marks & marks::PINNED) != 0
+    }
 }
 
 #[derive(Clone, Default)]
@@ -55,6 +74,12 @@ pub(super) struct Body {
     pub first: Value,
     pub last: Value,
     pub labels: Vec<Label>,
+    /// Whether a conditional trap has ever stood in it.
+    pub has_checks: bool,
+    /// Whether a walk has passed it since its nodes and edges last changed.
+    pub is_walked: bool,
+    /// Whether the last walk left it out, too.
+    pub is_settled: bool,
 }
 
 /// Only nodes that an effect needs are *live*. The others cost nothing and count as no
@@ -69,22 +94,26 @@ pub struct Graph {
     pub tables: Vec<Box<[u8]>>,
     /// The slots that became values.
     pub vacated: EntitySet<ir::StackSlot>,
+    pub has_atomic_updates: bool,
     /// One bit for each operation that a node has ever had.
     seen_ops: [u64; Op::ALL.len().div_ceil(64)],
-    pub(super) bodies: Vec<Body>,
+    /// And for each type.
+    seen_types: u32,
+    pub(super) bodies: Table<Body>,
     pub(super) entries: Vec<Entry>,
-    pub(super) marks: Vec<Marks>,
     /// What each value was replaced with, or itself.
     pub(super) forward: Vec<Value>,
     pub(super) links: Vec<Link>,
     /// The inputs of the nodes that take any number.
-    pub(super) lists: Vec<Values>,
+    pub(super) lists: Table<Values>,
     /// The latest node with each fingerprint.
     pub(super) shared: FxHashMap<u32, Value>,
+    /// Each constant, by the halves of its bits and its type.
+    pub(super) constants: FxHashMap<(u64, u64, Type), Value>,
     /// The nodes that were woken, and perhaps seen since.
-    pub(super) woken: Vec<Value>,
+    pub(super) woken: Table<Value>,
     /// The stack of a change to use counts, kept for its capacity.
-    pub(super) pending: Vec<Value>,
+    pub(super) pending: Table<Value>,
     /// Whether an edge has changed since the blocks were numbered.
     pub(super) reshaped: bool,
     /// Whether each node is in the block that should compute it.
@@ -92,6 +121,8 @@ pub struct Graph {
     /// How often the graph has been tidied.
     pub(super) generation: u32,
 }
+
+elements!(Body, Value, Values);
 
 thread_local! {
     /// The largest arenas of the last graph on this thread.
@@ -120,13 +151,15 @@ impl Graph {
         graph.cfg = cfg;
         (graph.entries, graph.forward, graph.links) = SPARE.take();
         graph.links.push(Link::default());
-        graph.marks.reserve(2 * expected_nodes);
         graph.shared.reserve(expected_nodes);
-        graph.add(Node::new(Op::Nop, Type::Void, &[]), Place::default());
+        graph.constants.reserve(expected_nodes / 8 + 8);
+        let nothing = Node::new(Op::Nop, Type::Void, &[]);
+        graph.push(nothing, Place::default(), NOTHING);
         graph
     }
 
     /// The number of nodes, live or not.
+    #[inline]
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -135,6 +168,10 @@ impl Graph {
     #[inline]
     pub fn may_have(&self, op: Op) -> bool {
         self.seen_ops[op as usize / 64] >> (op as usize % 64) & 1 != 0
+    }
+
+    pub fn may_have_vectors(&self) -> bool {
+        self.seen_types >> Type::I8X16 as u32 != 0
     }
 
     /// Whether any value may be a pair of vectors.
@@ -165,22 +202,28 @@ impl Graph {
 
     #[inline]
     pub fn node(&self, value: Value) -> Node {
-        self.entries[value.index()].node
+        let entry = &self.entries[value.index()];
+        Node {
+            op: entry.op,
+            ty: entry.ty,
+            args: entry.args,
+            imm: entry.imm,
+        }
     }
 
     #[inline]
     pub fn args(&self, value: Value) -> [Value; 3] {
-        self.entries[value.index()].node.args
+        self.entries[value.index()].args
     }
 
     #[inline]
     pub fn op(&self, value: Value) -> Op {
-        self.entries[value.index()].node.op
+        self.entries[value.index()].op
     }
 
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
-        self.entries[value.index()].node.ty
+        self.entries[value.index()].ty
     }
 
     #[inline]
@@ -195,15 +238,18 @@ impl Graph {
 
     #[inline]
     pub fn constant(&self, value: Value) -> Option<u128> {
-        let node = &self.entries[value.index()].node;
+        let node = &self.entries[value.index()];
         (node.op == Op::Const).then_some(node.imm)
     }
 
     /// A constant in a general register, read as signed.
     #[inline]
     pub fn signed_constant(&self, value: Value) -> Option<i64> {
-        let node = &self.entries[value.index()].node;
-        (node.op == Op::Const && node.ty.in_gpr()).then(|| node.ty.signed(node.imm) as i64)
+        let node = &self.entries[value.index()];
+        (node.op == Op::Const && node.ty.in_gpr()).then(|| {
+            let spare = 64 - node.ty.bits();
+            (node.imm as i64) << spare >> spare
+        })
     }
 
     /// What must be computed before the node. A parameter has nothing of the kind.
@@ -217,7 +263,7 @@ impl Graph {
     /// The operands of a node, or what each predecessor passes for a parameter.
     #[inline]
     pub fn inputs(&self, value: Value) -> &[Value] {
-        let node = &self.entries[value.index()].node;
+        let node = &self.entries[value.index()];
         match node.op.info().arity {
             Some(arity) => &node.args[..arity],
             None => &self.lists[node.imm as usize],
@@ -225,6 +271,7 @@ impl Graph {
     }
 
     /// A block's parameters, dead ones included.
+    #[inline]
     pub fn params(&self, block: Block) -> &[Value] {
         &self.bodies[block.index()].params
     }
@@ -246,17 +293,15 @@ impl Graph {
         let value = Value::new(self.len());
         let floats = node.op.floats();
         self.seen_ops[node.op as usize / 64] |= 1 << (node.op as usize % 64);
+        self.seen_types |= 1 << node.ty as u32;
         self.forward.push(value);
-        self.marks.push(Marks {
-            pinned: false,
-            stale: false,
-            awake: !floats,
-            due: false,
-            awaits_phase: false,
-            ripple: 0,
-        });
         self.entries.push(Entry {
-            node,
+            op: node.op,
+            ty: node.ty,
+            args: node.args,
+            imm: node.imm,
+            marks: if floats { 0 } else { marks::AWAKE },
+            ripple: 0,
             block: place.block,
             source: place.source,
             previous: NOTHING,
@@ -266,8 +311,10 @@ impl Graph {
             users: 0,
             twin,
         });
-        for slot in 0..self.inputs(value).len() {
-            self.link(value, slot);
+        for (slot, operand) in node.args.into_iter().enumerate() {
+            if operand != NOTHING {
+                self.link(value, slot, operand);
+            }
         }
         if !floats && node.op != Op::Param {
             self.insert(value, place);
@@ -276,15 +323,18 @@ impl Graph {
     }
 
     pub(super) fn push_variadic(&mut self, node: Node, inputs: Values, place: Place) -> Value {
+        let value = self.push(node.with(self.lists.len() as u64), place, NOTHING);
+        for (slot, &input) in inputs.iter().enumerate() {
+            self.link(value, slot, input);
+        }
         self.lists.push(inputs);
-        let node = node.with(self.lists.len() as u64 - 1);
-        self.push(node, place, NOTHING)
+        value
     }
 
     /// Adds and pins a CLIF instruction that no rule rewrites.
     pub fn add_intrinsic(&mut self, operands: &[Value], place: Place) -> Value {
         let node = Node::new(Op::Intrinsic, Type::Void, &[]);
-        let value = self.push_variadic(node, operands.into(), place);
+        let value = self.push_variadic(node, Values::from_slice(operands), place);
         self.pin(value);
         value
     }
@@ -294,7 +344,8 @@ impl Graph {
         let place = Place::end(block, None.into());
         let param = self.push_variadic(Node::new(Op::Param, ty, &[]), incoming, place);
         self.bodies[block.index()].params.push(param);
-        self.marks[param.index()].stale = true;
+        self.entries[param.index()].marks |= marks::STALE;
+        self.touch(block);
         param
     }
 
@@ -305,6 +356,7 @@ impl Graph {
     }
 
     /// Adds a node, and pins it if it has an effect.
+    #[inline]
     pub fn emit(&mut self, node: Node, place: Place) -> Value {
         let value = self.add(node, place);
         if node.has_effect() {

@@ -62,9 +62,11 @@ impl Access {
 }
 
 impl Immediate for u128 {
+    #[inline]
     fn pack(self) -> u128 {
         self
     }
+    #[inline]
     fn unpack(bits: u128) -> Self {
         bits
     }
@@ -74,9 +76,11 @@ impl Immediate for u128 {
 }
 
 impl Immediate for u64 {
+    #[inline]
     fn pack(self) -> u128 {
         self.into()
     }
+    #[inline]
     fn unpack(bits: u128) -> Self {
         bits as u64
     }
@@ -86,9 +90,11 @@ impl Immediate for u64 {
 }
 
 impl Immediate for Trap {
+    #[inline]
     fn pack(self) -> u128 {
         self.map_or(0, |code| code.as_raw().get().into())
     }
+    #[inline]
     fn unpack(bits: u128) -> Self {
         NonZeroU8::new(bits as u8).map(TrapCode::from_raw)
     }
@@ -98,6 +104,7 @@ impl Immediate for Trap {
 }
 
 impl Immediate for Access {
+    #[inline]
     fn pack(self) -> u128 {
         u128::from(self.offset as u32)
             | self.trap.pack() << 32
@@ -107,6 +114,7 @@ impl Immediate for Access {
             | u128::from(self.flags.map_or(0, MemFlags::as_bits)) << 48
             | u128::from(self.private.map_or(0, |slot| slot.as_u32() + 1)) << 80
     }
+    #[inline]
     fn unpack(bits: u128) -> Self {
         Access {
             offset: bits as i32,
@@ -129,9 +137,12 @@ impl Immediate for Access {
 macro_rules! listed {
     ($($ty:ty => $all:expr;)*) => {$(
         impl Immediate for $ty {
+            #[inline]
             fn pack(self) -> u128 {
-                $all.iter().take_while(|&&other| other != self).count() as u128
+                debug_assert!($all[self as usize] == self);
+                self as u128
             }
+            #[inline]
             fn unpack(bits: u128) -> Self {
                 $all[bits as usize]
             }

@@ -1,5 +1,6 @@
 //! The graph of one function: its nodes and blocks, the edits that passes make, and their checks.
 
+mod changes;
 mod copy;
 mod edges;
 mod graph;

@@ -36,11 +36,13 @@ fn show<T: Immediate>(bits: u128) -> String {
 }
 
 impl Op {
+    #[inline]
     pub fn info(self) -> &'static OpInfo {
         &INFO[self as usize]
     }
 
     /// Whether the value depends on nothing but the operands and immediates.
+    #[inline]
     pub fn is_pure(self) -> bool {
         !self.info().effect && !self.info().unique
     }
@@ -74,6 +76,7 @@ impl Node {
         }
     }
 
+    #[inline]
     pub fn with(self, imm: impl Immediate) -> Node {
         let imm = imm.pack();
         Node { imm, ..self }
@@ -84,6 +87,7 @@ impl Node {
     }
 
     /// The only immediate.
+    #[inline]
     pub fn imm<T: Immediate>(&self) -> T {
         T::unpack(self.imm)
     }
@@ -97,11 +101,13 @@ impl Node {
     }
 
     /// Empty for an operation that takes any number: ask the graph for those.
+    #[inline]
     pub fn operands(&self) -> &[Value] {
         &self.args[..self.op.info().arity.unwrap_or(0)]
     }
 
     /// Whether the node must run even if nothing uses it.
+    #[inline]
     pub fn has_effect(&self) -> bool {
         self.op.info().effect || (self.op == Op::Load && self.imm::<Access>().trap.is_some())
     }

@@ -1,6 +1,7 @@
 //! The order of the nodes in a block. Each stands after its operands.
 
-use super::{Graph, NOTHING, Value};
+use super::graph::Entry;
+use super::{Graph, NOTHING, Op, Value};
 use crate::cfg::Block;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
@@ -55,16 +56,24 @@ impl Graph {
     }
 
     /// Just before the terminator.
+    #[inline]
     pub fn exit(&self, block: Block) -> Place {
         self.place(self.terminator(block))
     }
 
+    #[inline]
     pub fn terminator(&self, block: Block) -> Value {
         let mut last = self.last(block);
         while last != NOTHING && !self.is_pinned(last) {
             last = self.previous(last);
         }
         last
+    }
+
+    /// If not, no conditional trap stands in the block.
+    #[inline]
+    pub fn may_have_checks(&self, block: Block) -> bool {
+        self.bodies.get(block.index()).is_some_and(|b| b.has_checks)
     }
 
     /// These four give dead nodes too, and [`NOTHING`] beyond the ends.
@@ -96,24 +105,42 @@ impl Graph {
 
     /// The live nodes from `first` to the end of its block.
     #[inline]
-    pub fn nodes_from(&self, mut first: Value) -> impl Iterator<Item = Value> {
-        std::iter::from_fn(move || {
-            while first != NOTHING && !self.is_live(first) {
-                first = self.next(first);
-            }
-            let value = first;
-            first = self.next(first);
-            (value != NOTHING).then_some(value)
-        })
+    pub fn nodes_from(&self, first: Value) -> impl Iterator<Item = Value> {
+        self.live_chain(first, |entry| entry.next)
     }
 
     /// The live nodes of a block, from the last up.
+    #[inline]
     pub fn nodes_backwards(&self, block: Block) -> impl Iterator<Item = Value> {
-        let present = |value: Value| (value != NOTHING).then_some(value);
-        std::iter::successors(present(self.last(block)), move |&v| {
-            present(self.previous(v))
+        self.live_chain(self.last(block), |entry| entry.previous)
+    }
+
+    #[inline]
+    fn live_chain(
+        &self,
+        mut next: Value,
+        step: impl Fn(&Entry) -> Value,
+    ) -> impl Iterator<Item = Value> {
+        std::iter::from_fn(move || {
+            while next != NOTHING {
+                let entry = &self.entries[next.index()];
+                let value = std::mem::replace(&mut next, step(entry));
+                if entry.is_live() {
+                    return Some(value);
+                }
+            }
+            None
         })
-        .filter(|&value| self.is_live(value))
+    }
+
+    /// Fills `values` with the parameters and live nodes of a block, for a walk that edits it.
+    #[inline]
+    pub fn list(&self, block: Block, values: &mut Vec<Value>) {
+        values.clear();
+        let params = self.params(block).iter().copied();
+        params
+            .chain(self.nodes(block))
+            .for_each(|value| values.push(value));
     }
 
     /// Every live node but the parameters and constants, each after its operands.
@@ -127,8 +154,9 @@ impl Graph {
     }
 
     /// Whether a block does nothing but leave.
+    #[inline]
     pub fn is_empty(&self, block: Block) -> bool {
-        self.nodes(block).nth(1).is_none()
+        self.nodes_backwards(block).nth(1).is_none()
     }
 
     /// Sorts nodes in the order of the function.
@@ -159,8 +187,10 @@ impl Graph {
     /// It fails for one that needs the very node at `place`, or a later one that cannot move.
     #[inline]
     pub(super) fn bring_before(&mut self, value: Value, place: Place) -> bool {
-        self.block(value) != place.block
-            || self.comes_before(value, place)
+        let entry = &self.entries[value.index()];
+        entry.block != place.block
+            || place.before == NOTHING
+            || entry.position < self.entries[place.before.index()].position
             || self.bring_up(value, place)
     }
 
@@ -177,6 +207,8 @@ impl Graph {
     #[inline]
     pub(super) fn insert(&mut self, value: Value, place: Place) {
         let (body, next) = (&mut self.bodies[place.block.index()], place.before);
+        body.is_walked = false;
+        body.has_checks |= matches!(self.entries[value.index()].op, Op::Trapz | Op::Trapnz);
         let previous = match next {
             NOTHING => std::mem::replace(&mut body.last, value),
             _ => std::mem::replace(&mut self.entries[next.index()].previous, value),

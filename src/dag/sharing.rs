@@ -1,7 +1,7 @@
 //! Gives each node one spelling, and makes equal ones the same.
 
+use super::graph::marks::STALE;
 use super::{Access, Graph, Immediate, NOTHING, Node, Op, Place, Value};
-use crate::cfg::Block;
 use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
@@ -13,26 +13,31 @@ const SHARING_ATTEMPTS: usize = 4;
 
 impl Graph {
     pub fn add_constant(&mut self, ty: Type, bits: u128) -> Value {
-        let node = Node::new(Op::Const, ty, &[]).with(bits & ty.mask());
-        self.intern(node, Place::default())
+        let (bits, fresh) = (bits & ty.mask(), Value::new(self.len()));
+        let key = (bits as u64, (bits >> 64) as u64, ty);
+        let value = *self.constants.entry(key).or_insert(fresh);
+        if value == fresh {
+            let node = Node::new(Op::Const, ty, &[]).with(bits);
+            self.push(node, Place::default(), NOTHING);
+        }
+        value
     }
 
     /// Adds a node, or finds an equal pure one that is available at `place`.
     /// An effect counts only once it is [pinned](Graph::pin).
-    pub fn add(&mut self, node: Node, mut place: Place) -> Value {
+    pub fn add(&mut self, mut node: Node, mut place: Place) -> Value {
         match node.op {
-            Op::Const => self.add_constant(node.ty, node.imm),
-            op if op.floats() => self.intern(node, Place::default()),
-            _ => {
-                let node = self.spell(node, &mut place);
-                self.intern(node, place)
-            }
+            Op::Const => return self.add_constant(node.ty, node.imm),
+            Op::Nop => return NOTHING,
+            Op::StackAddr => place = Place::default(),
+            _ => node = self.spell(node, &mut place),
         }
+        self.intern(node, place, true)
     }
 
     /// Adds and pins a node that no equal one stands for, since that is about to go.
     pub fn emit_apart(&mut self, node: Node, place: Place) -> Value {
-        let value = self.intern_if(node, place, |_| false);
+        let value = self.intern(node, place, false);
         if node.has_effect() {
             self.pin(value);
         }
@@ -43,9 +48,7 @@ impl Graph {
     /// that the block stays in order if it is ever shared.
     #[inline]
     fn spell(&mut self, mut node: Node, place: &mut Place) -> Node {
-        for arg in &mut node.args {
-            *arg = self.resolve(*arg);
-        }
+        node.args = node.args.map(|arg| self.resolve(arg));
         if place.before != NOTHING {
             for &arg in node.operands() {
                 if !self.bring_before(arg, *place) && node.op.is_pure() {
@@ -56,29 +59,31 @@ impl Graph {
         self.canonical(node)
     }
 
-    fn intern(&mut self, node: Node, place: Place) -> Value {
-        let is_local = self.keeps_local(&node);
-        self.intern_if(node, place, |home| home == place.block || !is_local)
-    }
-
     #[inline]
-    fn intern_if(&mut self, node: Node, place: Place, suits: impl Fn(Block) -> bool) -> Value {
-        if !has_partners(&node) {
-            return self.push(node, place, NOTHING);
-        }
-        let key = fingerprint(&node);
-        let latest = self.shared.get(&key).copied();
-        if latest.is_some() && !node.has_effect() {
-            let serves = |&equal: &Value| self.serves(equal, place) && suits(self.block(equal));
-            let equal = self.equals(node, latest).find(serves);
-            if let Some(equal) = equal {
+    fn intern(&mut self, node: Node, place: Place, may_share: bool) -> Value {
+        let mut twin = NOTHING;
+        if has_partners(&node) {
+            let (key, fresh) = (fingerprint(&node), Value::new(self.len()));
+            let latest = self.shared.entry(key).or_insert(NOTHING);
+            twin = std::mem::replace(latest, fresh);
+            if twin != NOTHING
+                && may_share
+                && let Some(equal) = self.stand_in(&node, twin, place)
+            {
+                self.shared.insert(key, twin);
                 self.bring_before(equal, place);
                 return equal;
             }
         }
-        let value = self.push(node, place, latest.unwrap_or(NOTHING));
-        self.shared.insert(key, value);
-        value
+        self.push(node, place, twin)
+    }
+
+    fn stand_in(&self, node: &Node, latest: Value, place: Place) -> Option<Value> {
+        let is_local = self.keeps_local(node);
+        let is_near = |equal| !is_local || self.block(equal) == place.block;
+        let mut equals = self.equals(*node, latest);
+        (!node.has_effect())
+            .then(|| equals.find(|&equal| self.serves(equal, place) && is_near(equal)))?
     }
 
     /// Whether a node can stand for an equal one at `place`.
@@ -108,17 +113,11 @@ impl Graph {
             && self.op(node.args[1]) == Op::Const
     }
 
-    /// Whether the node has changed in a way that [`Graph::refresh`] has not seen.
-    #[inline]
-    pub fn is_stale(&self, value: Value) -> bool {
-        self.marks[value.index()].stale
-    }
-
     /// Spells and files a node again after its operands were replaced.
     pub fn refresh(&mut self, value: Value) {
         let node = self.canonical(self.node(value));
         self.set_node(value, node);
-        self.marks[value.index()].stale = false;
+        self.entries[value.index()].marks &= !STALE;
         if has_partners(&node) {
             let latest = self.shared.insert(fingerprint(&node), value);
             if latest != Some(value) {
@@ -136,7 +135,7 @@ impl Graph {
         }
         let (node, place) = (self.node(value), self.place(value));
         let is_local = self.keeps_local(&node);
-        self.equals(node, Some(twin)).find(|&equal| {
+        self.equals(node, twin).find(|&equal| {
             let is_near = self.block(equal) == place.block || !is_local;
             equal != value && is_near && self.is_live(equal) && self.serves(equal, place)
         })
@@ -148,28 +147,35 @@ impl Graph {
         if twin == NOTHING || self.keeps_local(&node) {
             return None;
         }
-        self.equals(node, Some(twin)).find(|&equal| {
+        self.equals(node, twin).find(|&equal| {
             equal != value && self.is_live(equal) && self.serves(value, self.place(equal))
         })
     }
 
     /// The live nodes that equal `node`, in whichever block. This is how partners meet.
+    #[inline]
     pub fn find(&self, mut node: Node) -> impl Iterator<Item = Value> {
-        let mut latest = None;
+        let mut latest = NOTHING;
         if self.may_have(node.op) {
             self.order_operands(&mut node);
-            latest = self.shared.get(&fingerprint(&node)).copied();
+            latest = *self.shared.get(&fingerprint(&node)).unwrap_or(&NOTHING);
         }
         (self.equals(node, latest)).filter(|&value| self.is_live(value))
     }
 
     #[inline]
-    fn equals(&self, node: Node, latest: Option<Value>) -> impl Iterator<Item = Value> {
-        std::iter::successors(latest, |value| {
-            Some(self.entries[value.index()].twin).filter(|&twin| twin != NOTHING)
+    fn equals(&self, node: Node, mut next: Value) -> impl Iterator<Item = Value> {
+        let mut attempts = 0..SHARING_ATTEMPTS;
+        std::iter::from_fn(move || {
+            while next != NOTHING && attempts.next().is_some() {
+                let value = next;
+                next = self.entries[value.index()].twin;
+                if self.node(value) == node && self.forward[value.index()] == value {
+                    return Some(value);
+                }
+            }
+            None
         })
-        .take(SHARING_ATTEMPTS)
-        .filter(move |&value| self.forward[value.index()] == value && self.node(value) == node)
     }
 
     /// Gives a node the one spelling that rules may rely on.
@@ -179,7 +185,7 @@ impl Graph {
         if info.shift
             && let Some(count) = self.constant(node.args[1])
         {
-            node.args[1] = self.add_constant(Type::I8, count % u128::from(node.ty.lane_bits()));
+            node.args[1] = self.add_constant(Type::I8, count & u128::from(node.ty.lane_bits() - 1));
         }
         if info.lanewise && node.ty.is_vector() {
             for arg in &mut node.args {
@@ -230,6 +236,7 @@ fn has_partners(node: &Node) -> bool {
 }
 
 /// The same for equal nodes, and seldom for others.
+#[inline]
 fn fingerprint(node: &Node) -> u32 {
     let number = |index: usize| u64::from(node.args[index].as_u32());
     let (a, b, c) = (number(0), number(1), number(2));

@@ -1,10 +1,10 @@
 //! Clears away what edits leave behind, and numbers the blocks again.
 
 use super::{Graph, NOTHING, Node, Op, Value};
-use crate::cfg::Block;
+use crate::cfg::{self, Block};
+use crate::table::Table;
 use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::packed_option::ReservedValue;
 
 impl Graph {
     /// Whether an edge has changed since the graph was last tidied.
@@ -15,9 +15,23 @@ impl Graph {
     /// Removes dead nodes and unreachable blocks, and merges the blocks that only follow each
     /// other. A value that is dead now must not be used again.
     pub fn tidy(&mut self) {
-        let mut order = Vec::new();
-        if self.reshaped {
-            order = self.abandon_unreachable();
+        let order = self.reshaped.then(|| self.abandon_unreachable());
+        self.tidy_to(order);
+    }
+
+    /// As [`Graph::tidy`], for blocks that have just been numbered.
+    pub(super) fn tidy_numbered(&mut self) {
+        let is_absorbed = |block: Block| match self.cfg[block].preds[..] {
+            [pred] => self.op(self.terminator(pred)) == Op::Jump,
+            _ => false,
+        };
+        let merges = self.cfg.blocks().any(is_absorbed);
+        self.tidy_to(merges.then(|| self.cfg.blocks().collect()));
+    }
+
+    /// `order` has the blocks that are reached, unless they stay as they are.
+    fn tidy_to(&mut self, mut order: Option<Table<Block>>) {
+        if let Some(order) = &mut order {
             order.retain(|&block| {
                 self.absorb_successors(block, |_, _| true);
                 self.first(block) != NOTHING
@@ -27,7 +41,7 @@ impl Graph {
             self.break_dead_cycles();
         }
         self.cfg.blocks().for_each(|block| self.bury_dead(block));
-        if self.reshaped {
+        if let Some(order) = order {
             self.renumber(order);
         }
         self.start_generation();
@@ -39,10 +53,10 @@ impl Graph {
     }
 
     /// Returns the other blocks, in reverse postorder.
-    pub(super) fn abandon_unreachable(&mut self) -> Vec<Block> {
+    pub(super) fn abandon_unreachable(&mut self) -> Table<Block> {
         let order = self.cfg.reachable();
         if order.len() < self.cfg.len() {
-            let mut reached = vec![false; self.cfg.len()];
+            let mut reached = Table::filled(false, self.cfg.len());
             order.iter().for_each(|block| reached[block.index()] = true);
             for block in self.cfg.blocks().filter(|block| !reached[block.index()]) {
                 self.abandon(block);
@@ -55,11 +69,12 @@ impl Graph {
     /// that is needed soon meets an effect.
     fn break_dead_cycles(&mut self) {
         // For each value, the parameter whose search has met it.
-        let mut met_by = vec![NOTHING; self.len()];
-        let (mut pending, mut web, mut budget) = (Vec::new(), Vec::new(), 4 * self.len());
+        let mut met_by = Table::filled(NOTHING, self.len());
+        let (mut pending, mut web, mut budget) = (Table::new(), Table::new(), 4 * self.len());
         for block in self.cfg.blocks() {
-            let is_reentered = self.cfg[block].preds.iter().any(|&pred| pred >= block);
-            for index in (0..self.params(block).len()).filter(|_| is_reentered) {
+            let is_reentered = |_: &_| self.cfg[block].preds.iter().any(|&pred| pred >= block);
+            let count = Some(self.params(block).len()).filter(|&count| count > 0);
+            for index in 0..count.filter(is_reentered).unwrap_or(0) {
                 let param = self.params(block)[index];
                 pending.clear();
                 pending.extend(self.is_live(param).then_some(param));
@@ -112,31 +127,27 @@ impl Graph {
     /// Makes sure that a dead node is never found again.
     pub(super) fn bury(&mut self, value: Value) {
         let entry = &mut self.entries[value.index()];
-        entry.node = Node::new(Op::Nop, Type::Void, &[]);
+        entry.set_node(Node::new(Op::Nop, Type::Void, &[]));
         (entry.block, entry.position) = (Block::ENTRY, 0);
     }
 
     /// What is left in a block that is not in `order` is then in none.
-    pub(super) fn renumber(&mut self, order: Vec<Block>) {
-        let order = self.cfg.renumber(order);
-        let mut old = std::mem::take(&mut self.bodies);
-        self.bodies = (order.iter())
-            .map(|block| std::mem::take(&mut old[block.index()]))
-            .collect();
-        let kept = self.bodies.iter().enumerate();
-        let kept = kept.filter(|&(number, _)| order[number].index() != number);
-        let kept = kept.map(|(number, body)| (Block::new(number), body));
-        let dropped = old.iter().map(|body| (Block::reserved_value(), body));
-        for (block, body) in kept.chain(dropped) {
+    pub(super) fn renumber(&mut self, order: Table<Block>) {
+        let mut numbers = self.cfg.renumber(&order);
+        for (old, (body, &block)) in self.bodies.iter().zip(numbers.iter()).enumerate() {
+            if block == Block::new(old) {
+                continue;
+            }
             for param in &body.params {
                 self.entries[param.index()].block = block;
             }
             let mut value = body.first;
             while value != NOTHING {
-                self.entries[value.index()].block = block;
-                value = self.entries[value.index()].next;
+                let entry = &mut self.entries[value.index()];
+                (entry.block, value) = (block, entry.next);
             }
         }
+        cfg::permute(&mut self.bodies, &mut numbers);
         self.reshaped = false;
     }
 }

@@ -1,19 +1,17 @@
-//! Who uses each value, what is live, and which nodes a change concerns.
+//! Who uses each value, and what is live.
 
+use super::graph::marks::PINNED;
 use super::{Graph, NOTHING, Node, Op, Place, Value};
 use crate::cfg::Block;
 use cranelift_codegen::entity::EntityRef;
 
-/// How many levels of users a pattern can see a node from, for all practical purposes.
-const PATTERN_DEPTH: u8 = 2;
-
 /// Says that an input of `user` named a value. It may since have changed.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Link {
-    user: Value,
+    pub user: Value,
     /// It means nothing for a node of fixed arity, whose operands may change places.
     slot: u32,
-    next: u32,
+    pub next: u32,
 }
 
 /// An input of a live node.
@@ -32,12 +30,12 @@ impl Graph {
 
     #[inline]
     pub fn is_pinned(&self, value: Value) -> bool {
-        self.marks[value.index()].pinned
+        self.entries[value.index()].marks & PINNED != 0
     }
 
     #[inline]
     pub fn is_live(&self, value: Value) -> bool {
-        self.uses(value) > 0 || self.is_pinned(value)
+        self.entries[value.index()].is_live()
     }
 
     /// The uses of anything but a constant, the newest first. One may come more than once.
@@ -83,10 +81,9 @@ impl Graph {
     }
 
     #[inline]
-    pub(super) fn link(&mut self, user: Value, slot: usize) {
-        let input = self.inputs(user)[slot];
+    pub(super) fn link(&mut self, user: Value, slot: usize, input: Value) {
         let entry = &mut self.entries[input.index()];
-        if !matches!(entry.node.op, Op::Const | Op::Nop) {
+        if !matches!(entry.op, Op::Const | Op::Nop) {
             let next = std::mem::replace(&mut entry.users, self.links.len() as u32);
             let slot = slot as u32;
             self.links.push(Link { user, slot, next });
@@ -95,15 +92,20 @@ impl Graph {
 
     /// Makes an effect part of the function.
     pub fn pin(&mut self, effect: Value) {
-        if !self.is_live(effect) {
+        let entry = &mut self.entries[effect.index()];
+        let was_live = entry.is_live();
+        entry.marks |= PINNED;
+        if !was_live {
             self.count_inputs(effect, Self::count_use);
         }
-        self.marks[effect.index()].pinned = true;
     }
 
     /// Has a node stay only while something uses it.
     pub fn unpin(&mut self, effect: Value) {
-        if std::mem::take(&mut self.marks[effect.index()].pinned) && self.uses(effect) == 0 {
+        let entry = &mut self.entries[effect.index()];
+        let dies = entry.is_live() && entry.uses == 0;
+        entry.marks &= !PINNED;
+        if dies {
             self.count_inputs(effect, Self::discount_use);
         }
     }
@@ -140,7 +142,8 @@ impl Graph {
         self.bring_before(new, self.place(old));
         let uses = std::mem::take(&mut self.entries[old.index()].uses);
         self.entries[new.index()].uses += uses.saturating_sub(1);
-        (self.forward[old.index()], self.marks[old.index()].pinned) = (new, false);
+        self.forward[old.index()] = new;
+        self.entries[old.index()].marks &= !PINNED;
         self.move_users(old, new);
         if was_live {
             self.count_inputs(old, Self::discount_use);
@@ -168,7 +171,7 @@ impl Graph {
     }
 
     fn input_mut(&mut self, user: Value, slot: usize) -> &mut Value {
-        let node = &mut self.entries[user.index()].node;
+        let node = &mut self.entries[user.index()];
         match node.op.info().arity {
             Some(_) => &mut node.args[slot],
             None => &mut self.lists[node.imm as usize][slot],
@@ -181,7 +184,7 @@ impl Graph {
         if before == input {
             return;
         }
-        self.link(user, slot);
+        self.link(user, slot, input);
         self.note_change(user);
         if self.is_live(user) {
             self.acquire(input);
@@ -201,7 +204,7 @@ impl Graph {
     pub(super) fn push_argument(&mut self, param: Value, argument: Value) {
         let list = self.node(param).imm as usize;
         self.lists[list].push(argument);
-        self.link(param, self.lists[list].len() - 1);
+        self.link(param, self.lists[list].len() - 1, argument);
         self.note_change(param);
         if self.is_live(param) {
             self.acquire(argument);
@@ -212,8 +215,8 @@ impl Graph {
     pub(super) fn remove_argument(&mut self, param: Value, edge: usize) {
         let list = self.node(param).imm as usize;
         let argument = self.lists[list].swap_remove(edge);
-        if edge < self.lists[list].len() {
-            self.link(param, edge);
+        if let Some(&moved) = self.lists[list].get(edge) {
+            self.link(param, edge, moved);
         }
         self.note_change(param);
         if self.is_live(param) {
@@ -224,7 +227,8 @@ impl Graph {
     /// Changes the immediates or the spelling of a node. Only constants among its operands may
     /// be new.
     pub fn set_node(&mut self, value: Value, node: Node) {
-        let before = std::mem::replace(&mut self.entries[value.index()].node, node);
+        let before = self.node(value);
+        self.entries[value.index()].set_node(node);
         let [a, b, c] = node.args;
         if self.is_live(value) && before.args != [a, b, c] && before.args != [b, a, c] {
             node.operands().iter().for_each(|&new| self.acquire(new));
@@ -242,13 +246,13 @@ impl Graph {
     }
 
     fn acquire(&mut self, value: Value) {
-        if self.count_use(value) {
+        if value != NOTHING && self.count_use(value) {
             self.count_inputs(value, Self::count_use);
         }
     }
 
     fn release(&mut self, value: Value) {
-        if self.discount_use(value) {
+        if value != NOTHING && self.discount_use(value) {
             self.count_inputs(value, Self::discount_use);
         }
     }
@@ -257,8 +261,9 @@ impl Graph {
     #[inline]
     fn count_use(&mut self, value: Value) -> bool {
         let entry = &mut self.entries[value.index()];
+        let was_live = entry.is_live();
         entry.uses += 1;
-        entry.uses == 1 && !self.is_pinned(value)
+        !was_live
     }
 
     /// Returns whether the node dies.
@@ -266,22 +271,29 @@ impl Graph {
     fn discount_use(&mut self, value: Value) -> bool {
         let entry = &mut self.entries[value.index()];
         entry.uses -= 1;
-        match entry.uses {
-            0 => return !self.is_pinned(value),
+        if entry.uses == 1 && entry.position != 0 {
             // The last user may now absorb it.
-            1 if entry.position != 0 => self.spread(value, PATTERN_DEPTH),
-            _ => {}
+            self.stir_users(value);
+            return false;
         }
-        false
+        !entry.is_live()
     }
 
     /// Applies `count` to the inputs of a node, and to those of each for which it says so.
     fn count_inputs(&mut self, mut user: Value, count: impl Fn(&mut Self, Value) -> bool) {
+        let pass_on = |graph: &mut Self, input: Value| {
+            if input != NOTHING && count(graph, input) && graph.op(input) != Op::Const {
+                graph.pending.push(input);
+            }
+        };
         loop {
-            for slot in 0..self.inputs(user).len() {
-                let input = self.inputs(user)[slot];
-                if count(self, input) {
-                    self.pending.push(input);
+            let node = self.node(user);
+            if node.op.info().arity.is_some() {
+                node.args.into_iter().for_each(|arg| pass_on(self, arg));
+            } else {
+                for slot in 0..self.lists[node.imm as usize].len() {
+                    let input = self.lists[node.imm as usize][slot];
+                    pass_on(self, input);
                 }
             }
             match self.pending.pop() {
@@ -289,82 +301,6 @@ impl Graph {
                 None => return,
             }
         }
-    }
-
-    #[inline]
-    pub(super) fn note_change(&mut self, value: Value) {
-        self.spread(value, PATTERN_DEPTH);
-        let marks = &mut self.marks[value.index()];
-        (marks.stale, marks.awake) = (true, true);
-    }
-
-    /// Has this many levels of a node's users woken.
-    #[inline]
-    fn spread(&mut self, value: Value, levels: u8) {
-        let marks = &mut self.marks[value.index()];
-        if marks.ripple == 0 {
-            self.woken.push(value);
-        }
-        marks.ripple = marks.ripple.max(levels);
-    }
-
-    /// Has the rules see a node again, when a walk over the blocks comes to it.
-    #[inline]
-    pub fn wake(&mut self, value: Value) {
-        self.marks[value.index()].awake = true;
-    }
-
-    /// Has every node seen once more, though nothing has changed.
-    pub fn make_all_due(&mut self) {
-        for (marks, entry) in self.marks.iter_mut().zip(&self.entries) {
-            marks.due = entry.position != 0;
-            marks.awake |= marks.due & marks.awaits_phase;
-        }
-    }
-
-    #[inline]
-    pub fn set_awaits_phase(&mut self, value: Value, awaits: bool) {
-        self.marks[value.index()].awaits_phase = awaits;
-    }
-
-    /// Whether a node, or a user of it, has still to be seen.
-    #[inline]
-    pub fn is_unsettled(&self, value: Value) -> bool {
-        let marks = self.marks[value.index()];
-        marks.awake | marks.due | (marks.ripple > 0)
-    }
-
-    /// Returns whether the node is awake and whether it is due, and takes it as seen.
-    #[inline]
-    pub fn take_marks(&mut self, value: Value) -> (bool, bool) {
-        let marks = &mut self.marks[value.index()];
-        (
-            std::mem::take(&mut marks.awake),
-            std::mem::take(&mut marks.due),
-        )
-    }
-
-    /// Passes a change on to the users of a node that stays as it is.
-    #[inline]
-    pub fn wake_users(&mut self, value: Value) {
-        let levels = std::mem::take(&mut self.marks[value.index()].ripple);
-        let mut next = self.entries[value.index()].users;
-        while levels > 0 && next != 0 {
-            let link = self.links[next as usize];
-            next = link.next;
-            if self.is_live(link.user) {
-                let marks = &mut self.marks[link.user.index()];
-                if !marks.awake && marks.ripple == 0 {
-                    self.woken.push(link.user);
-                }
-                (marks.awake, marks.ripple) = (true, marks.ripple.max(levels - 1));
-            }
-        }
-    }
-
-    /// Takes a node off the worklist.
-    pub fn next_woken(&mut self) -> Option<Value> {
-        self.woken.pop()
     }
 
     /// The one value that a parameter is passed, other than itself.

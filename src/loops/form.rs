@@ -3,6 +3,7 @@
 use crate::analysis::weight;
 use crate::cfg::Block;
 use crate::dag::{Graph, Op, Place, Value};
+use crate::table::Table;
 use cranelift_codegen::entity::EntityRef;
 
 /// Loops with more levels inside them are left alone, so that no node is looked at more often.
@@ -32,10 +33,8 @@ pub struct Test {
 
 /// The loops of the graph, each before those that begin earlier. This tidies the graph.
 pub fn loops(graph: &mut Graph) -> Vec<Loop> {
-    for header in graph.cfg.blocks() {
-        if !graph.cfg.is_header(header) || graph.cfg[header].preds.len() <= 2 {
-            continue;
-        }
+    let is_crowded = |&header: &Block| graph.cfg[header].preds.len() > 2;
+    for header in Vec::from_iter(graph.cfg.headers().filter(is_crowded)) {
         let preds = graph.cfg[header].preds.iter();
         let (latches, entries): (Vec<Block>, Vec<Block>) =
             preds.partition(|&&pred| graph.cfg.loop_contains(header, pred));
@@ -50,8 +49,8 @@ pub fn loops(graph: &mut Graph) -> Vec<Loop> {
         graph.tidy();
     }
     let (cfg, mut all) = (&graph.cfg, Vec::new());
-    let mut heights = vec![0; cfg.len()];
-    for header in cfg.blocks().rev().filter(|&block| cfg.is_header(block)) {
+    let mut heights = Table::filled(0, cfg.len());
+    for header in cfg.headers().rev() {
         let height = heights[header.index()];
         if let Some(outer) = cfg[header].outer_header {
             heights[outer.index()] = heights[outer.index()].max(height + 1);

@@ -14,11 +14,8 @@ pub fn trim(rewriter: &mut Rewriter) {
         return;
     }
     let mut trimmable = Vec::new();
-    for param in graph
-        .cfg
-        .blocks()
-        .flat_map(|block| graph.live_params(block))
-    {
+    let params = graph.cfg.blocks().flat_map(|block| graph.params(block));
+    for param in params.copied().filter(|&param| graph.is_live(param)) {
         let incoming = graph.inputs(param).iter().enumerate();
         trimmable.extend(incoming.filter_map(|(edge, &x)| Some((param, edge, trimmed(graph, x)?))));
     }

@@ -13,6 +13,9 @@ use cranelift_codegen::ir::{AtomicRmwOp, InstructionData};
 
 pub fn run(rewriter: &mut Rewriter) {
     let (graph, job) = (&*rewriter.graph, rewriter.job);
+    if !graph.has_atomic_updates {
+        return;
+    }
     let updates: Vec<_> = graph
         .values()
         .filter_map(|old| Some((old, update_of(graph, job, old)?)))

@@ -20,7 +20,6 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         atomics::run(rewriter);
     }
     clamp_switches(rewriter);
-    rewriter.graph.make_all_due();
     rewriter.settle_all(Phase::Lower)
 }
 

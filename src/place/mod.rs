@@ -26,8 +26,8 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
             returns::run(rewriter);
         }
         rewriter.graph.settle_places();
-        sink::run(rewriter);
-        recompute::run(rewriter);
+        let cheap = sink::run(rewriter);
+        recompute::run(rewriter, &cheap);
     }
     Ok(())
 }

@@ -13,15 +13,10 @@ const MAX_ROOMY_BLOCKS: usize = 16;
 /// A value with more uses is taken to be live to the end.
 const MAX_USES: u32 = 32;
 
-pub fn run(rewriter: &mut Rewriter) {
-    let graph = &*rewriter.graph;
-    let cheap: Vec<_> = graph
-        .all_nodes()
-        .filter(|&v| graph.is_cheap(&graph.node(v)))
-        .collect();
+pub fn run(rewriter: &mut Rewriter, cheap: &[Value]) {
     let mut roomy = FxHashMap::default();
     let mut uses = Vec::new();
-    for value in cheap.into_iter().rev() {
+    for &value in cheap {
         let graph = &*rewriter.graph;
         let (home, operand) = (graph.block(value), graph.args(value)[0]);
         let elsewhere =

@@ -11,6 +11,11 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 
 pub fn run(rewriter: &mut Rewriter) {
     let divides_slowly = rewriter.job.target.divides_slowly();
+    let has_any = |ops: &[Op]| ops.iter().any(|&op| rewriter.graph.may_have(op));
+    let divides = divides_slowly && has_any(&[Op::Udiv, Op::Sdiv, Op::Urem, Op::Srem]);
+    if !divides && !has_any(&[Op::Fmin, Op::Fmax]) {
+        return;
+    }
     let mut plans = Vec::new();
     for value in rewriter.graph.values() {
         let graph = &*rewriter.graph;

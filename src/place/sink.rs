@@ -5,6 +5,7 @@ use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Place, Value};
 use crate::job::Job;
 use crate::rules::Rewriter;
+use crate::table::{Table, elements};
 use crate::watch::Step;
 use cranelift_codegen::entity::EntityRef;
 
@@ -15,22 +16,39 @@ const MAX_DISTANCE: usize = 48;
 /// And how many branches.
 const MAX_BLOCKS: usize = 8;
 
-pub fn run(rewriter: &mut Rewriter) {
+elements!(Option<(Value, Value)>);
+
+/// Returns the cheap values, each before its operands.
+pub fn run(rewriter: &mut Rewriter) -> Table<Value> {
     // How many branches must go one way for a block to run.
-    let mut guards = vec![0u32; rewriter.graph.cfg.len()];
+    let mut guards = Table::filled(0u32, rewriter.graph.cfg.len());
     for block in rewriter.graph.cfg.blocks() {
         let info = &rewriter.graph.cfg[block];
         if let Some(idom) = info.idom {
             guards[block.index()] = guards[idom.index()] + u32::from(info.preds.len() == 1);
         }
     }
-    let (writes, mut values) = (Writes::of(rewriter.graph), Vec::new());
+    let mut writes = Writes(Table::filled(None, rewriter.graph.cfg.len()));
+    let (mut values, mut cheap) = (Table::new(), Table::new());
     for block in rewriter.graph.cfg.blocks().rev() {
         let graph = &*rewriter.graph;
-        values.extend((graph.nodes_backwards(block)).filter(|&value| !graph.is_pinned(value)));
-        for value in values.drain(..) {
+        values.clear();
+        for value in graph.nodes_backwards(block) {
+            if matches!(memory::touch(graph, value), Touch::Write | Touch::Anything) {
+                writes.0[block.index()].get_or_insert((value, value)).0 = value;
+            }
+            if !graph.is_pinned(value) {
+                values.push(value);
+            }
+        }
+        let leads_on = !graph.cfg[block].succs.is_empty();
+        for &value in values.iter() {
             let graph = &*rewriter.graph;
-            if (graph.op(value).is_pure() || graph.op(value) == Op::Load)
+            if graph.is_cheap(&graph.node(value)) {
+                cheap.push(value);
+            }
+            if leads_on
+                && (graph.op(value).is_pure() || graph.op(value) == Op::Load)
                 && let Some(target) = lowest_block(graph, value)
                 && guards[target.index()] > guards[block.index()]
                 && writes.allow(graph, value, target)
@@ -49,23 +67,13 @@ pub fn run(rewriter: &mut Rewriter) {
             }
         }
     }
+    cheap
 }
 
-/// The first and the last node of each block that may write memory.
-struct Writes(Vec<Option<(Value, Value)>>);
+/// The first and the last node that may write memory, for each block that has been passed.
+struct Writes(Table<Option<(Value, Value)>>);
 
 impl Writes {
-    fn of(graph: &Graph) -> Writes {
-        let ends = |block| {
-            let writes = |&value: &Value| {
-                matches!(memory::touch(graph, value), Touch::Write | Touch::Anything)
-            };
-            let first = graph.nodes(block).find(writes)?;
-            Some((first, graph.nodes_backwards(block).find(writes)?))
-        };
-        Writes(graph.cfg.blocks().map(ends).collect())
-    }
-
     /// Whether a value is the same at the start of a block below.
     fn allow(&self, graph: &Graph, value: Value, mut target: Block) -> bool {
         if can_move(graph, value) {

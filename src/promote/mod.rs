@@ -29,7 +29,7 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
 /// Promotes what can be promoted now, and returns whether anything could.
 pub fn slots(rewriter: &mut Rewriter) -> bool {
     let job = rewriter.job;
-    if !job.optimizes() || job.func.sized_stack_slots.is_empty() {
+    if !job.optimizes() || !rewriter.graph.may_have(Op::StackAddr) {
         return false;
     }
     let mut frontiers = None;

@@ -5,10 +5,11 @@
 use super::Rewriter;
 use crate::analysis::KnownBits;
 use crate::dag::{Op, Value};
-use crate::types::Type;
+use crate::types::{Type, low_bits};
 use cranelift_codegen::ir::condcodes::IntCC;
 
 impl Rewriter<'_, '_> {
+    #[inline]
     pub fn known(&mut self, value: Value) -> KnownBits {
         self.facts.known_bits(self.graph, value)
     }
@@ -69,7 +70,8 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn may_be_clear(&mut self, value: Value) -> u128 {
-        (!self.known(value)).possible()
+        let known = self.known(value);
+        !known.ones & low_bits(known.width)
     }
 
     pub fn known_value(&mut self, value: Value) -> Option<Value> {
@@ -78,6 +80,9 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn known_order(&mut self, ty: Type, cc: IntCC, a: Value, b: Value) -> Option<u64> {
+        if matches!(cc, IntCC::Equal | IntCC::NotEqual) && self.known(a).is_unknown() {
+            return None;
+        }
         let (a, b) = (self.known_lane(ty, a), self.known_lane(ty, b));
         a.compare(cc, b).map(u64::from)
     }

@@ -11,16 +11,24 @@ const FLAG_DEPTH: u32 = 2;
 impl Rewriter<'_, '_> {
     #[inline]
     pub fn folded(&self, value: Value) -> Option<u128> {
-        self.result_of(&self.graph.node(value))
+        let first = self.graph.args(value)[0];
+        self.may_fold(first)
+            .then(|| self.evaluated(&self.graph.node(value)))?
     }
 
     #[inline]
     pub(super) fn result_of(&self, node: &Node) -> Option<u128> {
-        let first = node.args[0];
-        let may_fold = self.graph.op(first) == Op::Const || self.graph.ty(first) == Type::Flags;
-        may_fold.then(|| self.evaluated(node))?
+        self.may_fold(node.args[0]).then(|| self.evaluated(node))?
     }
 
+    #[inline]
+    fn may_fold(&self, first: Value) -> bool {
+        let is_constant = |value| self.graph.op(value) == Op::Const;
+        is_constant(first)
+            || self.graph.ty(first) == Type::Flags && is_constant(self.graph.args(first)[0])
+    }
+
+    #[inline(never)]
     fn evaluated(&self, node: &Node) -> Option<u128> {
         if !has_constant_operands(self.graph, node, FLAG_DEPTH) {
             return None;

@@ -21,6 +21,7 @@ pub mod traps {
 
 macro_rules! unpackers {
     ($($name:ident: $ty:ty),*) => {$(
+        #[inline]
         pub fn $name(&self, bits: u128) -> $ty {
             Immediate::unpack(bits)
         }
@@ -28,7 +29,7 @@ macro_rules! unpackers {
 }
 
 impl Rewriter<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn view(&self, value: Value) -> (Op, Type, u128, Value, Value, Value) {
         let Node { op, ty, args, imm } = self.graph.node(value);
         (op, ty, imm, args[0], args[1], args[2])
@@ -72,6 +73,9 @@ impl Rewriter<'_, '_> {
     #[inline]
     pub fn lane_constant(&self, value: Value) -> Option<u64> {
         let (bits, ty) = (self.graph.constant(value)?, self.graph.ty(value));
+        if ty.in_gpr() {
+            return Some(bits as u64);
+        }
         (ty.lane_bits() <= 64 && ty.splat(bits) == bits).then_some((bits & ty.lane_mask()) as u64)
     }
 
@@ -92,19 +96,23 @@ impl Rewriter<'_, '_> {
         (self.graph.constant(value)? == self.graph.ty(value).mask()).then_some(())
     }
 
+    #[inline]
     pub fn type_of(&self, value: Value) -> Type {
         self.graph.ty(value)
     }
 
+    #[inline]
     pub fn single(&self, value: Value) -> Option<Value> {
         self.one_use(value).then_some(value)
     }
 
+    #[inline]
     pub fn one_use(&self, value: Value) -> bool {
         self.graph.uses(value) == 1 && !self.is_outside_loop(value)
     }
 
     /// Whether the value is computed outside a loop that holds the node being rewritten.
+    #[inline]
     pub fn is_outside_loop(&self, value: Value) -> bool {
         let (cfg, home) = (&self.graph.cfg, self.graph.block(value));
         (cfg[self.place.block].loop_header).is_some_and(|header| !cfg.loop_contains(header, home))
@@ -118,10 +126,12 @@ impl Rewriter<'_, '_> {
         a == b
     }
 
+    #[inline]
     pub fn is_constant(&self, value: Value) -> bool {
         self.graph.op(value) == Op::Const
     }
 
+    #[inline]
     pub fn is_local(&self, value: Value) -> bool {
         self.graph.block(value) == self.place.block
     }
@@ -168,6 +178,7 @@ impl Rewriter<'_, '_> {
         self.graph.has_pairs() && self.graph.cfg[self.place.block].breadth == Breadth::Pairs
     }
 
+    #[inline]
     pub fn before_lowering(&self) -> bool {
         self.phase() == Phase::Combine
     }

@@ -6,7 +6,7 @@ use crate::dag::{Graph, NOTHING, Op, Place, Value};
 use crate::fault::internal_error;
 use crate::job::Job;
 use crate::options::Lever;
-use crate::types::Type;
+use crate::table::Table;
 use crate::watch::{Firing, RuleId, Step, Watcher};
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -37,11 +37,12 @@ pub struct Rewriter<'a, 'o> {
     pub root: Value,
     /// Where new nodes go: just before the root.
     pub(super) place: Place,
-    pub(super) new_effects: Vec<Value>,
+    pub(super) new_effects: Table<Value>,
     pub(super) comparisons: Vec<(IntCC, Value, Value)>,
-    /// The stack of the worklist, kept for its capacity.
-    pub(super) waiting: Vec<Value>,
-    rules_fired: Vec<RuleId>,
+    /// The stack of the worklist.
+    pub(super) waiting: Table<Value>,
+    rules_fired: Table<RuleId>,
+    combines: bool,
     rewrites: usize,
     budget: usize,
     /// Whether the watcher has kept a rule from firing.
@@ -64,10 +65,11 @@ impl<'a, 'o> Rewriter<'a, 'o> {
             asked_for_phase: Cell::new(false),
             root: NOTHING,
             place: Place::default(),
-            new_effects: Vec::new(),
+            new_effects: Table::new(),
             comparisons: Vec::new(),
-            waiting: Vec::new(),
-            rules_fired: Vec::new(),
+            waiting: Table::new(),
+            rules_fired: Table::new(),
+            combines: !job.hurries() && job.uses(Lever::Combines),
             rewrites: 0,
             budget: 0,
             is_restricted: Cell::new(false),
@@ -96,40 +98,45 @@ impl<'a, 'o> Rewriter<'a, 'o> {
     /// Unless it `may_combine`, the combines are known not to match.
     #[inline]
     pub(super) fn visit(&mut self, value: Value, may_combine: bool) -> CodegenResult<bool> {
-        self.root = value;
-        if matches!(self.graph.op(value), Op::Jump | Op::Intrinsic | Op::Result) {
+        let (op, ty) = (self.graph.op(value), self.graph.ty(value));
+        if matches!(op, Op::Jump | Op::Intrinsic | Op::Result | Op::Param) {
             return Ok(false);
         }
+        (self.root, self.place) = (value, self.graph.place(value));
         let mut found = None;
-        if may_combine && !self.job.hurries() && self.job.uses(Lever::Combines) {
+        if may_combine && self.combines {
+            self.start_attempt();
             self.asked_for_phase.set(false);
-            found = self.attempt(matchers::combine);
+            found = matchers::combine(self, op, ty, value).filter(|&new| new != value);
             (self.graph).set_awaits_phase(value, self.asked_for_phase.get());
         }
-        found = found.or_else(|| match self.phase {
-            Phase::Combine => None,
-            Phase::Lower => self.attempt(matchers::lower),
-            Phase::Choose => self.attempt(matchers::choose),
-        });
-        found.map_or(Ok(false), |new| self.commit(new).map(|()| true))
+        if found.is_none() && self.phase != Phase::Combine {
+            self.start_attempt();
+            found = match self.phase {
+                Phase::Lower => matchers::lower(self, op, ty, value),
+                _ => matchers::choose(self, op, ty, value),
+            };
+        }
+        match found {
+            Some(new) if new != value => self.commit(new).map(|()| true),
+            _ => Ok(false),
+        }
     }
 
+    #[inline]
     pub fn phase(&self) -> Phase {
         self.asked_for_phase.set(true);
         self.phase
     }
 
     #[inline]
-    fn attempt(&mut self, rules: fn(&mut Self, Op, Type, Value) -> Option<Value>) -> Option<Value> {
-        let root = self.root;
-        self.place = self.graph.place(root);
+    fn start_attempt(&mut self) {
         self.rules_fired.clear();
         self.new_effects.clear();
         self.comparisons.clear();
-        let found = rules(self, self.graph.op(root), self.graph.ty(root), root);
-        found.filter(|&replacement| replacement != root)
     }
 
+    #[inline(never)]
     fn commit(&mut self, replacement: Value) -> CodegenResult<()> {
         let root = self.root;
         if let Some(watcher) = &mut self.watcher {
@@ -163,7 +170,7 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         if !self.comparisons.is_empty() {
             self.facts.forget_users(self.graph, root);
         }
-        for &effect in &self.new_effects {
+        for &effect in self.new_effects.iter() {
             self.graph.pin(effect);
         }
         match self.graph.try_replace(root, replacement) {

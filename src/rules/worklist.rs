@@ -1,7 +1,8 @@
 //! Shows the rules each node that is new or has changed, after its operands.
 
-use super::{Phase, Rewriter};
+use super::{Phase, Rewriter, matchers};
 use crate::dag::{NOTHING, Op, Value, Values};
+use crate::table::Table;
 use crate::watch::Step;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntityRef;
@@ -10,11 +11,17 @@ impl Rewriter<'_, '_> {
     /// Applies the rules of a phase until none matches.
     pub fn settle_all(&mut self, phase: Phase) -> CodegenResult<()> {
         self.begin(phase);
-        let mut values = Vec::new();
+        if phase == Phase::Lower {
+            for value in self.graph.values() {
+                let (op, ty) = (self.graph.op(value), self.graph.ty(value));
+                let has_rules = matchers::may_lower(self, op, ty, value);
+                self.graph.start_phase(value, has_rules);
+            }
+        }
+        let mut values = Table::new();
         for block in self.graph.cfg.blocks() {
-            values.extend_from_slice(self.graph.params(block));
-            values.extend(self.graph.nodes(block));
-            values.drain(..).try_for_each(|value| self.settle(value))?;
+            self.graph.list(block, &mut values);
+            values.iter().try_for_each(|&value| self.settle(value))?;
         }
         self.settle_woken()
     }
@@ -30,6 +37,14 @@ impl Rewriter<'_, '_> {
     /// Rewrites a node, and whatever replaces it in turn.
     #[inline]
     pub fn settle(&mut self, value: Value) -> CodegenResult<()> {
+        let value = self.graph.resolve(value);
+        match self.graph.is_unsettled(value) {
+            true => self.settle_unsettled(value),
+            false => Ok(()),
+        }
+    }
+
+    fn settle_unsettled(&mut self, value: Value) -> CodegenResult<()> {
         let mut next = Some(value);
         while let Some(value) = next {
             let value = self.graph.resolve(value);
@@ -42,12 +57,15 @@ impl Rewriter<'_, '_> {
     }
 
     /// Finishes a node, or else has it wait for its operands or for what replaces it.
+    #[inline]
     fn advance(&mut self, value: Value) -> CodegenResult<()> {
-        let operands = self.graph.args(value).into_iter();
-        let open = operands.filter(|&operand| self.graph.is_unsettled(operand));
-        if open.clone().next().is_some() {
+        let operands = self.graph.args(value);
+        let open = operands.map(|operand| self.graph.is_unsettled(operand));
+        if open[0] | open[1] | open[2] {
             self.waiting.push(value);
-            self.waiting.extend(open.rev());
+            for index in (0..3).rev().filter(|&index| open[index]) {
+                self.waiting.push(operands[index]);
+            }
             return Ok(());
         }
         if self.graph.is_stale(value) && self.respell(value) {
@@ -58,10 +76,7 @@ impl Rewriter<'_, '_> {
         if is_awake {
             self.facts.reconsider(value);
         }
-        if (is_awake || is_due)
-            && self.graph.op(value) != Op::Param
-            && self.visit(value, is_awake)?
-        {
+        if (is_awake || is_due) && self.visit(value, is_awake)? {
             self.waiting.push(value);
             self.waiting.extend(self.new_effects.iter().rev());
         } else {
@@ -131,7 +146,8 @@ impl Rewriter<'_, '_> {
     /// Rewrites each node before its operands, so that a user can absorb them first.
     pub fn settle_from_below(&mut self, phase: Phase) -> CodegenResult<()> {
         self.begin(phase);
-        let mut work: Vec<_> = self.graph.all_nodes().collect();
+        let mut work = Table::with_capacity(self.graph.len());
+        self.graph.all_nodes().for_each(|value| work.push(value));
         while let Some(value) = work.pop() {
             let first_new = self.graph.len();
             if self.graph.is_live(value)
@@ -143,9 +159,11 @@ impl Rewriter<'_, '_> {
             }
         }
         // Operands changed after their users were seen, and partners are found by operands.
-        work.extend(self.graph.all_nodes());
-        for value in work {
-            if self.graph.is_stale(value) && self.graph.is_live(value) {
+        for value in self.graph.values() {
+            if self.graph.is_stale(value)
+                && self.graph.is_live(value)
+                && self.graph.op(value) != Op::Param
+            {
                 self.respell(value);
             }
         }

@@ -19,13 +19,26 @@ const MAX_ABSORBED: usize = 32;
 /// Returns whether anything changed.
 pub fn run(rewriter: &mut Rewriter) -> bool {
     for block in rewriter.graph.cfg.blocks().rev() {
+        if rewriter.graph.is_settled(block) {
+            continue;
+        }
         let branch = rewriter.graph.terminator(block);
         let changed = match rewriter.graph.op(branch) {
-            Op::Brif => (trap_in_place(rewriter, block))
-                .or_else(|| diamonds::flatten(rewriter, block))
-                .or_else(|| merge_with_next(rewriter, block)),
+            Op::Brif => trap_in_place(rewriter, block).or_else(|| {
+                let graph = &*rewriter.graph;
+                let ends =
+                    [0, 1].map(|arm| graph.op(graph.terminator(graph.cfg[block].succs[arm])));
+                match ends {
+                    [Op::Jump, Op::Jump] => diamonds::flatten(rewriter, block),
+                    [Op::Jump, Op::Brif] => merge_with_next(rewriter, block, 1),
+                    [Op::Brif, Op::Jump] => merge_with_next(rewriter, block, 0),
+                    _ => None,
+                }
+            }),
             Op::BrTable => switches::tabulate(rewriter, block),
-            Op::Jump => bypass(rewriter, block, false).and(None),
+            Op::Jump if rewriter.graph.cfg[block].preds.len() > 1 => {
+                bypass(rewriter, block, false).and(None)
+            }
             _ => None,
         };
         if changed.is_some() {
@@ -43,7 +56,8 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
 /// Leads jumps past every empty join, also those that give a loop its one entry and one latch.
 pub fn bypass_joins(rewriter: &mut Rewriter) {
     for block in rewriter.graph.cfg.blocks().rev() {
-        if rewriter.graph.op(rewriter.graph.terminator(block)) == Op::Jump {
+        let graph = &*rewriter.graph;
+        if graph.cfg[block].preds.len() > 1 && graph.op(graph.terminator(block)) == Op::Jump {
             bypass(rewriter, block, true);
         }
     }
@@ -61,11 +75,7 @@ fn bypass(rewriter: &mut Rewriter, block: Block, into_loops: bool) -> Option<()>
     } else {
         target > block && !graph.cfg.is_header(target)
     };
-    if preds.len() < 2
-        || !may_enter
-        || !graph.is_empty(block)
-        || preds.iter().any(|&pred| pred >= block)
-    {
+    if !may_enter || !graph.is_empty(block) || preds.iter().any(|&pred| pred >= block) {
         return None;
     }
     let arguments = graph.arguments(block);
@@ -121,6 +131,7 @@ pub fn pass_the_same(graph: &Graph, a: Block, b: Block) -> bool {
 
 fn trap_in_place(rewriter: &mut Rewriter, block: Block) -> Option<()> {
     let graph = &*rewriter.graph;
+    graph.may_have(Op::Trap).then_some(())?;
     let trap_in = |arm: Block| {
         let last = onward(graph, arm).unwrap_or(arm);
         Some(graph.terminator(last))
@@ -144,44 +155,35 @@ fn trap_in_place(rewriter: &mut Rewriter, block: Block) -> Option<()> {
     Some(())
 }
 
-/// Two tests of one value that leave for the same place are one, if what stays is one range.
-fn merge_with_next(rewriter: &mut Rewriter, block: Block) -> Option<()> {
+/// Two tests of one value that leave for the same place are one, if what stays is one range. The
+/// second is in the successor with the index `first`.
+fn merge_with_next(rewriter: &mut Rewriter, block: Block, first: usize) -> Option<()> {
     let graph = &*rewriter.graph;
+    let (next, exit) = (
+        graph.cfg[block].succs[first],
+        graph.cfg[block].succs[1 - first],
+    );
+    let join = onward(graph, exit)?;
     let staying = |block: Block, index: usize| {
-        let branch =
-            Some(graph.terminator(block)).filter(|&branch| graph.op(branch) == Op::Brif)?;
-        let interval = Interval::of(graph, graph.args(branch)[0])?;
-        let exit = graph.cfg[block].succs[1 - index];
-        Some((
-            if index == 0 {
-                interval
-            } else {
-                interval.complement()
-            },
-            exit,
-            onward(graph, exit)?,
-        ))
+        let interval = Interval::of(graph, graph.args(graph.terminator(block))[0])?;
+        Some([interval, interval.complement()][index])
     };
-    let mut ways = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter();
-    let (first, second, joint) = ways.find_map(|(first, second)| {
-        let next = graph.cfg[block].succs[first];
-        let (outer, exit, join) = staying(block, first)?;
-        let (inner, other_exit, other_join) = staying(next, second)?;
-        let is_light = |value| {
-            graph.op(value).is_pure() && weight(graph, value) <= 1 || graph.op(value) == Op::Brif
-        };
-        let only_tests = graph.nodes(next).nth(3).is_none() && graph.nodes(next).all(is_light);
-        let fits = join == other_join && only_tests && pass_the_same(graph, exit, other_exit);
-        Some((first, second, outer.meet(inner).filter(|_| fits)?))
+    let is_light = |value| {
+        graph.op(value).is_pure() && weight(graph, value) <= 1 || graph.op(value) == Op::Brif
+    };
+    let (second, joint) = (0..2).find_map(|second| {
+        let other_exit = graph.cfg[next].succs[1 - second];
+        let fits = onward(graph, other_exit) == Some(join)
+            && graph.nodes(next).nth(3).is_none()
+            && graph.nodes(next).all(is_light)
+            && pass_the_same(graph, exit, other_exit);
+        fits.then_some(())?;
+        Some((second, staying(block, first)?.meet(staying(next, second)?)?))
     })?;
     rewriter
         .takes(Step::MergeBranches, graph.terminator(block))
         .then_some(())?;
     let graph = &mut *rewriter.graph;
-    let (next, exit) = (
-        graph.cfg[block].succs[first],
-        graph.cfg[block].succs[1 - first],
-    );
     let branch = graph.terminator(next);
     let joint = if second == 0 {
         joint

@@ -7,6 +7,7 @@ use crate::cfg::Block;
 use crate::dag::{Access, Graph, Op, Value};
 use crate::job::Job;
 use crate::rules::Rewriter;
+use crate::table::{Table, elements};
 use crate::watch::Step;
 use cranelift_codegen::entity::EntityRef;
 
@@ -21,16 +22,23 @@ struct Future {
     frame_reads: Option<Vec<Location>>,
 }
 
-pub fn run(rewriter: &mut Rewriter) {
-    let mut futures = vec![Future::default(); rewriter.graph.cfg.len()];
-    let mut values = Vec::new();
+elements!(Future);
+
+/// Returns the blocks that keep several stores which cannot trap, from the last up.
+pub fn run(rewriter: &mut Rewriter) -> Table<Block> {
+    let mut futures = Table::filled(Future::default(), rewriter.graph.cfg.len());
+    let (mut values, mut crowded) = (Table::new(), Table::new());
     for block in rewriter.graph.cfg.blocks().rev() {
-        let mut future = Future::after(rewriter.graph, block, &futures);
+        let mut future = Future::after(rewriter.graph, block, &mut futures);
         // The store below, if nothing between it and here has an effect or reads memory.
-        let mut next_store = None;
+        let (mut next_store, mut plain_stores) = (None, 0);
         let graph = &*rewriter.graph;
-        values.extend((graph.nodes_backwards(block)).filter(|&v| !graph.op(v).is_pure()));
-        for value in values.drain(..) {
+        let matters = |&value: &Value| {
+            !graph.op(value).is_pure() && !matches!(graph.op(value), Op::Jump | Op::Brif)
+        };
+        values.clear();
+        (graph.nodes_backwards(block).filter(matters)).for_each(|value| values.push(value));
+        for &value in values.iter() {
             let (graph, job) = (&*rewriter.graph, rewriter.job);
             let is_store = graph.op(value) == Op::Store;
             let is_dead = is_store && future.ignores(graph, job, value, next_store);
@@ -39,21 +47,26 @@ pub fn run(rewriter: &mut Rewriter) {
             } else if rewriter.graph.is_live(value) && !calls::drop_if_idle(rewriter, value) {
                 future.precede_by(rewriter.graph, job, value);
                 next_store = is_store.then_some(value);
+                plain_stores += u32::from(is_store && !memory::may_trap(rewriter.graph, value));
             }
         }
+        crowded.extend((plain_stores > 1).then_some(block));
         futures[block.index()] = future;
     }
+    crowded
 }
 
 impl Future {
     /// A block that comes earlier has no future yet, so a loop that never ends keeps its stores.
-    fn after(graph: &Graph, block: Block, futures: &[Future]) -> Future {
-        let mut all = graph.cfg[block]
-            .succs
-            .iter()
-            .map(|succ| &futures[succ.index()]);
-        let mut joint = all.next().cloned().unwrap_or_default();
-        for other in all {
+    fn after(graph: &Graph, block: Block, futures: &mut [Future]) -> Future {
+        let Some((&first, others)) = graph.cfg[block].succs.split_first() else {
+            return Future::default();
+        };
+        let mut joint = match graph.cfg[first].preds.len() {
+            1 => std::mem::take(&mut futures[first.index()]),
+            _ => futures[first.index()].clone(),
+        };
+        for other in others.iter().map(|succ| &futures[succ.index()]) {
             let is_covered =
                 |own: &Location| other.overwritten.iter().any(|o| o.covers(own).is_some());
             joint.overwritten.retain(is_covered);
@@ -65,16 +78,19 @@ impl Future {
     }
 
     fn ignores(&self, graph: &Graph, job: Job, store: Value, next_store: Option<Value>) -> bool {
-        let location = Location::of(graph, job, store);
         let trap = |store| graph.node(store).imm::<Access>().trap;
         if trap(store).is_some() {
             // The next one traps just the same, but at its own source location.
             let place = |store| graph.source(store).map(|inst| job.func.srclocs[inst]);
             return next_store.is_some_and(|next| {
                 (trap(next), place(next)) == (trap(store), place(store))
-                    && Location::of(graph, job, next).is_same(&location)
+                    && Location::of(graph, job, next).is_same(&Location::of(graph, job, store))
             });
         }
+        if self.overwritten.is_empty() && self.frame_reads.is_none() {
+            return false;
+        }
+        let location = Location::of(graph, job, store);
         let is_unread =
             |reads: &Vec<Location>| !reads.iter().any(|read| read.may_overlap(&location));
         location.is_in_frame() && self.frame_reads.as_ref().is_some_and(is_unread)
@@ -85,11 +101,15 @@ impl Future {
     }
 
     fn precede_by(&mut self, graph: &Graph, job: Job, value: Value) {
+        let may_trap = memory::may_trap(graph, value);
         match memory::touch(graph, value) {
             Touch::Anything if conduct::is_return(graph, job, value) => {
-                self.frame_reads = Some(Vec::new());
+                self.frame_reads = graph.may_have(Op::StackAddr).then(Vec::new);
                 return;
             }
+            // What it reaches is forgotten just below.
+            Touch::Read | Touch::Write
+                if may_trap && graph.node(value).imm::<Access>().private.is_none() => {}
             Touch::Read if !self.overwritten.is_empty() || self.frame_reads.is_some() => {
                 let read = Location::of(graph, job, value);
                 self.overwritten.retain(|later| !later.may_overlap(&read));
@@ -107,7 +127,7 @@ impl Future {
             }
             _ => {}
         }
-        if memory::may_trap(graph, value) {
+        if may_trap {
             self.overwritten.retain(|later| !later.has_escaped());
             self.frame_reads = None;
         }

@@ -6,6 +6,7 @@ use crate::cfg::Block;
 use crate::compose::{Composer, can_extract};
 use crate::dag::{Graph, NOTHING, Node, Op, Value, Values};
 use crate::rules::Rewriter;
+use crate::table::{Table, elements};
 use crate::watch::Step;
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::entity::EntityRef;
@@ -29,13 +30,15 @@ struct Known {
     is_written: bool,
 }
 
+elements!(Known, Range<usize>);
+
 pub struct Memory {
-    known: Vec<Known>,
+    known: Table<Known>,
     /// Where `known` stands in `saved`, if it has not changed since it came from there.
     origin: Option<Range<usize>>,
-    saved: Vec<Known>,
+    saved: Table<Known>,
     /// What was known at the end of each block, as a part of `saved`.
-    at_exit: Vec<Range<usize>>,
+    at_exit: Table<Range<usize>>,
     /// What each loop writes, once that has been needed.
     loops: Option<Vec<Writes>>,
 }
@@ -43,10 +46,10 @@ pub struct Memory {
 impl Memory {
     pub fn new(graph: &Graph) -> Memory {
         Memory {
-            known: Vec::new(),
+            known: Table::new(),
             origin: None,
-            saved: Vec::new(),
-            at_exit: vec![0..0; graph.cfg.len()],
+            saved: Table::new(),
+            at_exit: Table::filled(0..0, graph.cfg.len()),
             loops: None,
         }
     }
@@ -78,14 +81,14 @@ impl Memory {
         if entries.count() > MAX_EDGES {
             return;
         }
-        let mut candidates = self.after(fewest).to_vec();
+        let mut candidates = Table::from_iter(self.after(fewest).iter().copied());
         if cfg.is_header(block) {
             let loops =
                 (self.loops).get_or_insert_with(|| Writes::of_loops(rewriter.graph, rewriter.job));
             let spares = loops[block.index()].spares(rewriter.graph, rewriter.job);
             candidates.retain(|known| spares(&known.location));
         }
-        for known in candidates {
+        for &known in candidates.iter() {
             let joined = self.join(rewriter.graph, block, known);
             self.known.extend(joined);
         }
@@ -196,18 +199,18 @@ impl Memory {
     ) -> Option<()> {
         let (graph, job) = (&mut *rewriter.graph, rewriter.job);
         let (block, node) = (graph.block(load), graph.node(load));
-        let preds = graph.cfg[block].preds.clone();
+        let preds = &graph.cfg[block].preds;
+        if !(2..=MAX_EDGES / 2).contains(&preds.len()) || node.has_effect() {
+            return None;
+        }
+        let preds = preds.clone();
         let is_alike = |known: &Known| {
             (known.location.offset, known.location.bytes) == (location.offset, location.bytes)
         };
         let hopeful = preds
             .iter()
             .filter(|&&pred| self.after(pred).iter().any(is_alike));
-        if !(2..=MAX_EDGES / 2).contains(&preds.len())
-            || preds.iter().any(|&pred| pred >= block)
-            || hopeful.count() + 1 < preds.len()
-            || node.has_effect()
-        {
+        if preds.iter().any(|&pred| pred >= block) || hopeful.count() + 1 < preds.len() {
             return None;
         }
         let is_harmless = |&value: &Value| match graph.op(value) {

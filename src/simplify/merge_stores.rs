@@ -2,10 +2,12 @@
 
 use super::join_lanes::Lanes;
 use crate::analysis::memory::{self, Location, Touch};
+use crate::cfg::Block;
 use crate::compose::Composer;
 use crate::dag::{Access, Graph, Node, Op, Value};
 use crate::job::Job;
 use crate::rules::Rewriter;
+use crate::table::{Table, elements};
 use crate::types::Type;
 use crate::watch::Step;
 
@@ -28,38 +30,37 @@ enum Content {
     Lanes(Type, Lanes),
 }
 
-pub fn run(rewriter: &mut Rewriter) {
-    let (mut values, mut waiting) = (Vec::new(), Vec::<Waiting>::new());
-    for block in rewriter.graph.cfg.blocks() {
-        let graph = &*rewriter.graph;
-        values.extend(
-            graph
-                .nodes(block)
-                .filter(|&value| !graph.op(value).is_pure()),
-        );
-        for value in values.drain(..) {
-            let (graph, job) = (&*rewriter.graph, rewriter.job);
-            let touch = memory::touch(graph, value);
-            if !graph.is_live(value) || waiting.is_empty() && !matches!(touch, Touch::Write) {
-                continue;
-            }
-            if memory::may_trap(graph, value) || !matches!(touch, Touch::Read | Touch::Write) {
-                merge_all(rewriter, &mut waiting);
-                continue;
-            }
-            let location = Location::of(graph, job, value);
-            let conflicts = waiting
-                .iter()
-                .any(|other| other.location.may_overlap(&location));
-            if conflicts || waiting.len() == MAX_WAITING {
-                merge_all(rewriter, &mut waiting);
-            }
-            if matches!(touch, Touch::Write) {
-                waiting.push(Waiting {
-                    store: value,
-                    location,
-                });
-            }
+elements!(Waiting);
+
+pub fn run(rewriter: &mut Rewriter, block: Block) {
+    let graph = &*rewriter.graph;
+    let values: Table<_> = (graph
+        .nodes(block)
+        .filter(|&value| !graph.op(value).is_pure()))
+    .collect();
+    let mut waiting = Table::<Waiting>::new();
+    for &value in values.iter() {
+        let (graph, job) = (&*rewriter.graph, rewriter.job);
+        let touch = memory::touch(graph, value);
+        if !graph.is_live(value) || waiting.is_empty() && !matches!(touch, Touch::Write) {
+            continue;
+        }
+        if memory::may_trap(graph, value) || !matches!(touch, Touch::Read | Touch::Write) {
+            merge_all(rewriter, &mut waiting);
+            continue;
+        }
+        let location = Location::of(graph, job, value);
+        let conflicts = waiting
+            .iter()
+            .any(|other| other.location.may_overlap(&location));
+        if conflicts || waiting.len() == MAX_WAITING {
+            merge_all(rewriter, &mut waiting);
+        }
+        if matches!(touch, Touch::Write) {
+            waiting.push(Waiting {
+                store: value,
+                location,
+            });
         }
     }
 }

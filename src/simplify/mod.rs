@@ -20,12 +20,16 @@ use crate::cfg::Block;
 use crate::dag::{Graph, Op};
 use crate::promote;
 use crate::rules::{self, Phase, Rewriter};
+use crate::table::Table;
 use crate::watch::Step;
 use cranelift_codegen::CodegenResult;
+use cranelift_codegen::entity::EntityRef;
 use forward::Memory;
 
 /// How often the blocks are reshaped and walked again. Later rounds find little.
 const MAX_ROUNDS: usize = 4;
+/// How many blocks before a changed one are walked again, for what they know of memory.
+const LEAD_IN: u8 = 6;
 
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if rewriter.job.hurries() {
@@ -66,7 +70,9 @@ pub fn changes(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     rewriter.begin(Phase::Combine);
     rewriter.settle_woken()?;
     for block in rewriter.graph.cfg.blocks() {
-        fold_branch(rewriter, block);
+        if rewriter.graph.is_touched(block) {
+            fold_branch(rewriter, block);
+        }
     }
     let has_folded = rewriter.graph.is_reshaped();
     match has_folded {
@@ -78,28 +84,32 @@ pub fn changes(rewriter: &mut Rewriter) -> CodegenResult<bool> {
 
 /// Removes and merges stores. That hides from the other steps what memory holds, so it comes last.
 pub fn stores(rewriter: &mut Rewriter) -> CodegenResult<()> {
-    dead_stores::run(rewriter);
-    merge_stores::run(rewriter);
+    for &block in dead_stores::run(rewriter).iter().rev() {
+        merge_stores::run(rewriter, block);
+    }
     changes(rewriter)?;
     rewriter.graph.tidy();
     Ok(())
 }
 
-/// Walks the blocks once, with the rules and with what is known of memory, and folds the branches
-/// that this decides. Returns whether there were any.
+/// Walks the blocks in or below a change, with the rules and with what is known of memory, and
+/// folds the branches that this decides. Returns whether there were any.
 pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     rewriter.begin(Phase::Combine);
     let mut memory = Memory::new(rewriter.graph);
-    let mut values = Vec::new();
+    let (mut values, needs) = (Table::new(), needs_of_walk(rewriter.graph));
     for block in rewriter.graph.cfg.blocks() {
+        if needs[block.index()] == 0 && !rewriter.graph.is_touched(block) {
+            rewriter.graph.set_walked(block, true);
+            continue;
+        }
         if is_cut_off(rewriter.graph, block) {
             rewriter.graph.abandon(block);
             continue;
         }
         memory.enter(rewriter, block);
-        values.extend_from_slice(rewriter.graph.params(block));
-        values.extend(rewriter.graph.nodes(block));
-        for value in values.drain(..) {
+        rewriter.graph.list(block, &mut values);
+        for &value in values.iter() {
             if !rewriter.graph.is_live(value) {
                 continue;
             }
@@ -123,8 +133,28 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
         }
         fold_branch(rewriter, block);
         memory.leave(block);
+        rewriter.graph.set_walked(block, false);
     }
     changes(rewriter)
+}
+
+/// For each block, how much a walk needs it. That is 0 if it is far from any change.
+fn needs_of_walk(graph: &Graph) -> Table<u8> {
+    const CHANGED: u8 = LEAD_IN + 1;
+    let mut needs = Table::filled(CHANGED, graph.cfg.len());
+    if graph.is_touched(Block::ENTRY) {
+        return needs;
+    }
+    for block in graph.cfg.blocks().filter(|&block| !graph.is_touched(block)) {
+        needs[block.index()] = graph.cfg[block].idom.map_or(0, |idom| needs[idom.index()]);
+    }
+    for block in graph.cfg.blocks().rev() {
+        let passed_up = needs[block.index()].saturating_sub(1);
+        for pred in graph.cfg[block].preds.iter().filter(|_| passed_up > 0) {
+            needs[pred.index()] = needs[pred.index()].max(passed_up);
+        }
+    }
+    needs
 }
 
 fn is_cut_off(graph: &Graph, block: Block) -> bool {
@@ -132,6 +162,7 @@ fn is_cut_off(graph: &Graph, block: Block) -> bool {
     block != Block::ENTRY && graph.cfg[block].preds.iter().all(from_within)
 }
 
+#[inline]
 fn fold_branch(rewriter: &mut Rewriter, block: Block) {
     let branch = rewriter.graph.terminator(block);
     let node = rewriter.graph.node(branch);

@@ -6,8 +6,9 @@ use crate::analysis::constants;
 use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Op, Value};
 use crate::rules::Rewriter;
+use crate::table::Table;
 use crate::watch::Step;
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::entity::EntityRef;
 
 /// Each pass may show more assumptions wrong. After this many, none is made.
 const MAX_PASSES: usize = 6;
@@ -15,10 +16,10 @@ const MAX_PASSES: usize = 6;
 struct Solver<'g> {
     graph: &'g Graph,
     /// The value that each parameter is taken for, which is itself if it varies.
-    assumed: SecondaryMap<Value, Value>,
+    assumed: Table<Value>,
     /// The parameters that an edge from below has shown to vary.
-    varies: SecondaryMap<Value, bool>,
-    is_reached: Vec<bool>,
+    varies: Table<bool>,
+    is_reached: Table<bool>,
 }
 
 /// Returns whether any parameter went.
@@ -29,9 +30,9 @@ pub fn fold(rewriter: &mut Rewriter) -> bool {
     }
     let mut solver = Solver {
         graph,
-        assumed: SecondaryMap::new(),
-        varies: SecondaryMap::new(),
-        is_reached: Vec::new(),
+        assumed: Table::filled(NOTHING, graph.len()),
+        varies: Table::filled(false, graph.len()),
+        is_reached: Table::new(),
     };
     if !solver.has_candidates() || !(0..MAX_PASSES).any(|_| solver.pass()) {
         return false;
@@ -42,7 +43,7 @@ pub fn fold(rewriter: &mut Rewriter) -> bool {
         .skip(1)
         .filter(|block| solver.is_reached[block.index()]);
     let params = joins.flat_map(|block| graph.live_params(block));
-    let equals = params.map(|param| (param, solver.assumed[param]));
+    let equals = params.map(|param| (param, solver.assumed[param.index()]));
     // A value that comes by the only edge that is ever taken may not dominate until the others go.
     let is_usable = |&(param, value): &(Value, Value)| {
         graph.block(value) != graph.block(param)
@@ -65,19 +66,14 @@ impl Solver<'_> {
     /// Most parameters of a loop are given something computed, and so vary.
     fn has_candidates(&mut self) -> bool {
         let (graph, mut found) = (self.graph, false);
-        for block in graph.cfg.blocks() {
-            let preds = &graph.cfg[block].preds;
-            for &param in graph
-                .params(block)
-                .iter()
-                .filter(|_| preds.iter().any(|&pred| pred >= block))
-            {
+        for block in graph.cfg.reentered() {
+            for &param in graph.params(block) {
                 let computed = |&input: &Value| {
                     graph.block(input) >= block
                         && !matches!(graph.op(input), Op::Param | Op::Select)
                 };
-                self.varies[param] = graph.inputs(param).iter().any(computed);
-                found |= !self.varies[param];
+                self.varies[param.index()] = graph.inputs(param).iter().any(computed);
+                found |= !self.varies[param.index()];
             }
         }
         found
@@ -102,8 +98,8 @@ impl Solver<'_> {
             for &param in graph.params(block) {
                 let agreed = self
                     .agreed(param)
-                    .filter(|_| !self.varies[param] && !has_side_entry);
-                self.assumed[param] = agreed.unwrap_or(param);
+                    .filter(|_| !self.varies[param.index()] && !has_side_entry);
+                self.assumed[param.index()] = agreed.unwrap_or(param);
             }
             holds &= self.leave(block);
         }
@@ -112,8 +108,8 @@ impl Solver<'_> {
 
     fn value(&self, value: Value) -> Value {
         let [condition, a, b] = self.graph.args(value);
-        let plain = |value| {
-            Some(self.assumed[value])
+        let plain = |value: Value| {
+            Some(self.assumed[value.index()])
                 .filter(|&v| v != NOTHING)
                 .unwrap_or(value)
         };
@@ -150,9 +146,9 @@ impl Solver<'_> {
         for &succ in succs {
             self.is_reached[succ.index()] = true;
             for &param in graph.params(succ).iter().filter(|_| succ <= block) {
-                let assumed = self.assumed[param];
+                let assumed = self.assumed[param.index()];
                 if assumed != param && self.value(graph.argument(param, block)) != assumed {
-                    (self.varies[param], holds) = (true, false);
+                    (self.varies[param.index()], holds) = (true, false);
                 }
             }
         }

@@ -5,6 +5,7 @@ use crate::cfg::Block;
 use crate::dag::{Copies, Graph, Op, Value};
 use crate::rules::Rewriter;
 use crate::watch::Step;
+use smallvec::SmallVec;
 
 /// The most work that is copied to save a branch.
 const MAX_WEIGHT: u32 = 6;
@@ -33,8 +34,8 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
         let outcomes = preds
             .iter()
             .map(|&pred| (outcome(rewriter, block, pred, searches), pred));
-        let mut outcomes: Vec<_> = outcomes.collect();
-        outcomes.retain(|&(outcome, pred)| {
+        let mut outcomes: SmallVec<[_; 4]> = outcomes.collect();
+        outcomes.retain(|&mut (outcome, pred)| {
             outcome.is_some() || passes_condition(rewriter.graph, block, pred)
         });
         outcomes.sort_unstable();
@@ -74,9 +75,12 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
 /// A copy of a loop's header would be a second way into the loop.
 fn cost_of_copy(rewriter: &Rewriter, block: Block) -> Option<usize> {
     let graph = &*rewriter.graph;
-    let (preds, branch) = (&graph.cfg[block].preds, graph.terminator(block));
-    if preds.len() < 2
-        || !matches!(graph.op(branch), Op::Brif | Op::BrTable)
+    let preds = &graph.cfg[block].preds;
+    if preds.len() < 2 || graph.is_settled(block) && preds.iter().all(|&p| graph.is_settled(p)) {
+        return None;
+    }
+    let branch = graph.terminator(block);
+    if !matches!(graph.op(branch), Op::Brif | Op::BrTable)
         || preds.iter().any(|&pred| pred >= block)
     {
         return None;

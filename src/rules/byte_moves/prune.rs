@@ -9,8 +9,7 @@ use crate::shuffle::positions::ALL_BYTES;
 /// vectors of which none is read. Unlike a rule it sees all users, and through block
 /// parameters. Values change in the other bytes, so it must run before any fact is known.
 pub fn prune_lanes(graph: &mut Graph) {
-    // A debugger reads every lane.
-    if !graph.values().any(|value| graph.ty(value).is_vector()) {
+    if !graph.may_have_vectors() {
         return;
     }
     let demanded = demanded_bytes(graph);

@@ -24,11 +24,14 @@ struct Search {
 }
 
 impl Rewriter<'_, '_> {
+    #[inline]
     pub fn as_byte_swap(&mut self, root: Value) -> Option<Value> {
+        let may_swap = self.graph.ty(root).in_gpr() && self.may_swap_bytes(root);
+        (may_swap && self.before_lowering()).then(|| self.byte_swap(root))?
+    }
+
+    fn byte_swap(&mut self, root: Value) -> Option<Value> {
         let ty = self.graph.ty(root);
-        if !ty.in_gpr() || !self.may_swap_bytes(root) || !self.before_lowering() {
-            return None;
-        }
         for through_shared in [true, false] {
             let mut search = Search {
                 steps: MAX_STEPS,
@@ -51,6 +54,7 @@ impl Rewriter<'_, '_> {
     }
 
     /// A quick test, which nearly every node fails.
+    #[inline]
     fn may_swap_bytes(&mut self, root: Value) -> bool {
         use Op::*;
         let node = self.graph.node(root);

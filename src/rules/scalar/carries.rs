@@ -7,8 +7,9 @@ use crate::types::Type;
 
 impl Rewriter<'_, '_> {
     /// The condition that a value stands for, at any width, if its flags are made in this block.
+    #[inline]
     fn local_condition(&self, value: Value) -> Option<(Cond, Value)> {
-        let node = self.uncast(value);
+        let node = self.graph.may_have(Op::Setcc).then(|| self.uncast(value))?;
         (node.op == Op::Setcc && self.is_local(node.args[0])).then(|| (node.imm(), node.args[0]))
     }
 
@@ -18,6 +19,7 @@ impl Rewriter<'_, '_> {
         (node.op == Op::Cmp && self.graph.constant(node.args[1]) == Some(0)).then_some(node.args[0])
     }
 
+    #[inline]
     pub fn carry(&self, value: Value) -> Option<Value> {
         let (cond, flags) = self.local_condition(value)?;
         (cond == Cond::B).then_some(flags)

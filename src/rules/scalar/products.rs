@@ -81,6 +81,7 @@ struct Search<'r, 'a, 'o> {
 
 impl Rewriter<'_, '_> {
     pub fn with_high_product(&mut self, root: Value) -> Option<Value> {
+        self.has_half_product(root, SUM_DEPTH).then_some(())?;
         let (ty, mut terms) = (self.graph.ty(root), Terms::new());
         self.gather_addends(root, SUM_DEPTH, &mut terms);
         let factors = terms.iter().find_map(|&term| self.factors(term, 1))?;
@@ -101,8 +102,10 @@ impl Rewriter<'_, '_> {
         self.chain(Op::Iadd, ty, others)
     }
 
+    #[inline]
     pub fn as_low_product(&mut self, root: Value) -> Option<Value> {
         let Node { ty, args, .. } = self.graph.node(root);
+        self.graph.may_have(Op::Umulhi).then_some(())?;
         let factors = args[..2].iter().find_map(|&term| {
             let part = self.half_of(term, 0).unwrap_or(term);
             self.factors(part, 0)
@@ -117,6 +120,17 @@ impl Rewriter<'_, '_> {
         let rest = (search.modulo_width(root, TERM_DEPTH)?).plus(&search.product(), -1)?;
         let is_product = rest.0.iter().all(|term| term.1 % search.whole() == 0);
         is_product.then(|| self.add(Node::new(Op::Imul, ty, &factors)))
+    }
+
+    /// A quick test, which nearly every sum fails.
+    #[inline]
+    fn has_half_product(&self, sum: Value, depth: u32) -> bool {
+        self.graph.args(sum)[..2]
+            .iter()
+            .any(|&term| match self.graph.op(term) {
+                Op::Iadd => depth > 1 && self.has_half_product(term, depth - 1),
+                op => op == Op::Imul && self.graph.op(self.graph.args(term)[0]) == Op::Ushr,
+            })
     }
 
     fn gather_addends(&self, value: Value, depth: u32, terms: &mut Terms) {

@@ -21,12 +21,14 @@ struct Sum {
 }
 
 impl Rewriter<'_, '_> {
+    #[inline]
     pub fn shorter_sum(&mut self, root: Value) -> Option<Value> {
-        let node = self.graph.node(root);
-        if !node.args.iter().any(|&term| self.is_sum(term)) {
-            return None;
-        }
-        let (ty, mut sum) = (node.ty, Sum::default());
+        let opens = |&term: &Value| self.is_sum(term) && self.graph.uses(term) == 1;
+        (self.graph.args(root)[..2].iter().any(opens)).then(|| self.regrouped_sum(root))?
+    }
+
+    fn regrouped_sum(&mut self, root: Value) -> Option<Value> {
+        let (ty, mut sum) = (self.graph.ty(root), Sum::default());
         self.gather_terms(root, false, MAX_DEPTH, &mut sum);
         if !(sum.cancels || sum.constants.len() > 1) || sum.size < 2 || !self.keeps_form(ty) {
             return None;

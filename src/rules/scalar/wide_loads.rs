@@ -14,7 +14,15 @@ const MAX_DEPTH: u32 = 12;
 type Bytes = [Option<(Value, usize)>; 8];
 
 impl Rewriter<'_, '_> {
+    #[inline]
     pub fn as_wide_load(&mut self, root: Value) -> Option<Value> {
+        // A load of the whole width leaves no room for another.
+        let is_whole = |part| matches!(self.graph.op(part), Op::Load | Op::Const | Op::Param);
+        let [a, b, _] = self.graph.args(root);
+        (!is_whole(a) && !is_whole(b)).then(|| self.wide_load(root))?
+    }
+
+    fn wide_load(&mut self, root: Value) -> Option<Value> {
         let ty = self.graph.ty(root);
         let bytes = self
             .loaded_bytes(root, MAX_DEPTH)
