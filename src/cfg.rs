@@ -435,7 +435,7 @@ impl Cfg {
                     None => info.loop_header = Some(header),
                 }
                 size += info.loop_size.max(1);
-                pending.extend_from_slice(&info.preds);
+                info.preds.iter().for_each(|&pred| pending.push(pred));
             }
             let info = &mut self[header];
             (info.loop_header, info.loop_size) = (Some(header), size);

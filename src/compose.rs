@@ -25,9 +25,10 @@ impl<'g> Composer<'g> {
 
     pub fn node(&mut self, node: Node) -> Value {
         let constant = |&value: &Value| Some((self.graph.ty(value), self.graph.constant(value)?));
-        let operands: Option<SmallVec<[_; 3]>> = node.operands().iter().map(constant).collect();
-        let foldable = operands.filter(|_| node.op != Op::GuardedSelect);
-        match foldable.and_then(|operands| meaning::compute(node, &operands)) {
+        let operands = node.operands().iter().map(constant);
+        let folds = node.op != Op::GuardedSelect && operands.clone().all(|known| known.is_some());
+        let operands = folds.then(|| SmallVec::<[_; 3]>::from_iter(operands.flatten()));
+        match operands.and_then(|operands| meaning::compute(node, &operands)) {
             Some(bits) => self.graph.add_constant(node.ty, bits),
             None => self.graph.emit(node, self.place),
         }

@@ -17,11 +17,31 @@ pub struct KnownBits {
 
 impl KnownBits {
     #[inline]
-    pub fn unknown(width: u32) -> KnownBits {
+    pub const fn unknown(width: u32) -> KnownBits {
         KnownBits {
+            zeros: 0,
+            ones: 0,
+            repeats: 0,
+            nonzero: false,
             width,
-            ..KnownBits::default()
         }
+    }
+
+    /// What holds for every value of a type.
+    #[inline]
+    pub fn of_any(ty: Type) -> &'static KnownBits {
+        static BY_WIDTH: [KnownBits; 6] = {
+            use KnownBits as K;
+            [
+                K::unknown(0),
+                K::unknown(8),
+                K::unknown(16),
+                K::unknown(32),
+                K::unknown(64),
+                K::unknown(128),
+            ]
+        };
+        &BY_WIDTH[(ty.bits() / 4).checked_ilog2().unwrap_or(0) as usize]
     }
 
     /// Cuts the sets to the width, and adds what follows from them.

@@ -111,8 +111,14 @@ impl Conditions {
         self.latest(value) != 0
     }
 
+    /// Whether the tests in and before a block have been noted.
+    pub fn has_passed(&self, block: Block) -> bool {
+        block.index() < self.block
+    }
+
+    /// The number of the last test of a value, or 0.
     #[inline]
-    fn latest(&self, value: Value) -> u32 {
+    pub fn latest(&self, value: Value) -> u32 {
         *self.latest.get(value.index()).unwrap_or(&0)
     }
 
@@ -139,25 +145,34 @@ impl Conditions {
                     truth,
                     MAX_SPLITS,
                     &mut |subject, relation| {
-                        found.extend((subject == value).then_some(relation));
+                        if subject == value {
+                            found.push(relation);
+                        }
                     },
                 );
             }
         }
-        let test = |number: u32| self.tests.get(number.checked_sub(1)? as usize);
-        let tests = std::iter::successors(test(self.latest(value)), |last| test(last.earlier));
-        let holds = |test: &&Test| match test.trap {
-            NOTHING => graph.cfg.dominates(test.block, place.block),
-            trap => graph.comes_before(trap, place),
-        };
-        for test in tests.take(MAX_TESTS).filter(holds).take(MAX_RELATIONS) {
-            found.push((test.relation.0, graph.resolve(test.relation.1)));
+        let (mut number, most) = (self.latest(value), found.len() + MAX_RELATIONS);
+        for _ in 0..MAX_TESTS {
+            let Some(test) = number.checked_sub(1).filter(|_| found.len() < most) else {
+                break;
+            };
+            let test = &self.tests[test as usize];
+            let holds = match test.trap {
+                NOTHING => graph.cfg.dominates(test.block, place.block),
+                trap => graph.comes_before(trap, place),
+            };
+            if holds {
+                found.push((test.relation.0, graph.resolve(test.relation.1)));
+            }
+            number = test.earlier;
         }
         found
     }
 }
 
 /// The condition of the branch that is the only way into a block, and its outcome there.
+#[inline]
 fn entry_condition(graph: &Graph, block: Block) -> Option<(Value, bool)> {
     let [pred] = graph.cfg[block].preds[..] else {
         return None;

@@ -2,7 +2,7 @@
 
 use crate::dag::{Graph, Op, Value};
 use crate::meaning;
-use smallvec::SmallVec;
+use crate::types::Type;
 
 /// How many levels of operands are looked into.
 const MAX_DEPTH: u32 = 4;
@@ -25,9 +25,14 @@ fn within(
         Op::GuardedSelect => None,
         _ if depth == 0 || !node.op.is_pure() || !node.ty.in_gpr() => None,
         _ => {
-            let operand = |&v: &Value| Some((graph.ty(v), within(graph, v, argument, depth - 1)?));
-            let operands: Option<SmallVec<[_; 3]>> = node.operands().iter().map(operand).collect();
-            meaning::compute(node, &operands?)
+            let mut operands = [(Type::Void, 0); 3];
+            for (known, &operand) in operands.iter_mut().zip(node.operands()) {
+                *known = (
+                    graph.ty(operand),
+                    within(graph, operand, argument, depth - 1)?,
+                );
+            }
+            meaning::compute(node, &operands[..node.operands().len()])
         }
     }
 }

@@ -4,6 +4,7 @@ use super::conduct;
 use crate::cfg::Block;
 use crate::dag::{Access, Graph, NOTHING, Op, Value};
 use crate::job::Job;
+use crate::table::{Table, elements};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{AliasRegion, StackSlot};
 use cranelift_codegen::packed_option::PackedOption;
@@ -103,6 +104,7 @@ pub fn without_constant(graph: &Graph, mut value: Value) -> (Value, i64) {
 }
 
 impl Location {
+    #[inline]
     pub fn of(graph: &Graph, job: Job, access: Value) -> Location {
         Location::at(graph, job, access, address(graph, access))
     }
@@ -174,8 +176,11 @@ impl Location {
             .then(|| other.offset.wrapping_sub(self.offset))
     }
 
+    #[inline]
     pub fn is_same(&self, other: &Location) -> bool {
-        self.distance_to(other) == Some(0) && self.bytes == other.bytes
+        self.offset == other.offset
+            && self.bytes == other.bytes
+            && self.distance_to(other).is_some()
     }
 
     /// How far `inner` begins after this, if all of it lies within.
@@ -291,12 +296,18 @@ pub struct Writes {
     is_unlisted: bool,
 }
 
+elements!(Writes, Location);
+
 impl Writes {
     /// For each loop's header, what the loop may write.
-    pub fn of_loops(graph: &Graph, job: Job) -> Vec<Writes> {
+    pub fn of_loops(graph: &Graph, job: Job) -> Table<Writes> {
         let cfg = &graph.cfg;
-        let mut all = vec![Writes::default(); if cfg.has_cycles() { cfg.len() } else { 0 }];
-        for block in cfg.blocks().rev().take(all.len()) {
+        let last = cfg
+            .headers()
+            .next_back()
+            .map_or(0, |header| header.index() + 1);
+        let mut all: Table<_> = std::iter::repeat_with(Writes::default).take(last).collect();
+        for block in cfg.blocks().rev() {
             let Some(header) = cfg[block].loop_header else {
                 continue;
             };
@@ -330,7 +341,7 @@ impl Writes {
     pub fn spares(&self, graph: &Graph, job: Job) -> impl Fn(&Location) -> bool + use<> {
         let stores = self.stores.iter().map(|&store| graph.resolve(store));
         let stores = stores.filter(|&store| graph.op(store) == Op::Store);
-        let written: Vec<_> = stores.map(|v| Location::of(graph, job, v)).collect();
+        let written: Table<_> = stores.map(|v| Location::of(graph, job, v)).collect();
         let (calls, is_unlisted) = (self.calls, self.is_unlisted);
         move |location| {
             let is_exposed = is_unlisted || calls && location.has_escaped();

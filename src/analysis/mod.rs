@@ -11,6 +11,7 @@ pub mod lanes;
 pub mod memory;
 mod orders;
 mod params;
+mod passed;
 mod ranges;
 pub mod sums;
 mod transfer;
@@ -40,22 +41,34 @@ pub struct Facts {
     pub shuffles: lanes::Memo,
     /// What branches and traps have tested. Unlike the rest, that holds only below them.
     conditions: conditions::Conditions,
+    /// What the edges into each parameter allow.
+    passed: passed::Memo,
     /// How many more steps the query for a range or an order may take.
     fuel: u32,
 }
 
 impl Facts {
-    #[inline]
+    #[inline(always)]
     pub fn known_bits(&mut self, graph: &Graph, value: Value) -> KnownBits {
-        (self.at_hand(graph, value)).unwrap_or_else(|| self.search(graph, value))
+        *self.look_up(graph, value)
+    }
+
+    /// A reference, so that the caller copies only what it reads.
+    fn look_up(&mut self, graph: &Graph, value: Value) -> &KnownBits {
+        if is_opaque(graph.op(value)) {
+            return KnownBits::of_any(graph.ty(value));
+        } else if self.slot(value) <= 0 {
+            self.search(graph, value);
+        }
+        &self.found[self.slots[value.index()] as usize - 1]
     }
 
     /// What is known without a search.
     #[inline]
-    fn at_hand(&self, graph: &Graph, value: Value) -> Option<KnownBits> {
-        match graph.op(value) {
-            Op::Load | Op::Result => Some(KnownBits::unknown(graph.ty(value).bits())),
-            _ => self.cached(value),
+    fn at_hand(&self, graph: &Graph, value: Value) -> Option<&KnownBits> {
+        match is_opaque(graph.op(value)) {
+            true => Some(KnownBits::of_any(graph.ty(value))),
+            false => self.cached(value),
         }
     }
 
@@ -70,9 +83,9 @@ impl Facts {
     }
 
     #[inline]
-    fn cached(&self, value: Value) -> Option<KnownBits> {
+    fn cached(&self, value: Value) -> Option<&KnownBits> {
         let slot = self.slot(value);
-        (slot > 0).then(|| self.found[slot as usize - 1])
+        (slot > 0).then(|| &self.found[slot as usize - 1])
     }
 
     /// What has already been found out about a value.
@@ -101,8 +114,8 @@ impl Facts {
     }
 
     /// Works through whatever `root` depends on, operands first.
-    fn search(&mut self, graph: &Graph, root: Value) -> KnownBits {
-        let mut known = KnownBits::default();
+    #[inline(never)]
+    fn search(&mut self, graph: &Graph, root: Value) {
         if self.slots.len() < graph.len() {
             self.found.reserve(graph.len() / 4);
             self.slots.resize(graph.len() + graph.len() / 2, 0);
@@ -113,7 +126,7 @@ impl Facts {
                 let Some(found) = self.derive(graph, value) else {
                     continue;
                 };
-                known = self
+                let known = self
                     .found_so_far(value)
                     .map_or(found, |before| found.both(before));
                 self.found.push(known);
@@ -121,7 +134,6 @@ impl Facts {
             }
             self.pending.pop();
         }
-        known
     }
 
     /// The fact about a value, or `None` once a missing input has been queued.
@@ -132,19 +144,24 @@ impl Facts {
         }
         let mut inputs = [KnownBits::default(); 3];
         for (input, &operand) in inputs.iter_mut().zip(transfer::inputs(&node)) {
-            *input = self.require(graph, operand)?;
+            *input = *self.require(graph, operand)?;
         }
         Some(transfer::apply(&node, &inputs))
     }
 
     #[inline]
-    fn require(&mut self, graph: &Graph, value: Value) -> Option<KnownBits> {
-        let known = self.at_hand(graph, value);
-        if known.is_none() {
+    fn require(&mut self, graph: &Graph, value: Value) -> Option<&KnownBits> {
+        if self.at_hand(graph, value).is_none() {
             self.pending.push(value);
         }
-        known
+        self.at_hand(graph, value)
     }
+}
+
+/// Whether nothing is ever known of such a node.
+#[inline]
+fn is_opaque(op: Op) -> bool {
+    matches!(op, Op::Load | Op::Result)
 }
 
 #[cfg(test)]

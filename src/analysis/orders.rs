@@ -1,6 +1,7 @@
 //! Whether a comparison is decided at a place, given the branches above it.
 
-use super::ranges::{MAX_DEPTH, MAX_EDGES};
+use super::passed::MAX_EDGES;
+use super::ranges::MAX_DEPTH;
 use super::{Facts, Range, View};
 use crate::cfg::Block;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};

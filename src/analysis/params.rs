@@ -29,7 +29,7 @@ impl Facts {
                 loops = true;
                 continue;
             }
-            let known = self.require(graph, source)?;
+            let known = *self.require(graph, source)?;
             let agreed = entering.map_or(known, |others| known.either(others));
             if agreed.is_unknown() {
                 return Some(unknown);
@@ -105,7 +105,7 @@ impl<'a> Web<'a> {
         if self.params.contains(&value) {
             return guess;
         }
-        if let Some(known) = self.facts.at_hand(self.graph, value) {
+        if let Some(&known) = self.facts.at_hand(self.graph, value) {
             return known;
         }
         let node = self.graph.node(value);

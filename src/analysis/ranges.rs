@@ -2,16 +2,13 @@
 
 use super::Facts;
 use super::conditions::Relation;
-use super::memory::without_constant;
 use crate::dag::{Graph, NOTHING, Op, Place, Value};
 use crate::types::Type;
-use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::condcodes::IntCC;
 
 /// How many values one query may look at.
 pub(super) const FUEL: u32 = 64;
 pub(super) const MAX_DEPTH: u32 = 3;
-/// A parameter with more edges is not followed along them.
-pub(super) const MAX_EDGES: usize = 4;
 
 /// A way to read bits as a number.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -163,18 +160,10 @@ pub fn exact(op: Op, a: Bounds, b: Bounds) -> Option<Bounds> {
     }
 }
 
-/// A parameter that each way round its loop leaves alone or moves in one direction.
-pub(super) struct Drift {
-    pub start: Value,
-    pub entry: Place,
-    pub rises: bool,
-    /// For each view in which it never wraps, the furthest that it gets.
-    pub furthest: [Option<i128>; 2],
-}
-
 impl Facts {
     pub(super) fn start_query(&mut self, graph: &Graph, place: Place) {
         self.conditions.note_up_to(graph, place);
+        self.passed.keep_for(graph.generation());
         self.fuel = FUEL;
     }
 
@@ -212,15 +201,6 @@ impl Facts {
             .is_some_and(|(least, greatest)| floor <= least && greatest <= ceiling)
     }
 
-    /// Whether a counter never wraps on its way round its loop.
-    pub fn never_wraps(&mut self, graph: &Graph, counter: Value, view: View) -> bool {
-        let header = graph.block(counter);
-        let last = graph.cfg.loop_blocks(header).next_back().unwrap_or(header);
-        self.start_query(graph, graph.exit(last));
-        let drift = self.drift(graph, counter, MAX_DEPTH);
-        drift.is_some_and(|drift| drift.furthest[view as usize].is_some())
-    }
-
     pub(super) fn range_within(
         &mut self,
         graph: &Graph,
@@ -244,6 +224,7 @@ impl Facts {
         self.fuel -= 1;
         if depth > 0
             && let Some(derived) = self.derive_range(graph, value, place, depth - 1)
+            && !derived.is_full()
         {
             range = range.meet(derived);
         }
@@ -254,7 +235,7 @@ impl Facts {
         }
     }
 
-    fn narrow(
+    pub(super) fn narrow(
         &mut self,
         graph: &Graph,
         mut range: Range,
@@ -296,9 +277,13 @@ impl Facts {
             Iadd | Isub | Imul | Ishl => {
                 let a = Some(of(a)).filter(|a| !a.is_full())?;
                 let b = Some(of(b)).filter(|b| !b.is_full())?;
-                let views = View::BOTH.into_iter();
-                let results = views.filter_map(|view| exact(op, a.bounds(view), b.bounds(view)));
-                return Some(results.fold(Range::full(ty.bits()), Range::within));
+                let mut range = Range::full(ty.bits());
+                for view in View::BOTH {
+                    if let Some(bounds) = exact(op, a.bounds(view), b.bounds(view)) {
+                        range = range.within(bounds);
+                    }
+                }
+                return Some(range);
             }
             Ireduce if graph.ty(a).in_gpr() => {
                 return Some(
@@ -327,146 +312,5 @@ impl Facts {
             _ => return None,
         };
         Some(Range::wrapped(ty.bits(), bounds))
-    }
-
-    fn param_range(&mut self, graph: &Graph, param: Value, depth: u32) -> Option<Range> {
-        let (block, ty) = (graph.block(param), graph.ty(param));
-        let preds = &graph.cfg[block].preds;
-        if let Some(drift) = self.drift(graph, param, depth) {
-            let start = self.range_within(graph, drift.start, drift.entry, depth);
-            let ends = View::BOTH.into_iter().zip(drift.furthest);
-            let bounds = ends.filter_map(|(view, furthest)| {
-                let (least, greatest) = start.bounds(view);
-                furthest.map(|end| {
-                    if drift.rises {
-                        (least, end)
-                    } else {
-                        (end, greatest)
-                    }
-                })
-            });
-            return Some(bounds.fold(Range::full(ty.bits()), Range::within));
-        }
-        let mut all = None;
-        for &pred in preds.iter().take_while(|_| preds.len() <= MAX_EDGES) {
-            let depth = if pred < block { depth } else { 0 };
-            let range =
-                self.range_within(graph, graph.argument(param, pred), graph.exit(pred), depth);
-            if range.is_full() {
-                return None;
-            }
-            all = Some(all.map_or(range, |all| range.either(all)));
-        }
-        all
-    }
-
-    pub(super) fn drift(&mut self, graph: &Graph, param: Value, depth: u32) -> Option<Drift> {
-        let (header, cfg) = (graph.block(param), &graph.cfg);
-        let preds = cfg[header].preds.iter().copied();
-        if !cfg.is_header(header) || preds.len() > MAX_EDGES {
-            return None;
-        }
-        let mut entries = preds
-            .clone()
-            .filter(|&pred| !cfg.loop_contains(header, pred));
-        let entry = entries.next().filter(|_| entries.next().is_none())?;
-        let step = |pred| {
-            let (base, step) = without_constant(graph, graph.argument(param, pred));
-            (base == param).then_some(graph.ty(param).signed(step as u128))
-        };
-        let latches = preds.filter(|&pred| pred != entry);
-        let rises = latches.clone().all(|pred| step(pred) >= Some(0));
-        if !rises
-            && !latches
-                .clone()
-                .all(|pred| step(pred).is_some_and(|step| step <= 0))
-        {
-            return None;
-        }
-        let mut drift = Drift {
-            start: graph.argument(param, entry),
-            entry: graph.exit(entry),
-            rises,
-            furthest: [None; 2],
-        };
-        // In these terms the parameter always rises.
-        let far = |(least, greatest): Bounds| if rises { greatest } else { -least };
-        let start = self.range_within(graph, drift.start, drift.entry, depth);
-        let mut reach = View::BOTH.map(|view| far(start.bounds(view)));
-        let mut tested = smallvec::SmallVec::<[_; MAX_EDGES]>::new();
-        let is_alone = latches.clone().count() == 1;
-        for pred in latches {
-            let (size, place) = (step(pred)?.abs(), graph.exit(pred));
-            let stride = Some(size).filter(|_| is_alone);
-            let [before, after] = [param, graph.argument(param, pred)].map(|value| {
-                let mut relations = self.conditions.relations(graph, value, place);
-                for relation in &mut relations {
-                    let order =
-                        self.approach(graph, param, &drift, stride, *relation, value != param);
-                    relation.0 = order.unwrap_or(relation.0);
-                }
-                self.narrow(
-                    graph,
-                    Range::full(graph.ty(param).bits()),
-                    &relations,
-                    place,
-                    depth.min(2),
-                )
-            });
-            for view in View::BOTH {
-                let end = &mut reach[view as usize];
-                *end = far(after.bounds(view))
-                    .min(far(before.bounds(view)) + size)
-                    .max(*end);
-            }
-            tested.push((before, size));
-        }
-        drift.furthest = View::BOTH.map(|view| {
-            let (end, limit) = (reach[view as usize], far(view.limits(graph.ty(param))));
-            let fits =
-                |&(before, size): &(Range, i128)| end.min(far(before.bounds(view))) + size <= limit;
-            tested
-                .iter()
-                .all(fits)
-                .then_some(if rises { end } else { -end })
-        });
-        Some(drift)
-    }
-
-    /// A counter that goes on while it differs from a bound, and cannot step over that, stays on
-    /// the side where it starts. The test is of the counter, or of its next value.
-    fn approach(
-        &mut self,
-        graph: &Graph,
-        param: Value,
-        drift: &Drift,
-        stride: Option<i128>,
-        (cc, bound): Relation,
-        is_next: bool,
-    ) -> Option<IntCC> {
-        let is_fixed = bound != NOTHING
-            && !graph
-                .cfg
-                .loop_contains(graph.block(param), graph.block(bound));
-        let stride = stride.filter(|&size| size > 0 && cc == IntCC::NotEqual && is_fixed)?;
-        let mut low_zeros = |value| self.known_bits(graph, value).trailing_zeros();
-        let hits = match (graph.constant(drift.start), graph.constant(bound)) {
-            (Some(start), Some(end)) if start.max(end) <= graph.ty(param).mask() >> 1 => {
-                (start.abs_diff(end) as i128) % stride == 0
-            }
-            _ => {
-                stride.count_ones() == 1
-                    && low_zeros(drift.start).min(low_zeros(bound)) >= stride.ilog2()
-            }
-        };
-        let orders = hits.then(|| self.orders(graph, drift.start, bound, drift.entry, 0))?;
-        let sides = [View::Signed, View::Unsigned].map(|view| match drift.rises {
-            true => view.less_than(),
-            false => view.less_than().swap_args(),
-        });
-        sides.into_iter().find(|&side| match is_next {
-            true => orders.decide(side) == Some(true),
-            false => orders.decide(side.swap_args()) == Some(false),
-        })
     }
 }

@@ -102,6 +102,14 @@ impl Graph {
         }
     }
 
+    /// Notes that a block may hold a dead node.
+    #[inline]
+    pub(super) fn note_garbage(&mut self, block: Block) {
+        if let Some(body) = self.bodies.get_mut(block.index()) {
+            body.is_swept = false;
+        }
+    }
+
     #[inline]
     pub fn is_touched(&self, block: Block) -> bool {
         !self.bodies[block.index()].is_walked

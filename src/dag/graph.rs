@@ -76,6 +76,8 @@ pub(super) struct Body {
     pub labels: Vec<Label>,
     /// Whether a conditional trap has ever stood in it.
     pub has_checks: bool,
+    /// Whether none of its nodes is dead.
+    pub is_swept: bool,
     /// Whether a walk has passed it since its nodes and edges last changed.
     pub is_walked: bool,
     /// Whether the last walk left it out, too.
@@ -288,7 +290,7 @@ impl Graph {
     }
 
     /// Adds a node, whether or not there is an equal one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, node: Node, place: Place, twin: Value) -> Value {
         let value = Value::new(self.len());
         let floats = node.op.floats();
@@ -346,6 +348,7 @@ impl Graph {
         self.bodies[block.index()].params.push(param);
         self.entries[param.index()].marks |= marks::STALE;
         self.touch(block);
+        self.note_garbage(block);
         param
     }
 

@@ -137,10 +137,12 @@ impl Graph {
     #[inline]
     pub fn list(&self, block: Block, values: &mut Vec<Value>) {
         values.clear();
-        let params = self.params(block).iter().copied();
-        params
-            .chain(self.nodes(block))
-            .for_each(|value| values.push(value));
+        for &param in self.params(block) {
+            values.push(param);
+        }
+        for value in self.nodes(block) {
+            values.push(value);
+        }
     }
 
     /// Every live node but the parameters and constants, each after its operands.
@@ -185,7 +187,7 @@ impl Graph {
 
     /// Moves a pure node that stands later in the same block up to `place`, with what it needs.
     /// It fails for one that needs the very node at `place`, or a later one that cannot move.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bring_before(&mut self, value: Value, place: Place) -> bool {
         let entry = &self.entries[value.index()];
         entry.block != place.block
@@ -207,7 +209,7 @@ impl Graph {
     #[inline]
     pub(super) fn insert(&mut self, value: Value, place: Place) {
         let (body, next) = (&mut self.bodies[place.block.index()], place.before);
-        body.is_walked = false;
+        (body.is_walked, body.is_swept) = (false, false);
         body.has_checks |= matches!(self.entries[value.index()].op, Op::Trapz | Op::Trapnz);
         let previous = match next {
             NOTHING => std::mem::replace(&mut body.last, value),

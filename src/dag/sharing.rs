@@ -6,6 +6,7 @@ use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use rustc_hash::FxBuildHasher;
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
 /// How many equal nodes in other blocks are tried before a new one is made.
@@ -15,12 +16,15 @@ impl Graph {
     pub fn add_constant(&mut self, ty: Type, bits: u128) -> Value {
         let (bits, fresh) = (bits & ty.mask(), Value::new(self.len()));
         let key = (bits as u64, (bits >> 64) as u64, ty);
-        let value = *self.constants.entry(key).or_insert(fresh);
-        if value == fresh {
-            let node = Node::new(Op::Const, ty, &[]).with(bits);
-            self.push(node, Place::default(), NOTHING);
-        }
-        value
+        match self.constants.entry(key) {
+            Entry::Occupied(known) => return *known.get(),
+            Entry::Vacant(slot) => slot.insert(fresh),
+        };
+        self.push(
+            Node::new(Op::Const, ty, &[]).with(bits),
+            Place::default(),
+            NOTHING,
+        )
     }
 
     /// Adds a node, or finds an equal pure one that is available at `place`.
@@ -46,12 +50,13 @@ impl Graph {
 
     /// A rule may try a node that turns out to need its root. That one stands further down, so
     /// that the block stays in order if it is ever shared.
-    #[inline]
+    #[inline(always)]
     fn spell(&mut self, mut node: Node, place: &mut Place) -> Node {
-        node.args = node.args.map(|arg| self.resolve(arg));
+        let [a, b, c] = node.args;
+        node.args = [self.resolve(a), self.resolve(b), self.resolve(c)];
         if place.before != NOTHING {
-            for &arg in node.operands() {
-                if !self.bring_before(arg, *place) && node.op.is_pure() {
+            for arg in node.args {
+                if arg != NOTHING && !self.bring_before(arg, *place) && node.op.is_pure() {
                     place.before = self.next(arg);
                 }
             }
@@ -59,16 +64,18 @@ impl Graph {
         self.canonical(node)
     }
 
-    #[inline]
+    #[inline(always)]
     fn intern(&mut self, node: Node, place: Place, may_share: bool) -> Value {
         let mut twin = NOTHING;
         if has_partners(&node) {
             let (key, fresh) = (fingerprint(&node), Value::new(self.len()));
-            let latest = self.shared.entry(key).or_insert(NOTHING);
-            twin = std::mem::replace(latest, fresh);
+            match self.shared.entry(key) {
+                Entry::Occupied(mut latest) => twin = latest.insert(fresh),
+                Entry::Vacant(slot) => _ = slot.insert(fresh),
+            }
             if twin != NOTHING
                 && may_share
-                && let Some(equal) = self.stand_in(&node, twin, place)
+                && let Some(equal) = self.stand_in(node, twin, place)
             {
                 self.shared.insert(key, twin);
                 self.bring_before(equal, place);
@@ -78,10 +85,11 @@ impl Graph {
         self.push(node, place, twin)
     }
 
-    fn stand_in(&self, node: &Node, latest: Value, place: Place) -> Option<Value> {
-        let is_local = self.keeps_local(node);
+    #[inline(always)]
+    fn stand_in(&self, node: Node, latest: Value, place: Place) -> Option<Value> {
+        let is_local = self.keeps_local(&node);
         let is_near = |equal| !is_local || self.block(equal) == place.block;
-        let mut equals = self.equals(*node, latest);
+        let mut equals = self.equals(node, latest);
         (!node.has_effect())
             .then(|| equals.find(|&equal| self.serves(equal, place) && is_near(equal)))?
     }
@@ -116,7 +124,9 @@ impl Graph {
     /// Spells and files a node again after its operands were replaced.
     pub fn refresh(&mut self, value: Value) {
         let node = self.canonical(self.node(value));
-        self.set_node(value, node);
+        if node != self.node(value) {
+            self.set_node(value, node);
+        }
         self.entries[value.index()].marks &= !STALE;
         if has_partners(&node) {
             let latest = self.shared.insert(fingerprint(&node), value);
@@ -179,7 +189,7 @@ impl Graph {
     }
 
     /// Gives a node the one spelling that rules may rely on.
-    #[inline]
+    #[inline(always)]
     fn canonical(&mut self, mut node: Node) -> Node {
         let info = node.op.info();
         if info.shift
@@ -188,20 +198,22 @@ impl Graph {
             node.args[1] = self.add_constant(Type::I8, count & u128::from(node.ty.lane_bits() - 1));
         }
         if info.lanewise && node.ty.is_vector() {
-            for arg in &mut node.args {
-                if let Some(bits) = self.constant(*arg)
-                    && self.ty(*arg).is_vector()
-                {
-                    *arg = self.add_constant(node.ty, bits);
-                }
-            }
+            node.args = self.with_lanes_of(node.ty, node.args);
         }
         self.order_operands(&mut node);
         node
     }
 
+    /// A vector constant takes the type of the node that reads it.
+    fn with_lanes_of(&mut self, ty: Type, operands: [Value; 3]) -> [Value; 3] {
+        operands.map(|operand| match self.constant(operand) {
+            Some(bits) if self.ty(operand).is_vector() => self.add_constant(ty, bits),
+            _ => operand,
+        })
+    }
+
     /// Constants go second, and other commutative operands in a fixed order.
-    #[inline]
+    #[inline(always)]
     fn order_operands(&self, node: &mut Node) {
         let info = node.op.info();
         if !info.commutative && !info.mirrored {
@@ -214,7 +226,7 @@ impl Graph {
             )
         };
         if rank(node.args[0]) > rank(node.args[1]) {
-            node.args.swap(0, 1);
+            (node.args[0], node.args[1]) = (node.args[1], node.args[0]);
             match node.op {
                 Op::Icmp => node.imm = node.imm::<IntCC>().swap_args().pack(),
                 Op::Fcmp => node.imm = node.imm::<FloatCC>().swap_args().pack(),
@@ -226,7 +238,7 @@ impl Graph {
 
 /// Whether anything may look for the node: to share it, or as a division looks for its remainder.
 /// An effect that gives a value does nothing new the second time.
-#[inline]
+#[inline(always)]
 fn has_partners(node: &Node) -> bool {
     match node.op {
         Op::Load => node.imm::<Access>().is_constant(),
@@ -236,7 +248,7 @@ fn has_partners(node: &Node) -> bool {
 }
 
 /// The same for equal nodes, and seldom for others.
-#[inline]
+#[inline(always)]
 fn fingerprint(node: &Node) -> u32 {
     let number = |index: usize| u64::from(node.args[index].as_u32());
     let (a, b, c) = (number(0), number(1), number(2));

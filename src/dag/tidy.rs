@@ -40,7 +40,11 @@ impl Graph {
         if self.cfg.has_cycles() {
             self.break_dead_cycles();
         }
-        self.cfg.blocks().for_each(|block| self.bury_dead(block));
+        for block in self.cfg.blocks() {
+            if !std::mem::replace(&mut self.bodies[block.index()].is_swept, true) {
+                self.bury_dead(block);
+            }
+        }
         if let Some(order) = order {
             self.renumber(order);
         }

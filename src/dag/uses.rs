@@ -39,18 +39,26 @@ impl Graph {
     }
 
     /// The uses of anything but a constant, the newest first. One may come more than once.
+    #[inline]
     pub fn each_use(&self, value: Value) -> impl Iterator<Item = Use> {
-        (self.each_mention(value)).filter(|found| self.is_live(found.user))
+        self.mentions::<true>(value)
     }
 
     /// As [`Graph::each_use`], with those by dead nodes.
     pub(super) fn each_mention(&self, value: Value) -> impl Iterator<Item = Use> {
+        self.mentions::<false>(value)
+    }
+
+    #[inline]
+    fn mentions<const LIVE: bool>(&self, value: Value) -> impl Iterator<Item = Use> {
         let mut next = self.entries[value.index()].users;
         std::iter::from_fn(move || {
             while next != 0 {
                 let link = self.links[next as usize];
                 next = link.next;
-                if let Some(slot) = self.slot_of(link, value) {
+                if (!LIVE || self.is_live(link.user))
+                    && let Some(slot) = self.slot_of(link, value)
+                {
                     let user = link.user;
                     return Some(Use { user, slot });
                 }
@@ -59,6 +67,7 @@ impl Graph {
         })
     }
 
+    #[inline]
     pub fn users(&self, value: Value) -> impl Iterator<Item = Value> {
         self.each_use(value).map(|found| found.user)
     }
@@ -73,11 +82,13 @@ impl Graph {
 
     #[inline]
     fn slot_of(&self, link: Link, value: Value) -> Option<usize> {
-        let (inputs, slot) = (self.inputs(link.user), link.slot as usize);
-        match inputs.get(slot) {
-            Some(&input) if input == value => Some(slot),
-            _ => self.args(link.user).iter().position(|&arg| arg == value),
+        let (args, slot) = (self.args(link.user), link.slot as usize);
+        if args[0] == NOTHING && self.inputs(link.user).get(slot) == Some(&value)
+            || args.get(slot) == Some(&value)
+        {
+            return Some(slot);
         }
+        args.iter().position(|&arg| arg == value)
     }
 
     #[inline]
@@ -106,7 +117,7 @@ impl Graph {
         let dies = entry.is_live() && entry.uses == 0;
         entry.marks &= !PINNED;
         if dies {
-            self.count_inputs(effect, Self::discount_use);
+            self.let_die(effect);
         }
     }
 
@@ -146,7 +157,7 @@ impl Graph {
         self.entries[old.index()].marks &= !PINNED;
         self.move_users(old, new);
         if was_live {
-            self.count_inputs(old, Self::discount_use);
+            self.let_die(old);
         }
     }
 
@@ -253,8 +264,14 @@ impl Graph {
 
     fn release(&mut self, value: Value) {
         if value != NOTHING && self.discount_use(value) {
-            self.count_inputs(value, Self::discount_use);
+            self.let_die(value);
         }
+    }
+
+    /// Takes back the uses that a node has made.
+    fn let_die(&mut self, value: Value) {
+        self.note_garbage(self.block(value));
+        self.count_inputs(value, Self::discount_use);
     }
 
     /// Returns whether the node comes to life.
@@ -276,7 +293,11 @@ impl Graph {
             self.stir_users(value);
             return false;
         }
-        !entry.is_live()
+        let (dies, block) = (!entry.is_live(), entry.block);
+        if dies {
+            self.note_garbage(block);
+        }
+        dies
     }
 
     /// Applies `count` to the inputs of a node, and to those of each for which it says so.

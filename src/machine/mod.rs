@@ -25,5 +25,5 @@ use crate::cfg::Block;
 use crate::table::elements;
 use crate::types::Type;
 
-elements!(Block, Option<Block>, Type, Inst, Reg, Option<Reg>);
+elements!(Option<Block>, Type, Inst, Reg, Option<Reg>);
 elements!((Reg, Reg), (Reg, Block), (Block, Reg));

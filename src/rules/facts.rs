@@ -9,12 +9,13 @@ use crate::types::{Type, low_bits};
 use cranelift_codegen::ir::condcodes::IntCC;
 
 impl Rewriter<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn known(&mut self, value: Value) -> KnownBits {
         self.facts.known_bits(self.graph, value)
     }
 
     /// What holds for every lane, when the value is read as a `ty`.
+    #[inline]
     fn known_lane(&mut self, ty: Type, value: Value) -> KnownBits {
         let (known, width) = (self.known(value), ty.lane_bits().max(1));
         match known.width >= width {

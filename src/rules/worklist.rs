@@ -59,12 +59,14 @@ impl Rewriter<'_, '_> {
     /// Finishes a node, or else has it wait for its operands or for what replaces it.
     #[inline]
     fn advance(&mut self, value: Value) -> CodegenResult<()> {
-        let operands = self.graph.args(value);
-        let open = operands.map(|operand| self.graph.is_unsettled(operand));
-        if open[0] | open[1] | open[2] {
+        let [a, b, c] = self.graph.args(value);
+        let is_open = |operand| self.graph.is_unsettled(operand);
+        if is_open(a) | is_open(b) | is_open(c) {
             self.waiting.push(value);
-            for index in (0..3).rev().filter(|&index| open[index]) {
-                self.waiting.push(operands[index]);
+            for operand in [c, b, a] {
+                if is_open(operand) {
+                    self.waiting.push(operand);
+                }
             }
             return Ok(());
         }
@@ -147,7 +149,11 @@ impl Rewriter<'_, '_> {
     pub fn settle_from_below(&mut self, phase: Phase) -> CodegenResult<()> {
         self.begin(phase);
         let mut work = Table::with_capacity(self.graph.len());
-        self.graph.all_nodes().for_each(|value| work.push(value));
+        for block in self.graph.cfg.blocks() {
+            for value in self.graph.nodes(block) {
+                work.push(value);
+            }
+        }
         while let Some(value) = work.pop() {
             let first_new = self.graph.len();
             if self.graph.is_live(value)

@@ -90,7 +90,7 @@ struct Selected {
     is_kept: bool,
 }
 
-elements!(Selected, Value);
+elements!(Selected);
 
 struct Selection(Table<Selected>);
 

@@ -32,30 +32,46 @@ struct Known {
 
 elements!(Known, Range<usize>);
 
+/// A position in [`Memory::facts`].
+type FactId = u32;
+
 pub struct Memory {
-    known: Table<Known>,
+    /// All that has been known anywhere. Blocks share these, and list them by position.
+    facts: Table<Known>,
+    known: Table<FactId>,
     /// Where `known` stands in `saved`, if it has not changed since it came from there.
     origin: Option<Range<usize>>,
-    saved: Table<Known>,
+    saved: Table<FactId>,
     /// What was known at the end of each block, as a part of `saved`.
     at_exit: Table<Range<usize>>,
     /// What each loop writes, once that has been needed.
-    loops: Option<Vec<Writes>>,
+    loops: Option<Table<Writes>>,
 }
 
 impl Memory {
     pub fn new(graph: &Graph) -> Memory {
         Memory {
+            facts: Table::with_capacity(graph.len() / 4),
             known: Table::new(),
             origin: None,
-            saved: Table::new(),
+            saved: Table::with_capacity(graph.len()),
             at_exit: Table::filled(0..0, graph.cfg.len()),
             loops: None,
         }
     }
 
-    fn after(&self, block: Block) -> &[Known] {
+    fn after(&self, block: Block) -> &[FactId] {
         &self.saved[self.at_exit[block.index()].clone()]
+    }
+
+    /// From the newest.
+    fn each<'a>(&'a self, list: &'a [FactId]) -> impl Iterator<Item = &'a Known> {
+        list.iter().rev().map(|&id| &self.facts[id as usize])
+    }
+
+    fn record(&mut self, known: Known) -> FactId {
+        self.facts.push(known);
+        self.facts.len() as FactId - 1
     }
 
     pub fn enter(&mut self, rewriter: &mut Rewriter, block: Block) {
@@ -86,27 +102,37 @@ impl Memory {
             let loops =
                 (self.loops).get_or_insert_with(|| Writes::of_loops(rewriter.graph, rewriter.job));
             let spares = loops[block.index()].spares(rewriter.graph, rewriter.job);
-            candidates.retain(|known| spares(&known.location));
+            candidates.retain(|&id| spares(&self.facts[id as usize].location));
         }
-        for &known in candidates.iter() {
-            let joined = self.join(rewriter.graph, block, known);
-            self.known.extend(joined);
+        for &id in candidates.iter() {
+            if let Some(joined) = self.join(rewriter.graph, block, id) {
+                self.known.push(joined);
+            }
         }
     }
 
     /// What every way into a block knows of a location. Where they differ, a new parameter holds
     /// it, which stays dead unless a load wants it.
-    fn join(&self, graph: &mut Graph, block: Block, mut known: Known) -> Option<Known> {
+    fn join(&mut self, graph: &mut Graph, block: Block, id: FactId) -> Option<FactId> {
+        let repeats = |pred| graph.cfg.loop_contains(block, pred);
+        let preds = &graph.cfg[block].preds;
+        if preds
+            .iter()
+            .all(|&pred| repeats(pred) || self.after(pred).contains(&id))
+        {
+            return Some(id);
+        }
+        let mut known = self.facts[id as usize];
         let ty = graph.ty(known.value);
         let (mut incoming, mut differs) = (Values::new(), false);
         known.value = graph.resolve(known.value);
-        for &pred in &graph.cfg[block].preds {
-            if graph.cfg.loop_contains(block, pred) {
+        for &pred in preds {
+            if repeats(pred) {
                 incoming.push(NOTHING);
                 continue;
             }
-            let mut others = self.after(pred).iter();
-            let other = others.rfind(|other| other.location.is_same(&known.location))?;
+            let mut others = self.each(self.after(pred));
+            let other = others.find(|other| other.location.is_same(&known.location))?;
             let value = Some(graph.resolve(other.value)).filter(|&value| graph.ty(value) == ty)?;
             differs |= value != known.value;
             known.is_written &= other.is_written;
@@ -117,7 +143,7 @@ impl Memory {
         } else if differs {
             return None;
         }
-        Some(known)
+        Some(self.record(known))
     }
 
     pub fn leave(&mut self, block: Block) {
@@ -151,7 +177,7 @@ impl Memory {
                 value: node.args[0],
                 is_written: true,
             }
-        } else if let Some((whole, skip)) = find(rewriter.graph, &self.known, &location) {
+        } else if let Some((whole, skip)) = self.find(rewriter.graph, &self.known, &location) {
             if rewriter.takes(Step::ForwardLoad, value) {
                 let part = Composer::before(rewriter.graph, value).extract(whole, skip, node.ty);
                 rewriter.graph.replace(value, part);
@@ -171,19 +197,21 @@ impl Memory {
         if self.known.len() == MAX_KNOWN {
             self.known.remove(0);
         }
-        self.known.push(known);
+        let id = self.record(known);
+        self.known.push(id);
         self.origin = None;
         Ok(())
     }
 
     fn retain(&mut self, keeps: impl Fn(&Location) -> bool) {
         let before = self.known.len();
-        self.known.retain(|known| keeps(&known.location));
+        self.known
+            .retain(|&id| keeps(&self.facts[id as usize].location));
         self.origin.take_if(|_| self.known.len() < before);
     }
 
     fn is_needless(&self, graph: &Graph, store: Value, location: &Location) -> bool {
-        self.known.iter().any(|known| {
+        self.each(&self.known).any(|known| {
             known.location.is_same(location)
                 && graph.resolve(known.value) == graph.args(store)[0]
                 && (known.is_written || !memory::may_trap(graph, store))
@@ -209,7 +237,7 @@ impl Memory {
         };
         let hopeful = preds
             .iter()
-            .filter(|&&pred| self.after(pred).iter().any(is_alike));
+            .filter(|&&pred| self.each(self.after(pred)).any(is_alike));
         if preds.iter().any(|&pred| pred >= block) || hopeful.count() + 1 < preds.len() {
             return None;
         }
@@ -229,7 +257,7 @@ impl Memory {
         for &pred in &preds {
             let address = translate(graph, node.args[0], block, pred, MAX_TRANSLATED)?;
             let there = Location::at(graph, job, load, address);
-            sources.push((pred, address, find(graph, self.after(pred), &there)));
+            sources.push((pred, address, self.find(graph, self.after(pred), &there)));
         }
         let missing = sources.iter().filter(|source| source.2.is_none()).count();
         if missing > usize::from(job.may_grow()) || !rewriter.takes(Step::LoadOnEdge, load) {
@@ -249,17 +277,17 @@ impl Memory {
         graph.replace(load, param);
         Some(())
     }
-}
 
-/// A value that holds the location's bytes, and how far into it they begin. A part of what was
-/// loaded is quicker loaded again than cut out.
-fn find(graph: &Graph, all: &[Known], location: &Location) -> Option<(Value, u32)> {
-    all.iter().rev().find_map(|known| {
-        let (skip, value) = (known.location.covers(location)?, graph.resolve(known.value));
-        let is_whole = known.location.bytes == location.bytes;
-        let fits = can_extract(graph.ty(value).bytes(), skip, location.bytes);
-        (fits && (is_whole || known.is_written)).then_some((value, skip))
-    })
+    /// A value that holds the location's bytes, and how far into it they begin. A part of what was
+    /// loaded is quicker loaded again than cut out.
+    fn find(&self, graph: &Graph, list: &[FactId], location: &Location) -> Option<(Value, u32)> {
+        self.each(list).find_map(|known| {
+            let (skip, value) = (known.location.covers(location)?, graph.resolve(known.value));
+            let is_whole = known.location.bytes == location.bytes;
+            let fits = can_extract(graph.ty(value).bytes(), skip, location.bytes);
+            (fits && (is_whole || known.is_written)).then_some((value, skip))
+        })
+    }
 }
 
 /// What a value of `block` would be, computed on the edge from `pred`.
