@@ -54,7 +54,10 @@ fn is_usable(code: Code) -> bool {
         let name = format!("{kind:?}");
         FOREIGN.iter().any(|prefix| name.starts_with(prefix))
     };
-    form.is_instruction() && form.mode64() && !form.op_kinds().iter().any(is_foreign)
+    form.is_instruction()
+        && form.mode64()
+        && form.op_count() <= 4
+        && !form.op_kinds().iter().any(is_foreign)
 }
 
 fn row(code: Code, family: &Family, names: &Names) -> String {
@@ -94,12 +97,14 @@ fn row(code: Code, family: &Family, names: &Names) -> String {
     });
     assert!(code.cpuid_features().len() <= features.len());
     let features = features.join(", ");
+    let padded = [0, 1, 2, 3].map(|index| slots.get(index).copied().unwrap_or(Slot::Other));
+    let count = slots.len();
     let is_unaligned = matches!(
         code.mnemonic(),
         Mnemonic::Movups | Mnemonic::Movupd | Mnemonic::Movdqu
     );
     format!(
-        "Form {{ code: {code:?}, slots: &{slots:?}, features: [{features}], reads_first: {}, writes_first: {}, \
+        "Form {{ code: {code:?}, slots: Slots({padded:?}, {count}), features: [{features}], reads_first: {}, writes_first: {}, \
          counts_in_cl: {}, immediate: OpKind::{:?}, memory_bytes: {memory_bytes}, \
          needs_alignment: {}, flags_modified: {}, with_imm: {:?}, with_imm8: {:?}, \
          reversed: {reversed:?}, widened: {widened:?}, regrouped: {:?}, doubled: {:?}, \

@@ -249,7 +249,7 @@ impl Operation {
         use Mnemonic::*;
         let (form, name) = (self.form, self.mnemonic());
         let by_address = shape.locked || matches!(name, Vpmaskmovd | Vpmaskmovq);
-        for (position, &slot) in (0..).zip(form.slots) {
+        for (position, &slot) in (0..).zip(&*form.slots) {
             let (place, in_memory) = (Place::Operand(position), shape.memory == Some(position));
             let (reads, writes) = match (position, name) {
                 _ if matches!(slot, Slot::Imm(_) | Slot::Other) || name == Lea && in_memory => {

@@ -1,6 +1,5 @@
 //! Collects encoded instructions, and gives jumps and padding their sizes at the end.
 
-use super::x86::little_endian;
 use crate::cond::Cond;
 use crate::table::{Table, elements};
 use iced_x86::Code;
@@ -224,7 +223,9 @@ impl Assembler {
                     let end = bytes.len() as i64 + i64::from(gap.size);
                     let distance = i64::from(offsets[target.0 as usize]) - end;
                     let (opcode, length) = jump_opcode(cond, gap.size == SHORT_JUMP_BYTES);
-                    little_endian(&mut bytes, distance << (8 * length) | opcode, gap.size);
+                    // A copy of a fixed size needs no call of `memcpy`.
+                    bytes.extend_from_slice(&(distance << (8 * length) | opcode).to_le_bytes());
+                    bytes.truncate(end as usize);
                 }
                 Filler::Align(_) => {
                     let mut left = usize::from(gap.size);

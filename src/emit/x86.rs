@@ -18,6 +18,9 @@ const NO_BASE: u8 = 5;
 /// A register's number, with this bit if it is `spl`, `bpl`, `sil` or `dil`, which need REX.
 const NEEDS_REX: u8 = 0x10;
 
+/// An instruction is shorter than 16 bytes, and each field is written as eight.
+const ROOM: usize = 24;
+
 /// What ModRM and the bytes after it say of the `rm` operand.
 #[derive(Default)]
 struct Rm {
@@ -34,7 +37,7 @@ struct Rm {
 /// to `rip`, which leaves a field of zeros. Fails if the operands do not fit.
 #[inline]
 pub fn write(
-    out: &mut Vec<u8>,
+    code: &mut Vec<u8>,
     form: &Form,
     args: &[Arg],
     address: impl FnOnce(Arg) -> Option<Address>,
@@ -68,36 +71,49 @@ pub fn write(
     };
     let base = rm.base | in_opcode;
     let extensions = (reg & 8) >> 1 | (rm.index & 8) >> 2 | (base & 8) >> 3;
-    match encoding.scheme {
-        Scheme::Legacy => legacy(out, encoding, extensions, (reg | base) & NEEDS_REX != 0),
-        _ => vex(out, encoding, extensions, vvvv),
-    }
-    out.push(encoding.opcode | in_opcode & 7);
-    if let Some(modrm) = encoding.modrm {
-        out.push(modrm | (reg & 7) << 3 | rm.modrm);
-        if let Some(sib) = rm.sib {
-            out.push(sib);
-        }
-        little_endian(out, rm.disp.into(), rm.disp_bytes);
-    }
-    if encoding.immediate_bytes > 0 {
-        let value = match operand(form.slots.len() - 1)? {
+    let immediate = match encoding.immediate_bytes {
+        0 => 0,
+        _ => match operand(form.slots.len() - 1)? {
             (Arg::Imm(_), Slot::Reg(..)) => return None,
             (Arg::Imm(value), _) => value,
             (Arg::Reg(reg), slot) => i64::from(number(reg, slot)?) << 4,
             _ => return None,
-        };
-        little_endian(out, value, encoding.immediate_bytes);
+        },
+    };
+    let start = code.len();
+    code.extend_from_slice(&[0; ROOM]);
+    let out = &mut Cursor {
+        room: code[start..].first_chunk_mut()?,
+        length: 0,
+    };
+    match encoding.scheme {
+        Scheme::Legacy => legacy(out, encoding, extensions, (reg | base) & NEEDS_REX != 0),
+        _ => vex(out, encoding, extensions, vvvv),
     }
+    out.put(encoding.opcode | in_opcode & 7, 1);
+    let modrm = encoding.modrm.unwrap_or(0) | (reg & 7) << 3 | rm.modrm;
+    out.put(modrm, encoding.modrm.is_some().into());
+    out.put(rm.sib.unwrap_or(0), rm.sib.is_some().into());
+    out.put(rm.disp, rm.disp_bytes);
+    out.put(immediate, encoding.immediate_bytes);
+    let end = start + usize::from(out.length);
+    code.truncate(end);
     Some(())
 }
 
-/// A copy of a fixed size needs no call of `memcpy`.
-#[inline]
-pub fn little_endian(out: &mut Vec<u8>, value: i64, bytes: u8) {
-    let end = out.len() + usize::from(bytes);
-    out.extend_from_slice(&value.to_le_bytes());
-    out.truncate(end);
+/// Writes fields of any length, zero included, without a branch.
+struct Cursor<'a> {
+    room: &'a mut [u8; ROOM],
+    length: u8,
+}
+
+impl Cursor<'_> {
+    #[inline]
+    fn put(&mut self, value: impl Into<i64>, bytes: u8) {
+        let at = usize::from(self.length) % 16;
+        self.room[at..at + 8].copy_from_slice(&value.into().to_le_bytes());
+        self.length += bytes;
+    }
 }
 
 /// `None` for a register of the wrong class, or a virtual one.
@@ -113,30 +129,32 @@ fn number(reg: Reg, slot: Slot) -> Option<u8> {
 
 /// `extensions` holds the bits R, X and B.
 #[inline]
-fn legacy(out: &mut Vec<u8>, encoding: &Encoding, extensions: u8, needs_rex: bool) {
-    if encoding.narrow {
-        out.push(0x66);
-    }
-    if encoding.prefix > 0 {
-        out.push([0x66, 0xf3, 0xf2][usize::from(encoding.prefix - 1)]);
-    }
+fn legacy(out: &mut Cursor, encoding: &Encoding, extensions: u8, needs_rex: bool) {
+    const PREFIXES: [u8; 4] = [0, 0x66, 0xf3, 0xf2];
+    const ESCAPES: [u16; 4] = [0, 0x0f, 0x380f, 0x3a0f];
+    out.put(PREFIXES[1], encoding.narrow.into());
+    out.put(
+        PREFIXES[usize::from(encoding.prefix) % 4],
+        encoding.prefix.min(1),
+    );
     let rex = u8::from(encoding.w) << 3 | extensions;
-    little_endian(out, (0x40 | rex).into(), u8::from(rex != 0 || needs_rex));
-    let (escape, bytes) = [(0, 0), (0x0f, 1), (0x380f, 2), (0x3a0f, 2)][usize::from(encoding.map)];
-    little_endian(out, escape, bytes);
+    out.put(0x40 | rex, ((rex != 0) | needs_rex).into());
+    out.put(ESCAPES[usize::from(encoding.map) % 4], encoding.map.min(2));
 }
 
-fn vex(out: &mut Vec<u8>, encoding: &Encoding, extensions: u8, vvvv: u8) {
+#[inline]
+fn vex(out: &mut Cursor, encoding: &Encoding, extensions: u8, vvvv: u8) {
     let first = !extensions << 5 | encoding.map;
     let second = u8::from(encoding.w) << 7 | (!vvvv & 15) << 3 | encoding.prefix;
-    if encoding.scheme == Scheme::Evex {
+    let (prefix, bytes) = if encoding.scheme == Scheme::Evex {
         // No register is above 15, and there is no mask.
-        out.extend([0x62, first | 0x10, second | 4, encoding.l << 5 | 8]);
+        ([0x62, first | 0x10, second | 4, encoding.l << 5 | 8], 4)
     } else if encoding.map == 1 && !encoding.w && extensions & 3 == 0 {
-        out.extend([0xc5, first & 0x80 | second | encoding.l << 2]);
+        ([0xc5, first & 0x80 | second | encoding.l << 2, 0, 0], 2)
     } else {
-        out.extend([0xc4, first, second | encoding.l << 2]);
-    }
+        ([0xc4, first, second | encoding.l << 2, 0], 3)
+    };
+    out.put(u32::from_le_bytes(prefix), bytes);
 }
 
 impl Rm {

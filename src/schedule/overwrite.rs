@@ -71,8 +71,14 @@ fn last_reader(insts: &[Inst], position: usize, usage: &Usage, carried: &Carried
     let (mut last, mut seen) = (None, reads(inst, old));
     let mut pinned = false;
     for (at, later) in insts.iter().enumerate().skip(position + 1).take(REACH) {
-        pinned |= is_barrier(later) || reads(later, result) > 0;
-        match reads(later, old) {
+        let mut count = 0;
+        later.uses().for_each(|used| {
+            pinned |= used == result;
+            count += u32::from(used == old);
+        });
+        pinned = pinned || is_barrier(later);
+        match count {
+            0 if pinned && last.is_none() => return None,
             0 => {}
             _ if pinned => return None,
             count => (last, seen) = (Some(at), seen + count),

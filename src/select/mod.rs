@@ -61,9 +61,6 @@ fn select_blocks(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Fu
     for block in graph.cfg.blocks() {
         values.clear();
         for value in graph.nodes(block) {
-            if selector.is_hoisted_symbol(value) {
-                selector.selected[value].is_kept = true;
-            }
             if selector.stands_alone(value) {
                 values.push(value);
             }
@@ -86,8 +83,8 @@ struct Selected {
     flags: Option<FlagsId>,
     /// The position in its block of the instruction that computes it.
     inst: u32,
-    /// Whether it is selected in its own place, though nodes of its kind are made by their users.
-    is_kept: bool,
+    /// Each block that needs its register makes one.
+    is_local: bool,
 }
 
 elements!(Selected);
@@ -127,20 +124,13 @@ impl Selector<'_> {
     /// Whether a node is selected in its own place, and not just where it is used.
     #[inline]
     fn stands_alone(&self, value: Value) -> bool {
-        !self.is_made_by_user(value) && !self.is_made_in_each_block(value)
-    }
-
-    #[inline]
-    fn is_made_by_user(&self, value: Value) -> bool {
         match self.graph.op(value) {
-            Op::Nop | Op::Const | Op::StackAddr => true,
-            Op::Symbol => self.near_symbol(value).is_some() && !self.selected[value].is_kept,
-            _ => false,
+            Op::Symbol => self.near_symbol(value).is_none() || self.is_hoisted_symbol(value),
+            op => !op.floats() && !self.is_made_in_each_block(value),
         }
     }
 
     /// Whether a loop needs the address in a register. The allocator makes it again if need be.
-    #[inline]
     fn is_hoisted_symbol(&self, value: Value) -> bool {
         let (graph, depth) = (self.graph, |value| {
             self.graph.cfg[self.graph.block(value)].loop_depth
@@ -148,10 +138,9 @@ impl Selector<'_> {
         let is_indexed =
             |user| graph.op(user) != Op::Address || graph.constant(graph.args(user)[1]) != Some(0);
         let wants_register = |user| graph.op(user) != Op::Load && is_indexed(user);
-        graph.op(value) == Op::Symbol
-            && graph
-                .users(value)
-                .any(|user| depth(user) > depth(value) && wants_register(user))
+        graph
+            .users(value)
+            .any(|user| depth(user) > depth(value) && wants_register(user))
     }
 
     #[inline]
@@ -159,12 +148,10 @@ impl Selector<'_> {
         self.graph.ty(value) == Type::Flags || self.graph.op(value) == Op::Address
     }
 
+    /// Whether the current block has selected it.
     #[inline]
     fn is_ready(&self, value: Value) -> bool {
-        match self.selected[value].block {
-            Some(block) => block == self.out.block || !self.is_made_in_each_block(value),
-            None => self.is_made_by_user(value),
-        }
+        self.selected[value].block == Some(self.out.block)
     }
 
     fn block(&mut self, block: Block, values: &[Value]) -> CodegenResult<()> {
@@ -178,7 +165,9 @@ impl Selector<'_> {
     fn select_after_operands(&mut self, mut value: Value) -> CodegenResult<()> {
         loop {
             if !self.is_ready(value) {
-                if let Some(operand) = self.graph.operands(value).find(|&it| !self.is_ready(it)) {
+                // The order of the graph sees to every other operand.
+                let is_due = |&&it: &&Value| self.is_made_in_each_block(it) && !self.is_ready(it);
+                if let Some(&operand) = self.graph.inputs(value).iter().find(is_due) {
                     self.pending.push(std::mem::replace(&mut value, operand));
                     continue;
                 }
@@ -191,6 +180,7 @@ impl Selector<'_> {
         }
     }
 
+    #[inline]
     fn select(&mut self, value: Value) -> CodegenResult<()> {
         self.out.source = self.graph.source(value).expand();
         self.selected[value].block = Some(self.out.block);
@@ -247,8 +237,12 @@ impl Selector<'_> {
     fn reg(&mut self, value: Value) -> CodegenResult<Reg> {
         match self.pairs.stand_in(value) {
             Some(reg) => Ok(reg),
-            None => match self.selected[value].reg {
-                Some(reg) if !self.is_made_by_user(value) => Ok(reg),
+            None => match self.selected[value] {
+                Selected {
+                    reg: Some(reg),
+                    is_local: false,
+                    ..
+                } => Ok(reg),
                 _ => self.made_for_user(value),
             },
         }
@@ -258,8 +252,8 @@ impl Selector<'_> {
         if let Some(bits) = self.graph.constant(value) {
             return Ok(self.constant(self.graph.ty(value), bits));
         }
-        if self.is_made_by_user(value) && self.selected[value].block != Some(self.out.block) {
-            self.selected[value].block = Some(self.out.block);
+        if matches!(self.graph.op(value), Op::StackAddr | Op::Symbol) && !self.is_ready(value) {
+            self.selected[value].is_local = true;
             self.memory(value, &self.graph.node(value))?;
         }
         (self.selected[value].reg).ok_or_else(|| self.fault(value, "has no register"))

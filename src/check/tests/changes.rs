@@ -111,7 +111,7 @@ fn with_width(old: Instruction, rng: &mut Rng) -> Option<Instruction> {
     let siblings: Vec<_> = FORMS.iter().filter(is_sibling).collect();
     let (form, mut new) = (*rng.choice(siblings)?, old);
     new.set_code(form.code);
-    for (operand, &slot) in (0..).zip(form.slots) {
+    for (operand, &slot) in (0..).zip(&*form.slots) {
         match (slot, old.op_kind(operand)) {
             (Slot::Reg(class, bytes) | Slot::RegOrMem(class, bytes), OpKind::Register) => {
                 let number = old.op_register(operand).full_register().number() as u32;

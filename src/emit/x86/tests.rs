@@ -68,7 +68,7 @@ fn random_arg(slot: Slot, rng: &mut Rng) -> Arg {
 fn instruction(form: &Form, args: &[Arg]) -> Instruction {
     let mut instruction = Instruction::default();
     instruction.set_code(form.code);
-    for ((index, &slot), &arg) in (0..).zip(form.slots).zip(args) {
+    for ((index, &slot), &arg) in (0..).zip(&*form.slots).zip(args) {
         match (arg, slot) {
             (Arg::Reg(reg), Slot::Reg(_, bytes) | Slot::RegOrMem(_, bytes)) => {
                 instruction.set_op_register(index, register(reg, bytes));

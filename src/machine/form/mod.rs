@@ -9,11 +9,14 @@ pub use slot::{Class, Slot};
 
 use crate::target::Target;
 use iced_x86::{Code, CpuidFeature, OpKind};
+use std::ops::Deref;
 
+/// Each fills one line of the cache.
 #[derive(Debug)]
+#[repr(align(64))]
 pub struct Form {
     pub code: Code,
-    pub slots: &'static [Slot],
+    pub slots: Slots,
     /// What the CPU must have, padded with `X64`.
     pub features: [CpuidFeature; 3],
     pub reads_first: bool,
@@ -45,9 +48,24 @@ pub struct Form {
     pub encoding: Option<Encoding>,
 }
 
+const _: () = assert!(size_of::<Form>() == 64);
+
+/// A form's explicit operands, and how many there are.
+#[derive(Clone, Copy, Debug)]
+pub struct Slots([Slot; 4], u8);
+
+impl Deref for Slots {
+    type Target = [Slot];
+
+    #[inline]
+    fn deref(&self) -> &[Slot] {
+        &self.0[..usize::from(self.1).min(4)]
+    }
+}
+
 mod rows {
     use super::{
-        Class::*, Code, Code::*, CpuidFeature, Encoding, Form, OpKind, Scheme::*, Slot::*,
+        Class::*, Code, Code::*, CpuidFeature, Encoding, Form, OpKind, Scheme::*, Slot::*, Slots,
     };
 
     include!(concat!(env!("OUT_DIR"), "/forms.rs"));

@@ -66,17 +66,15 @@ impl Assigner<'_> {
     #[inline]
     fn next_join(&self) -> Option<Block> {
         let succ = self.program.cfg[self.block].succs.first().copied();
-        succ.filter(|&succ| self.program.blocks[succ].is_join)
+        succ.filter(|&succ| self.program.blocks[succ].is_join())
     }
 
     fn enter(&mut self, block: Block) {
         (self.block, self.weight) = (block, self.program.weight(block));
         self.reserved = 0;
-        if self.program.blocks[block].is_join {
-            self.registers.clear();
-            self.seat_entries();
-        } else {
-            self.inherit();
+        match self.program.blocks[block].only_pred {
+            Some(pred) => self.inherit(pred),
+            None => self.seat_entries(),
         }
         // Many blocks hold only a jump, and choose no register.
         let steps = &self.program.steps[self.program.blocks[block].steps.clone()];
@@ -87,10 +85,9 @@ impl Assigner<'_> {
         }
     }
 
-    fn inherit(&mut self) {
+    fn inherit(&mut self, pred: Block) {
         let (block, residency) = (self.block, self.residency);
         let start = self.program.blocks[block].steps.start;
-        let pred = self.program.cfg[block].preds[0];
         if pred.as_u32() + 1 != block.as_u32() {
             self.resume(pred);
         }

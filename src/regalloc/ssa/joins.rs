@@ -38,6 +38,7 @@ impl Assigner<'_> {
     /// Seats first the values that stand to lose most by their second choice.
     pub fn seat_entries(&mut self) {
         let (program, block) = (self.program, self.block);
+        self.registers.clear();
         let entries = self.residency.entries_of(block);
         let (mut bids, mut prices) = (Table::<(f32, u32)>::new(), Table::<Costs>::new());
         for index in entries.clone() {
@@ -56,7 +57,8 @@ impl Assigner<'_> {
             bids.push((regret, index as u32));
             prices.push(costs);
         }
-        bids.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // Floats that are not negative order as their bits do.
+        bids.sort_by_key(|&(regret, _)| !regret.to_bits());
         for index in bids.iter().map(|&(_, index)| index as usize) {
             let entry = self.residency.entries[index];
             let free = self.registers_for(entry.value) & !self.registers.occupied;
@@ -92,7 +94,7 @@ impl Assigner<'_> {
 
     pub fn connect_joins(&mut self) {
         let program = self.program;
-        let is_join = |&block: &Block| program.blocks[block].is_join;
+        let is_join = |&block: &Block| program.blocks[block].is_join();
         let joins: Table<Block> = program.cfg.blocks().skip(1).filter(is_join).collect();
         if joins.is_empty() {
             return;

@@ -6,6 +6,7 @@
 
 mod assign;
 mod assigner;
+mod berth;
 mod constants;
 mod constraints;
 mod costs;
@@ -17,13 +18,13 @@ mod live_sets;
 mod liveness;
 mod offsets;
 mod parallel_moves;
+mod plan;
 mod planner;
 mod program;
 mod quick;
 mod registers;
 mod residency;
 mod rewrite;
-mod roster;
 mod slots;
 mod spans;
 mod wishes;
@@ -68,7 +69,7 @@ fn allocate(
         wishes = Wishes::none();
     } else {
         liveness = Liveness::compute(&mut program, limits);
-        let mut plan = planner::plan(function, &mut program, &liveness);
+        let mut plan = planner::run(function, &mut program, &liveness).trim(&program);
         wishes = Wishes::gather(function, &mut program, &mut plan);
         residency = plan;
     }

@@ -1,5 +1,6 @@
 //! The function as the allocator sees it: values, and the steps that touch them.
 
+use super::berth::Berth;
 use super::frequency::Frequencies;
 use crate::abi;
 use crate::cfg::{Block, Cfg};
@@ -97,6 +98,8 @@ pub struct Touch {
     pub next: NextUse,
     /// The value stays in a register afterwards.
     pub keep: bool,
+    /// Where the plan has the value meanwhile.
+    pub berth: Berth,
     /// The value comes from memory.
     pub reloaded: bool,
     /// For a definition or a reload, where the value would like to be.
@@ -111,6 +114,7 @@ impl Touch {
             class,
             next: NextUse::NEVER,
             keep: false,
+            berth: Berth::NONE,
             reloaded: false,
             wish: WishId::NONE,
         }
@@ -169,9 +173,17 @@ pub struct BlockSteps {
     arguments: Range<u32>,
     /// A range of [`Program::first_reads`].
     first_reads: Range<u32>,
-    /// Registers are chosen afresh here, rather than inherited from the one predecessor.
-    pub is_join: bool,
+    /// The block whose registers this one inherits.
+    pub only_pred: Option<Block>,
     pub calls: u32,
+}
+
+impl BlockSteps {
+    /// Whether registers are chosen afresh here.
+    #[inline]
+    pub fn is_join(&self) -> bool {
+        self.only_pred.is_none()
+    }
 }
 
 elements!(Value, Touch, Step, BlockSteps, (Reg, NextUse));
@@ -284,7 +296,10 @@ impl Program {
             touches: of_block..self.touches.len() as u32,
             arguments: first_argument as u32..self.arguments.len() as u32,
             first_reads: first_read as u32..self.first_reads.len() as u32,
-            is_join: self.cfg[block].preds.len() != 1 || !code.params.is_empty(),
+            only_pred: match self.cfg[block].preds[..] {
+                [pred] if code.params.is_empty() => Some(pred),
+                _ => None,
+            },
             calls,
         });
     }

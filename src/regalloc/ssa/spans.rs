@@ -19,11 +19,6 @@ impl Spans {
         self.0.push(end as u32);
     }
 
-    /// Makes `block` the next again.
-    pub fn go_back(&mut self, block: Block) {
-        self.0.truncate(block.as_u32() as usize + 1);
-    }
-
     #[inline]
     pub fn of(&self, block: Block) -> Range<usize> {
         let index = block.as_u32() as usize;

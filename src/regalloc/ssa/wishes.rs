@@ -1,9 +1,9 @@
-//! Works out, from the bottom up, which registers each value would like.
+//! Works out, from the bottom up, how long each value stays in its register and which it would like.
 
+use super::berth::{Berth, ByBerth};
 use super::costs::Costs;
-use super::program::{Mask, Program, Step, WishId, bit, class_mask, members};
-use super::residency::Residency;
-use super::roster::Roster;
+use super::program::{Mask, Program, Step, Touch, WishId, bit, class_mask, members};
+use super::residency::{Entry, Residency};
 use crate::cfg::Block;
 use crate::machine::{Function, Inst, Kind, Operand, Reg};
 use crate::schedule::commuting_pair;
@@ -74,7 +74,8 @@ impl Wishes {
         }
     }
 
-    /// Sets `wish` in the entries, and in the touches that bring a value into a register.
+    /// Sets `keep` in every touch, and `wish` in the entries and in the touches that bring a value
+    /// into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
         let mut wishes = Wishes::none();
         wishes
@@ -83,7 +84,8 @@ impl Wishes {
         let mut walk = Walk {
             wishes,
             at_definition: Table::filled(WishId::NONE, program.values.len()),
-            staying: Roster::new(program.values.len()),
+            staying: 0,
+            current: ByBerth::filled(WishId::NONE),
             block: Block::ENTRY,
             weight: 0.0,
             program,
@@ -95,7 +97,10 @@ impl Wishes {
             walk.leave(block);
             let steps = walk.program.blocks[block].steps.clone();
             for (index, inst) in steps.zip(&code.insts).rev() {
-                walk.step(walk.program.steps[index], inst);
+                let step = walk.program.steps[index];
+                if !step.is_idle() {
+                    walk.step(step, inst);
+                }
             }
             walk.enter(block);
         }
@@ -138,45 +143,38 @@ struct Walk<'a> {
     residency: &'a mut Residency,
     wishes: Wishes,
     at_definition: Table<WishId>,
-    /// The values in registers at this point.
-    staying: Roster<WishId>,
+    /// The berths whose values are read later.
+    staying: Mask,
+    /// No other berth has a wish.
+    current: ByBerth<WishId>,
     block: Block,
     weight: f32,
 }
 
 impl Walk<'_> {
-    /// The position of `value` in `staying`, where it is added if need be.
     #[inline]
-    fn stay(&mut self, value: Reg) -> usize {
-        self.staying.position(value).unwrap_or_else(|| {
-            self.staying.push(value, WishId::NONE);
-            self.staying.len() - 1
-        })
-    }
-
-    fn wish_of(&mut self, value: Reg) -> &mut Wish {
-        let at = self.stay(value);
-        self.wishes.edit(&mut self.staying[at].1)
+    fn wish_at(&mut self, berth: Berth) -> &mut Wish {
+        self.wishes.edit(&mut self.current[berth])
     }
 
     fn leave(&mut self, block: Block) {
-        for position in 0..self.program.cfg[block].succs.len() {
-            let succ = self.program.cfg[block].succs[position];
-            if !self.program.blocks[succ].is_join {
-                for index in self.residency.entries_of(succ) {
-                    let entry = self.residency.entries[index];
-                    let at = self.stay(entry.value);
-                    self.wishes.merge(&mut self.staying[at].1, entry.wish);
+        let (program, residency) = (&*self.program, &*self.residency);
+        let exit = residency.exit(block);
+        self.staying = exit.wanted;
+        for &succ in &program.cfg[block].succs {
+            let entries = residency.entries_of(succ);
+            if !program.blocks[succ].is_join() {
+                for entry in &residency.entries[entries] {
+                    self.wishes
+                        .merge(&mut self.current[entry.berth], entry.wish);
                 }
                 continue;
             }
-            for index in self.residency.entries_of(succ) {
-                let value = self
-                    .program
-                    .source(block, succ, self.residency.entries[index].value);
-                if self.residency.holds_at_exit(block, value) {
-                    let (wish, at) = (self.across_edge(succ, index), self.stay(value));
-                    self.wishes.include(&mut self.staying[at].1, wish);
+            for index in entries {
+                let berth = exit.sources[residency.entries[index].berth];
+                if berth != Berth::NONE {
+                    let wish = self.across_edge(succ, index);
+                    self.wishes.include(&mut self.current[berth], wish);
                 }
             }
         }
@@ -184,12 +182,12 @@ impl Walk<'_> {
 
     /// The current block's share of what an entry of a join wishes. No register can cost
     /// more than the move on the edge that puts it right.
+    #[inline]
     fn across_edge(&self, join: Block, index: usize) -> Wish {
         let entry = self.residency.entries[index];
         let mut wish = self.wishes[entry.wish];
         if entry.wish != WishId::NONE {
-            let class = self.program.value(entry.value).class;
-            let registers = self.program.registers(class);
+            let registers = self.program.allocatable & entry.berth.peers();
             let is_header = self.program.cfg[join].loop_header == Some(join);
             let share = if is_header {
                 1.0
@@ -206,18 +204,24 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, block: Block) {
-        let is_join = self.program.blocks[block].is_join;
-        for index in self.residency.entries_of(block) {
-            let value = self.residency.entries[index].value;
-            let at = self.staying.position(value);
-            let mut wish = at.map_or(WishId::NONE, |at| self.staying[at].1);
-            if is_join && self.program.param_position(block, value).is_some() {
+        let entries = self.residency.entries_of(block);
+        for entry in &mut self.residency.entries[entries.clone()] {
+            entry.wish = self.current[entry.berth];
+        }
+        self.current = ByBerth::filled(WishId::NONE);
+        if !self.program.blocks[block].is_join() {
+            return;
+        }
+        for index in entries {
+            let Entry {
+                value, mut wish, ..
+            } = self.residency.entries[index];
+            if self.program.param_position(block, value).is_some() {
                 self.add_next_iteration(block, value, &mut wish);
                 self.at_definition[value.index()] = wish;
+                self.residency.entries[index].wish = wish;
             }
-            self.residency.entries[index].wish = wish;
         }
-        self.staying.clear();
     }
 
     /// A loop's parameter should be where the value for the next iteration can be too.
@@ -232,35 +236,37 @@ impl Walk<'_> {
         }
     }
 
+    #[inline]
     fn step(&mut self, step: Step, inst: &Inst) {
-        if step.is_idle() {
-            return;
-        }
-        let mut is_aimed = false;
+        let (mut has_wish, mut is_aimed) = (false, false);
         for index in step.defs() {
-            self.begin_stay(index);
-            let touch = self.program.touches[index];
-            self.at_definition[touch.value.index()] = touch.wish;
-            is_aimed |= self.wishes[touch.wish].target.is_some();
+            let touch = &mut self.program.touches[index];
+            touch.keep = self.staying & touch.berth.bit() != 0;
+            let value = touch.value;
+            let wish = self.begin_stay(index);
+            self.at_definition[value.index()] = wish;
+            has_wish |= wish != WishId::NONE;
+            is_aimed |= self.wishes[wish].target.is_some();
+        }
+        let (mut read, mut reloads) = (0, false);
+        for touch in &mut self.program.touches[step.uses()] {
+            touch.keep = self.staying & touch.berth.bit() != 0;
+            read |= touch.berth.bit();
+            reloads |= touch.reloaded;
         }
         if step.destroyed | step.fixed_uses != 0 {
             self.evade(step, inst);
         }
-        if step.has_tie || step.is_copy {
+        if has_wish && (step.has_tie || step.is_copy) {
             self.follow_ties(step, inst);
         }
-        if !step.has_tie && is_aimed {
-            self.follow_chain(inst);
+        if is_aimed && !step.has_tie {
+            self.follow_chain(step, inst);
         }
         if step.fixed_uses != 0 {
             self.seek_fixed(step, inst);
         }
-        let mut reloads = false;
-        for index in step.uses() {
-            let touch = self.program.touches[index];
-            self.stay(touch.value);
-            reloads |= touch.reloaded;
-        }
+        self.staying |= read;
         if reloads {
             for index in step.uses() {
                 if self.program.touches[index].reloaded {
@@ -270,35 +276,54 @@ impl Walk<'_> {
         }
     }
 
-    fn begin_stay(&mut self, index: usize) {
-        let value = self.program.touches[index].value;
-        let Some(at) = self.staying.position(value) else {
-            return;
-        };
-        let wish = self.staying.remove(at);
-        self.program.touches[index].wish = wish;
+    #[inline]
+    fn begin_stay(&mut self, index: usize) -> WishId {
+        let touch = &mut self.program.touches[index];
+        let (berth, wish) = (touch.berth, self.current[touch.berth]);
+        (touch.wish, self.current[berth]) = (wish, WishId::NONE);
+        self.staying &= !berth.bit();
         if let Some(real) = self.wishes[wish].ends_in {
-            let class = self.program.value(value).class;
-            for (other, wish) in self.staying.iter_mut() {
-                if self.program.value(*other).class == class {
-                    self.wishes.edit(wish).costs[real] += RIVALRY * self.weight;
-                }
+            let rivalry = RIVALRY * self.weight;
+            for other in Berth::all(self.staying & class_mask(touch.class)) {
+                self.wish_at(other).costs[real] += rivalry;
             }
         }
+        wish
     }
 
     /// What outlives the instruction must move if it is in a register that this one takes.
     fn evade(&mut self, step: Step, inst: &Inst) {
-        for (value, wish) in self.staying.iter_mut() {
-            let registers = self.program.registers(self.program.value(*value).class);
-            let taken = taken_from(step, inst, *value) & registers;
+        let evasion = EVASION * self.weight;
+        for berth in Berth::all(self.staying) {
+            let registers = self.program.allocatable & berth.peers();
+            let taken = self.taken_from(step, inst, berth) & registers;
             if taken != 0 && taken != registers {
-                let wish = self.wishes.edit(wish);
-                let moved = wish.costs.least(registers & !taken) + EVASION * self.weight;
+                let wish = self.wish_at(berth);
+                let moved = wish.costs.least(registers & !taken) + evasion;
                 wish.costs.set(taken, moved);
                 wish.ends_in = wish.ends_in.filter(|&real| taken & bit(real) == 0);
             }
         }
+    }
+
+    /// The registers in which the value in `berth` cannot outlive the instruction.
+    #[inline]
+    fn taken_from(&self, step: Step, inst: &Inst, berth: Berth) -> Mask {
+        let mut intact = step.fixed_uses & !step.destroyed;
+        let mut inputs = self.program.touches[step.uses()].iter();
+        if intact != 0
+            && let Some(own) = inputs.find(|touch| touch.berth == berth)
+        {
+            intact &= !fixed_for(inst, own.value);
+        }
+        step.destroyed | intact
+    }
+
+    /// The step's read of `value`, if it does not stay in its register afterwards.
+    #[inline]
+    fn leaving(&self, step: Step, value: Reg) -> Option<Touch> {
+        let mut inputs = self.program.touches[step.uses()].iter().copied();
+        inputs.find(|touch| touch.value == value && !touch.keep)
     }
 
     /// An input that hands its register to a result wishes what the result does.
@@ -312,28 +337,21 @@ impl Walk<'_> {
                 Operand::Def(output) if !step.has_tie => (output, 1..2),
                 _ => continue,
             };
-            let touches = &self.program.touches[step.uses()];
             let inputs = inst.operands[sources]
                 .iter()
                 .flat_map(|operand| operand.uses());
-            let leaving = inputs.filter(|&input| {
-                touches
-                    .iter()
-                    .any(|touch| touch.value == input && !touch.keep)
-            });
+            let leaving = inputs.filter_map(|input| self.leaving(step, input));
             // One is enough, since two would compete for the register.
-            if let Some(input) = leaving.min_by_key(|&input| self.program.value(input).is_anchored)
-            {
-                let at = self.stay(input);
-                self.wishes
-                    .merge(&mut self.staying[at].1, self.at_definition[output.index()]);
+            if let Some(input) = leaving.min_by_key(|it| self.program.value(it.value).is_anchored) {
+                let wish = self.at_definition[output.index()];
+                self.wishes.merge(&mut self.current[input.berth], wish);
             }
         }
     }
 
     /// An instruction such as `rorx` is free to move its value, but a variable that stays
     /// put is in the right register when its loop comes round.
-    fn follow_chain(&mut self, inst: &Inst) {
+    fn follow_chain(&mut self, step: Step, inst: &Inst) {
         if let (Kind::Real(_), &[Operand::Def(output), Operand::Use(input), ..]) =
             (&inst.kind, &inst.operands[..])
             && let Wish {
@@ -341,12 +359,11 @@ impl Walk<'_> {
                 pull,
                 ..
             } = self.wishes[self.at_definition[output.index()]]
-            && !input.is_real()
-            && self.program.value(input).class == self.program.value(output).class
-            && self.staying.position(input).is_none()
+            && let Some(input) = self.leaving(step, input)
+            && input.class == self.program.value(output).class
         {
             let pull = pull.min(CHAIN * self.weight);
-            self.wish_of(input).aim(target, pull);
+            self.wish_at(input.berth).aim(target, pull);
         }
     }
 
@@ -355,31 +372,22 @@ impl Walk<'_> {
         for index in step.uses() {
             let touch = self.program.touches[index];
             let own = fixed_for(inst, touch.value);
-            let others = step.fixed_uses & class_mask(self.program.value(touch.value).class);
+            let others = step.fixed_uses & class_mask(touch.class);
             // Arriving in place saves nothing if the value must leave and come back at a join.
             let is_local = self.program.value(touch.value).block == self.block;
             if touch.keep && own & step.destroyed != 0 && !is_local {
                 continue;
             }
             if own != 0 {
-                let wish = self.wish_of(touch.value);
+                let wish = self.wish_at(touch.berth);
                 members(own).for_each(|real| wish.costs[real] -= weight);
                 if !touch.keep {
                     wish.ends_in = members(own).next();
                 }
             } else if !touch.keep && others != 0 {
-                self.wish_of(touch.value).costs.charge(others, weight);
+                self.wish_at(touch.berth).costs.charge(others, weight);
             }
         }
-    }
-}
-
-/// The registers in which `value` cannot outlive the instruction.
-#[inline]
-fn taken_from(step: Step, inst: &Inst, value: Reg) -> Mask {
-    match step.fixed_uses & !step.destroyed {
-        0 => step.destroyed,
-        kept => step.destroyed | kept & !fixed_for(inst, value),
     }
 }
 
