@@ -48,16 +48,16 @@ pub fn of(code: Code) -> Option<Encoding> {
         l: info.l() as u8,
         opcode,
         modrm,
-        reg: None,
-        rm: None,
-        vvvv: None,
-        in_opcode: None,
+        reg: Encoding::UNUSED,
+        rm: Encoding::UNUSED,
+        vvvv: Encoding::UNUSED,
+        in_opcode: Encoding::UNUSED,
         immediate_bytes: 0,
     };
     for (position, &kind) in (0..).zip(info.op_kinds()) {
         place(&mut encoding, kind, position)?;
     }
-    if encoding.reg.or(encoding.rm).is_some() {
+    if encoding.reg.min(encoding.rm) != Encoding::UNUSED {
         encoding.modrm.get_or_insert(0);
     }
     Some(encoding)
@@ -66,7 +66,6 @@ pub fn of(code: Code) -> Option<Encoding> {
 fn place(encoding: &mut Encoding, kind: K, position: u8) -> Option<()> {
     // The immediate comes last, and there is one at most.
     (encoding.immediate_bytes == 0).then_some(())?;
-    let position = Some(position);
     match kind {
         K::r8_reg | K::r16_reg | K::r32_reg | K::r64_reg | K::xmm_reg | K::ymm_reg => {
             encoding.reg = position;

@@ -1,6 +1,8 @@
 //! Vectors that keep their memory from one function to the next.
 
+use cranelift_codegen::entity::EntityRef;
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::thread::LocalKey;
 
@@ -40,6 +42,9 @@ impl<T: Element> Table<T> {
     }
 
     pub fn with_capacity(capacity: usize) -> Table<T> {
+        if capacity * size_of::<T>() > MOST_BYTES_KEPT {
+            return Table(Vec::with_capacity(capacity));
+        }
         let mut table = Table::new();
         // Growing it would copy what it once held.
         if table.capacity() < capacity {
@@ -103,5 +108,28 @@ impl<T: Element> DerefMut for Table<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Vec<T> {
         &mut self.0
+    }
+}
+
+/// A set of blocks or other entities, with a byte for each.
+pub struct Set<K>(Table<bool>, PhantomData<K>);
+
+impl<K: EntityRef> Set<K> {
+    pub fn with_capacity(capacity: usize) -> Set<K> {
+        Set(Table::filled(false, capacity), PhantomData)
+    }
+
+    #[inline]
+    pub fn contains(&self, key: K) -> bool {
+        self.0.get(key.index()) == Some(&true)
+    }
+
+    /// Returns whether it is new.
+    #[inline]
+    pub fn insert(&mut self, key: K) -> bool {
+        if key.index() >= self.0.len() {
+            self.0.resize(key.index() + 1, false);
+        }
+        !std::mem::replace(&mut self.0[key.index()], true)
     }
 }

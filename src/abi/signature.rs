@@ -81,15 +81,17 @@ impl Signature {
         let is_last =
             signature.call_conv == CallConv::Tail && target.release.tail_result_area_is_last;
         if result_bytes > 0 && !is_last {
-            own.result_area = Some(area.locate(false, 8)?);
+            own.result_area = Some(area.pointer()?);
         }
         for param in &signature.params {
             area.argument(param, signature.call_conv)?;
         }
         if result_bytes > 0 && is_last {
-            own.result_area = Some(area.locate(false, 8)?);
+            own.result_area = Some(area.pointer()?);
         }
-        area.place_referenced_values()?;
+        if signature.call_conv == CallConv::WindowsFastcall {
+            area.place_referenced_values()?;
+        }
         (own.arg_bytes, own.result_bytes) = (area.bytes.next_multiple_of(16), result_bytes);
         Ok(own)
     }
@@ -202,16 +204,18 @@ fn winch_results(returns: &[AbiParam], places: &mut Places) -> CodegenResult<u32
 #[inline]
 fn parts(param: &AbiParam) -> impl Iterator<Item = Place> + use<> {
     let clif = param.value_type;
-    let ty = match (clif.is_int(), clif.bytes()) {
-        (true, 1) => Type::I8,
-        (true, 2) => Type::I16,
-        (true, 4) => Type::I32,
-        (true, _) => Type::I64,
-        (false, ..=4) => Type::F32,
-        (false, 8) => Type::F64,
-        (false, _) => Type::from_clif(clif).unwrap_or(Type::F128),
+    let ty = match clif {
+        types::I64 | types::I128 => Type::I64,
+        types::I32 => Type::I32,
+        types::I16 => Type::I16,
+        types::I8 => Type::I8,
+        _ => match clif.bytes() {
+            ..=4 => Type::F32,
+            8 => Type::F64,
+            _ => Type::from_clif(clif).unwrap_or(Type::F128),
+        },
     };
-    let extended = clif.is_int() && param.extension != ArgumentExtension::None;
+    let extended = ty.in_gpr() && param.extension != ArgumentExtension::None;
     let place = Place {
         location: Location::Stack(0),
         passing: Passing::Value,
@@ -255,9 +259,18 @@ impl<'a> Area<'a> {
 
     #[inline]
     fn register(&mut self, xmm: bool) -> Option<Reg> {
-        let gpr = (!xmm || self.positional).then(|| self.gprs.split_off_first().copied());
-        let vector = (xmm || self.positional).then(|| self.xmms.next().map(Reg::xmm));
-        if xmm { vector } else { gpr }.flatten()
+        if self.positional {
+            let (gpr, vector) = (self.gprs.split_off_first(), self.xmms.next());
+            return if xmm {
+                vector.map(Reg::xmm)
+            } else {
+                gpr.copied()
+            };
+        }
+        match xmm {
+            true => self.xmms.next().map(Reg::xmm),
+            false => self.gprs.split_off_first().copied(),
+        }
     }
 
     fn reserve(&mut self, size: u32, alignment: u32) -> CodegenResult<u32> {
@@ -269,19 +282,21 @@ impl<'a> Area<'a> {
         Ok(offset)
     }
 
-    #[inline]
-    fn locate(&mut self, xmm: bool, size: u32) -> CodegenResult<Location> {
-        Ok(match self.register(xmm) {
-            Some(reg) => Location::Reg(reg),
-            None => Location::Stack(self.reserve(size, size)?),
-        })
+    fn on_stack(&mut self, size: u32) -> CodegenResult<Location> {
+        self.reserve(size, size).map(Location::Stack)
+    }
+
+    fn pointer(&mut self) -> CodegenResult<Location> {
+        (self.register(false)).map_or_else(|| self.on_stack(8), |reg| Ok(Location::Reg(reg)))
     }
 
     #[inline]
     fn value(&mut self, place: Place) -> CodegenResult<()> {
         let by_value = place.passing == Passing::Value;
-        let size = if by_value { place.ty.bytes().max(8) } else { 8 };
-        let location = self.locate(by_value && place.ty.in_xmm(), size)?;
+        let location = match self.register(by_value && place.ty.in_xmm()) {
+            Some(reg) => Location::Reg(reg),
+            None => self.on_stack(if by_value { place.ty.bytes().max(8) } else { 8 })?,
+        };
         self.places.push(Place { location, ..place });
         Ok(())
     }

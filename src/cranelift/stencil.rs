@@ -8,17 +8,16 @@
 
 mod probe;
 
-use crate::emit::code::{Code, Handler, StackMap};
+use crate::emit::code::{Code, Handler, Relocation, SourceRange, StackMap, Trap};
 use crate::table::Table;
-use cranelift_codegen::binemit::{Addend, CodeOffset, Reloc};
+use cranelift_codegen::binemit::CodeOffset;
 use cranelift_codegen::bitset::CompoundBitSet;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::incremental_cache::CacheKvStore;
 use cranelift_codegen::ir::function::{FunctionStencil, VersionMarker};
 use cranelift_codegen::ir::{
-    DebugTag, ExceptionTag, ExternalName, Function, RelSourceLoc, StackSlot, StackSlotKey,
-    TrapCode, Type, ValueLabel,
+    DebugTag, ExceptionTag, ExternalName, Function, StackSlot, StackSlotKey, Type, ValueLabel,
 };
 use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, x64};
@@ -160,7 +159,7 @@ impl CacheKvStore for OneEntry<'_> {
 #[derive(Serialize)]
 struct Stencil<'a> {
     buffer: Buffer<'a>,
-    nop_units: &'a [Vec<u8>],
+    nop_units: Mapped<'a, Vec<u8>>,
     /// Always absent, since Gantry keeps constants in the code.
     #[cfg(cranelift_139)]
     constants: Option<()>,
@@ -175,12 +174,12 @@ struct Stencil<'a> {
 #[derive(Serialize)]
 struct Buffer<'a> {
     data: Bytes<'a>,
-    relocs: Vec<MachReloc<'a>>,
-    traps: Vec<(CodeOffset, TrapCode)>,
+    relocs: Mapped<'a, Relocation>,
+    traps: Mapped<'a, Trap>,
     call_sites: Vec<MachCallSite>,
     patchable_call_sites: Vec<(CodeOffset, u32)>,
     exception_handlers: Vec<MachHandler>,
-    srclocs: Vec<(Range<CodeOffset>, MachSrcLoc)>,
+    srclocs: Mapped<'a, SourceRange>,
     debug_tags: Vec<(CodeOffset, MachDebugTagPos, Range<u32>)>,
     debug_tag_pool: Vec<&'a DebugTag>,
     user_stack_maps: Vec<(CodeOffset, u32, UserStackMap)>,
@@ -194,8 +193,8 @@ struct Buffer<'a> {
 #[derive(Serialize)]
 struct Buffer<'a> {
     data: Bytes<'a>,
-    traps: Vec<(CodeOffset, TrapCode)>,
-    relocs: Vec<MachReloc<'a>>,
+    traps: Mapped<'a, Trap>,
+    relocs: Mapped<'a, Relocation>,
     exception_handlers: Vec<MachHandler>,
     call_sites: Vec<MachCallSite>,
     patchable_call_sites: Vec<(CodeOffset, u32)>,
@@ -204,7 +203,7 @@ struct Buffer<'a> {
     user_stack_maps: Vec<(CodeOffset, u32, UserStackMap)>,
     unwind_info: &'a [(CodeOffset, UnwindInst)],
     frame_layout: Option<FrameLayout>,
-    srclocs: Vec<(Range<CodeOffset>, MachSrcLoc)>,
+    srclocs: Mapped<'a, SourceRange>,
     alignment: u32,
 }
 
@@ -217,12 +216,46 @@ impl Serialize for Bytes<'_> {
     }
 }
 
-#[derive(Serialize)]
-struct MachReloc<'a> {
-    offset: CodeOffset,
-    kind: Reloc,
-    target: RelocTarget<'a>,
-    addend: Addend,
+/// A record that Cranelift stores in another shape.
+trait Record {
+    fn stored(&self) -> impl Serialize;
+}
+
+struct Mapped<'a, T>(&'a [T]);
+
+impl<T: Record> Serialize for Mapped<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(T::stored))
+    }
+}
+
+impl Record for Vec<u8> {
+    fn stored(&self) -> impl Serialize {
+        Bytes(self)
+    }
+}
+
+impl Record for Trap {
+    fn stored(&self) -> impl Serialize {
+        (self.offset, self.code)
+    }
+}
+
+impl Record for SourceRange {
+    fn stored(&self) -> impl Serialize {
+        #[cfg(cranelift_137)]
+        let location = cranelift_codegen::ir::MaybeRelSourceLoc::rel(self.location);
+        #[cfg(not(cranelift_137))]
+        let location = self.location;
+        (self.start, self.end, location)
+    }
+}
+
+impl Record for Relocation {
+    fn stored(&self) -> impl Serialize {
+        let target = RelocTarget::ExternalName(&self.target);
+        (self.offset, self.kind, target, self.addend)
+    }
 }
 
 #[derive(Serialize)]
@@ -251,20 +284,6 @@ impl From<&Handler> for MachHandler {
             Handler::Default(offset) => MachHandler::Default(offset),
             Handler::Context(location) => MachHandler::Context(location),
         }
-    }
-}
-
-#[derive(Serialize)]
-struct MachSrcLoc(
-    #[cfg(not(cranelift_137))] RelSourceLoc,
-    #[cfg(cranelift_137)] cranelift_codegen::ir::MaybeRelSourceLoc,
-);
-
-impl From<RelSourceLoc> for MachSrcLoc {
-    fn from(location: RelSourceLoc) -> MachSrcLoc {
-        #[cfg(cranelift_137)]
-        let location = cranelift_codegen::ir::MaybeRelSourceLoc::rel(location);
-        MachSrcLoc(location)
     }
 }
 
@@ -306,7 +325,7 @@ impl<'a> Stencil<'a> {
         static NOP_UNITS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(x64::Inst::gen_nop_units);
         Stencil {
             buffer: Buffer::new(code, func),
-            nop_units: &NOP_UNITS,
+            nop_units: Mapped(&NOP_UNITS),
             #[cfg(cranelift_139)]
             constants: None,
             vcode: code.listing.as_deref(),
@@ -337,21 +356,14 @@ impl<'a> Buffer<'a> {
 
         Buffer {
             data: Bytes(&code.bytes),
-            relocs: map(&code.relocations, |relocation| MachReloc {
-                offset: relocation.offset,
-                kind: relocation.kind,
-                target: RelocTarget::ExternalName(&relocation.target),
-                addend: relocation.addend,
-            }),
-            traps: map(&code.traps, |trap| (trap.offset, trap.code)),
+            relocs: Mapped(&code.relocations),
+            traps: Mapped(&code.traps),
             call_sites,
             patchable_call_sites: map(&code.patchable_calls, |call| {
                 (call.return_address, call.length)
             }),
             exception_handlers,
-            srclocs: map(&code.source_ranges, |range| {
-                (range.start..range.end, range.location.into())
-            }),
+            srclocs: Mapped(&code.source_ranges),
             debug_tags,
             debug_tag_pool,
             user_stack_maps: map(&code.stack_maps, |map| {

@@ -50,7 +50,7 @@ impl Emitter<'_> {
             return self.fail(format_args!("the CPU has no {code:?}"));
         }
         let mut relative = None;
-        let written = x86::write(self.asm.buffer(), form, args, |arg| match arg {
+        let written = x86::write(self.asm.buffer(), form, args, |arg| match *arg {
             Arg::Mem(address)
                 if !matches!(
                     address.base,
@@ -60,7 +60,7 @@ impl Emitter<'_> {
                 Some(self.layout.frame.resolve(address))
             }
             _ => {
-                relative = Some(arg);
+                relative = Some(*arg);
                 None
             }
         });

@@ -160,6 +160,7 @@ impl Emitter<'_> {
         }
     }
 
+    #[cold]
     fn fail(&mut self, fault: impl Display) {
         self.error.get_or_insert_with(|| internal_error(fault));
     }

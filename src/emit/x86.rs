@@ -40,62 +40,61 @@ pub fn write(
     code: &mut Vec<u8>,
     form: &Form,
     args: &[Arg],
-    address: impl FnOnce(Arg) -> Option<Address>,
+    address: impl FnOnce(&Arg) -> Option<Address>,
 ) -> Option<()> {
     let encoding = form.encoding.as_ref()?;
-    let operand = |at: usize| Some((*args.get(at)?, *form.slots.get(at)?));
-    let register = |at: Option<u8>| match at {
-        None => Some(0),
-        Some(at) => match operand(at.into())? {
-            (Arg::Reg(reg), slot) => number(reg, slot),
-            _ => None,
-        },
-    };
-    let (reg, vvvv) = (register(encoding.reg)?, register(encoding.vvvv)?);
-    let in_opcode = register(encoding.in_opcode)?;
-    let rm = match encoding.rm {
-        None => Rm::default(),
-        Some(at) => match operand(at.into())? {
-            (Arg::Reg(reg), slot) => Rm::direct(number(reg, slot)?),
+    let (mut numbers, mut immediate, mut memory) = ([0; 8], 0, None);
+    for ((at, &slot), arg) in (0..).zip(&*form.slots).zip(args.get(..form.slots.len())?) {
+        match (arg, slot) {
+            (&Arg::Reg(reg), _) => numbers[usize::from(at)] = number(reg, slot)?,
+            (&Arg::Imm(value), Slot::Imm(_) | Slot::Other) => immediate = value,
             (Arg::Imm(_), _) => return None,
             // A form that selection may only give a register can still be a load.
             (_, Slot::Reg(..)) if form.memory_bytes == 0 => return None,
-            (memory, _) => match address(memory) {
-                Some(address) if encoding.scheme == Scheme::Evex => {
-                    Rm::memory(address, form.memory_bytes as i32)?
-                }
-                Some(address) => Rm::memory(address, 1)?,
-                None => Rm::RELATIVE,
-            },
-        },
+            _ if at == encoding.rm => memory = Some(arg),
+            _ => return None,
+        }
+    }
+    let field = |at: u8| numbers[usize::from(at) % 8];
+    let (reg, in_opcode) = (field(encoding.reg), field(encoding.in_opcode));
+    let rm = match memory.map(address) {
+        None if encoding.rm == Encoding::UNUSED => Rm::default(),
+        None => Rm::direct(field(encoding.rm)),
+        Some(None) => Rm::RELATIVE,
+        Some(Some(address)) => {
+            let is_scaled = encoding.scheme == Scheme::Evex;
+            Rm::memory(
+                address,
+                if is_scaled {
+                    form.memory_bytes.trailing_zeros()
+                } else {
+                    0
+                },
+            )?
+        }
     };
     let base = rm.base | in_opcode;
     let extensions = (reg & 8) >> 1 | (rm.index & 8) >> 2 | (base & 8) >> 3;
-    let immediate = match encoding.immediate_bytes {
-        0 => 0,
-        _ => match operand(form.slots.len() - 1)? {
-            (Arg::Imm(_), Slot::Reg(..)) => return None,
-            (Arg::Imm(value), _) => value,
-            (Arg::Reg(reg), slot) => i64::from(number(reg, slot)?) << 4,
-            _ => return None,
-        },
-    };
     let start = code.len();
-    code.extend_from_slice(&[0; ROOM]);
+    code.extend([0; ROOM]);
     let out = &mut Cursor {
         room: code[start..].first_chunk_mut()?,
         length: 0,
     };
     match encoding.scheme {
         Scheme::Legacy => legacy(out, encoding, extensions, (reg | base) & NEEDS_REX != 0),
-        _ => vex(out, encoding, extensions, vvvv),
+        _ => vex(out, encoding, extensions, field(encoding.vvvv)),
     }
     out.put(encoding.opcode | in_opcode & 7, 1);
     let modrm = encoding.modrm.unwrap_or(0) | (reg & 7) << 3 | rm.modrm;
     out.put(modrm, encoding.modrm.is_some().into());
     out.put(rm.sib.unwrap_or(0), rm.sib.is_some().into());
     out.put(rm.disp, rm.disp_bytes);
-    out.put(immediate, encoding.immediate_bytes);
+    // A fourth register stands in the immediate.
+    out.put(
+        immediate | i64::from(field(3)) << 4,
+        encoding.immediate_bytes,
+    );
     let end = start + usize::from(out.length);
     code.truncate(end);
     Some(())
@@ -132,11 +131,12 @@ fn number(reg: Reg, slot: Slot) -> Option<u8> {
 fn legacy(out: &mut Cursor, encoding: &Encoding, extensions: u8, needs_rex: bool) {
     const PREFIXES: [u8; 4] = [0, 0x66, 0xf3, 0xf2];
     const ESCAPES: [u16; 4] = [0, 0x0f, 0x380f, 0x3a0f];
-    out.put(PREFIXES[1], encoding.narrow.into());
-    out.put(
-        PREFIXES[usize::from(encoding.prefix) % 4],
-        encoding.prefix.min(1),
-    );
+    if encoding.narrow {
+        out.put(PREFIXES[1], 1);
+    }
+    if encoding.prefix != 0 {
+        out.put(PREFIXES[usize::from(encoding.prefix) % 4], 1);
+    }
     let rex = u8::from(encoding.w) << 3 | extensions;
     out.put(0x40 | rex, ((rex != 0) | needs_rex).into());
     out.put(ESCAPES[usize::from(encoding.map) % 4], encoding.map.min(2));
@@ -175,9 +175,9 @@ impl Rm {
         }
     }
 
-    /// A short displacement counts in `unit` bytes.
+    /// A short displacement is shifted left by `scale`.
     #[inline]
-    fn memory(address: Address, unit: i32) -> Option<Rm> {
+    fn memory(address: Address, scale: u32) -> Option<Rm> {
         let (base, index, shift) = arrange(address);
         let number = |reg: Reg| number(reg, Slot::Reg(Class::Gpr, 8));
         let index = match index {
@@ -188,9 +188,11 @@ impl Rm {
         let disp = address.disp;
         let (base, mode, disp, disp_bytes) = match base {
             None => (NO_BASE, 0, disp, 4),
-            Some(base) => match (number(base)?, i8::try_from(disp / unit)) {
+            Some(base) => match (number(base)?, i8::try_from(disp >> scale)) {
                 (base, _) if disp == 0 && base & 7 != NO_BASE => (base, 0, 0, 0),
-                (base, Ok(short)) if disp % unit == 0 => (base, WITH_DISP8, short.into(), 1),
+                (base, Ok(short)) if i32::from(short) << scale == disp => {
+                    (base, WITH_DISP8, short.into(), 1)
+                }
                 (base, _) => (base, WITH_DISP32, disp, 4),
             },
         };

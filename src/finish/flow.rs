@@ -3,7 +3,7 @@
 use super::{Frame, is_mergeable, is_plain};
 use crate::cfg::Block;
 use crate::machine::{BlockCode, Function, Inst, Kind, switch};
-use crate::table::Table;
+use crate::table::{Set, Table};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -43,8 +43,8 @@ pub struct Flow {
     pub successors: PrimaryMap<Block, SmallVec<[Block; 2]>>,
     /// Where the edges to each block lead once jumps are threaded.
     pub stand_ins: PrimaryMap<Block, Block>,
-    pub reachable: EntitySet<Block>,
-    pub cold: EntitySet<Block>,
+    pub reachable: Set<Block>,
+    pub cold: Set<Block>,
     /// The blocks that jump through a table.
     dispatches: EntitySet<Block>,
     shares_epilogue: bool,
@@ -58,12 +58,16 @@ impl Flow {
         // The shared epilogue is often one more.
         let mut successors = PrimaryMap::with_capacity(cfg.len() + 1);
         for block in cfg.blocks() {
-            successors.push(SmallVec::from_slice(&cfg[block].succs));
+            successors.push(match cfg[block].succs[..] {
+                [only] => smallvec![only],
+                [first, second] => smallvec![first, second],
+                ref all => SmallVec::from_slice(all),
+            });
         }
         Flow {
             successors,
             stand_ins: PrimaryMap::new(),
-            reachable: EntitySet::with_capacity(cfg.len() + 1),
+            reachable: Set::with_capacity(cfg.len() + 1),
             cold: cold_blocks(function),
             dispatches: EntitySet::new(),
             shares_epilogue: false,
@@ -142,6 +146,7 @@ impl Flow {
             block
         };
         let mut twins = FxHashMap::default();
+        twins.reserve(function.cfg.len() / 6);
         // Successors come first, so a branch whose arms turn out to be empty goes as well.
         for (block, code) in function.blocks.iter_mut().rev() {
             let successors = &mut self.successors[block];
@@ -169,12 +174,10 @@ impl Flow {
         }
         drop(twins);
         for (block, code) in &mut function.blocks {
-            let table = match code.insts.last_mut().map(|last| &mut last.kind) {
-                Some(Kind::JumpTable(table)) => &mut table.targets[..],
-                _ => &mut [],
-            };
-            for target in self.successors[block].iter_mut().chain(table) {
-                *target = find(&mut destination, *target);
+            let mut redirect = |target: &mut Block| *target = find(&mut destination, *target);
+            self.successors[block].iter_mut().for_each(&mut redirect);
+            if let Some(Kind::JumpTable(table)) = code.insts.last_mut().map(|last| &mut last.kind) {
+                table.targets.iter_mut().for_each(redirect);
             }
             destination[block] = find(&mut destination, block);
         }
@@ -270,21 +273,24 @@ impl Hash for Work<'_> {
 }
 
 /// Blocks that are marked cold, trap or catch, and those that only lead to or follow such.
-fn cold_blocks(function: &Function) -> EntitySet<Block> {
+fn cold_blocks(function: &Function) -> Set<Block> {
     let cfg = &function.cfg;
-    let mut cold = EntitySet::with_capacity(cfg.len() + 1);
+    let mut cold = Set::with_capacity(cfg.len() + 1);
     let terminator = |block: Block| function.blocks[block].insts.last().map(|last| &last.kind);
     for block in cfg.blocks().rev().filter(|&block| block != Block::ENTRY) {
         let successors = &cfg[block].succs;
         let doomed = !successors.is_empty() && successors.iter().all(|&next| cold.contains(next));
-        if cfg[block].cold || doomed || matches!(terminator(block), Some(Kind::Trap)) {
+        if cfg[block].cold
+            || doomed
+            || successors.is_empty() && matches!(terminator(block), Some(Kind::Trap))
+        {
             cold.insert(block);
         }
     }
     for block in cfg.blocks().skip(1) {
         let rarely = |&from: &Block| {
-            let catches = matches!(terminator(from), Some(Kind::Call(_)))
-                && cfg[from].succs.last() != Some(&block);
+            let catches = cfg[from].succs.last() != Some(&block)
+                && matches!(terminator(from), Some(Kind::Call(_)));
             from >= block || catches || cold.contains(from)
         };
         if cfg[block].preds.iter().all(rarely) {

@@ -63,13 +63,15 @@ pub fn place(function: &Function, flow: &Flow) -> Vec<Block> {
         for &next in successors.filter(|&&next| waits(block, next)) {
             waiting[next.index()] -= 1;
             if waiting[next.index()] == 0 {
-                let candidate = Some(key(next));
-                ready.extend(candidate.min(best));
-                best = candidate.max(best);
+                let candidate = key(next);
+                if let Some(other) = best {
+                    ready.push(candidate.min(other));
+                }
+                best = best.max(Some(candidate));
             }
         }
-        if ready.peek().map(|other| other.0) > best.map(|best| best.0) {
-            ready.extend(best.take());
+        if let Some(passed) = best.take_if(|best| ready.peek().is_some_and(|it| it.0 > best.0)) {
+            ready.push(passed);
         }
         current = best.or_else(|| ready.pop()).map(|(.., block)| block.0);
     }

@@ -12,7 +12,7 @@ const MAX_HOIST: usize = 6;
 
 pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
     let (mut flags_live, mut carry_live) = (false, false);
-    let (mut end, mut has_copies) = (insts.len(), false);
+    let (mut end, mut may_drop) = (insts.len(), false);
     while end > 0 {
         let may_zero = matches!(
             insts[end - 1].kind,
@@ -26,7 +26,7 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
         let inst = &mut rest[0];
         match inst.kind {
             Kind::Constant(id) if !flags_live && constants[id] == 0 => zero_by_xor(inst),
-            Kind::Copy => has_copies = true,
+            Kind::Copy => may_drop |= before.last().is_some_and(is_copy) || is_idle(inst),
             Kind::Real(code) if inst.flags_out.is_none() => {
                 widen(inst, Form::of(code));
                 if let Mnemonic::Add | Mnemonic::Sub | Mnemonic::Shl = code.mnemonic() {
@@ -48,7 +48,7 @@ pub fn run(insts: &mut Vec<Inst>, constants: &PrimaryMap<ConstantId, u128>) {
         carry_live = read & RflagsBits::CF != 0 || carry_live && inst.flags_out.is_none();
         flags_live = inst.flags_in.is_some() || flags_live && inst.flags_out.is_none();
     }
-    if has_copies {
+    if may_drop {
         drop_needless_copies(insts);
     }
 }
@@ -67,6 +67,14 @@ fn drop_needless_copies(insts: &mut Vec<Inst>) {
         }
         !needless
     });
+}
+
+fn is_copy(inst: &Inst) -> bool {
+    matches!(inst.kind, Kind::Copy)
+}
+
+fn is_idle(copy: &Inst) -> bool {
+    moved(copy).is_some_and(|(to, from)| to == from)
 }
 
 /// The target and the source of a move between registers.

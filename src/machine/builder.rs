@@ -16,9 +16,17 @@ pub struct Builder {
 
 impl Builder {
     #[inline]
-    pub fn push(&mut self, mut inst: Inst) {
+    pub fn push(&mut self, inst: Inst) {
+        self.push_at(inst);
+    }
+
+    /// Returns the instruction's position in the block.
+    #[inline]
+    pub fn push_at(&mut self, mut inst: Inst) -> u32 {
         inst.source = self.source.into();
-        self.function.blocks[self.block].insts.push(inst);
+        let insts = &mut self.function.blocks[self.block].insts;
+        insts.push(inst);
+        insts.len() as u32 - 1
     }
 
     #[inline]

@@ -49,6 +49,8 @@ pub struct FrameNeeds {
     pub alignment: Option<u32>,
     /// The slots that became values, and so need no room.
     pub vacated: EntitySet<ir::StackSlot>,
+    /// Whether there is a [`Kind::Call`](super::Kind::Call).
+    pub makes_calls: bool,
     /// The body reads `rbp` or `rsp` as a value.
     pub observed: bool,
     /// Where results go that do not fit in registers.

@@ -53,6 +53,7 @@ fn select_blocks(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Fu
         constants: FxHashMap::default(),
         divisions: FxHashMap::default(),
         pending: Table::new(),
+        has_pairs: graph.has_pairs(),
         pairs: pairs::Pairs::find(graph),
     };
     selector.parameters()?;
@@ -117,6 +118,7 @@ struct Selector<'a> {
     constants: FxHashMap<(u128, Type), (Block, Reg)>,
     divisions: FxHashMap<multiply::DivisionKey, multiply::Division>,
     pending: Table<Value>,
+    has_pairs: bool,
     pairs: pairs::Pairs,
 }
 
@@ -126,6 +128,8 @@ impl Selector<'_> {
     fn stands_alone(&self, value: Value) -> bool {
         match self.graph.op(value) {
             Op::Symbol => self.near_symbol(value).is_none() || self.is_hoisted_symbol(value),
+            // Its users read its operands.
+            Op::Address => false,
             op => !op.floats() && !self.is_made_in_each_block(value),
         }
     }
@@ -145,7 +149,7 @@ impl Selector<'_> {
 
     #[inline]
     fn is_made_in_each_block(&self, value: Value) -> bool {
-        self.graph.ty(value) == Type::Flags || self.graph.op(value) == Op::Address
+        self.graph.ty(value) == Type::Flags
     }
 
     /// Whether the current block has selected it.
@@ -184,7 +188,7 @@ impl Selector<'_> {
     fn select(&mut self, value: Value) -> CodegenResult<()> {
         self.out.source = self.graph.source(value).expand();
         self.selected[value].block = Some(self.out.block);
-        match self.graph.has_pairs() && self.select_for_pairs(value)? {
+        match self.has_pairs && self.select_for_pairs(value)? {
             true => Ok(()),
             false => self.select_single(value),
         }
@@ -196,7 +200,7 @@ impl Selector<'_> {
         let from = self.graph.ty(a);
         match node.op {
             // The flags of a locked instruction were selected with it.
-            Op::Address | Op::LockedFlags => Ok(()),
+            Op::LockedFlags => Ok(()),
             Op::Ireduce | Op::AnyExtend if from.in_gpr() => self.alias(value, a),
             Op::Bitcast if from.in_xmm() && node.ty.in_xmm() => self.alias(value, a),
             Op::Extractlane if node.ty.is_float() && node.imm == 0 => self.alias(value, a),
@@ -292,8 +296,7 @@ impl Selector<'_> {
 
     #[inline]
     fn push(&mut self, value: Value, inst: Inst) {
-        self.selected[value].inst = self.out.function.blocks[self.out.block].insts.len() as u32;
-        self.out.push(inst);
+        self.selected[value].inst = self.out.push_at(inst);
     }
 
     /// The live node in this block that differs from `node` only in operation and type.
@@ -314,6 +317,7 @@ impl Selector<'_> {
         }
     }
 
+    #[cold]
     fn fault(&self, value: Value, what: &str) -> CodegenError {
         internal_error(format_args!("{} {what}", self.graph.describe(value)))
     }

@@ -29,10 +29,29 @@ impl Selector<'_> {
         if wants_imm && node.op.info().shift && inputs.len() > 1 {
             return Err(self.fault(value, "needs a constant count"));
         }
-        let mut inst = Inst::real(form.code, []);
+        let mut inst = match (&*form.slots, inputs) {
+            // Nearly all have two operands.
+            (&[_, Slot::Imm(_)], &[only]) if form.reads_first => {
+                let input = self.reg(only)?;
+                Inst::real(
+                    form.code,
+                    [self.first(form, value, node, input), Operand::Imm(imm)],
+                )
+            }
+            (&[_, _], &[left, right]) if form.reads_first && !form.counts_in_cl && !wants_imm => {
+                let (input, other) = (self.reg(left)?, Operand::Use(self.reg(right)?));
+                Inst::real(form.code, [self.first(form, value, node, input), other])
+            }
+            (&[_, _], &[only]) if !form.reads_first && !wants_imm => {
+                let input = Operand::Use(self.reg(only)?);
+                Inst::real(form.code, [Operand::Def(self.result(value, node)), input])
+            }
+            _ => {
+                let inputs = self.inputs(form, inputs)?;
+                Inst::real(form.code, self.operands(form, value, node, &inputs, imm))
+            }
+        };
         inst.commutative = node.op.info().commutative && inputs.len() >= 2;
-        let inputs = self.inputs(form, inputs)?;
-        self.add_operands(&mut inst, form, value, node, &inputs, imm);
         if let Some(flags) = flags_in {
             inst.flags_in = Some(self.flags_use(flags, Cond::B)?);
         }
@@ -88,7 +107,6 @@ impl Selector<'_> {
 
     /// The registers that the form reads. A scalar float form may merge its result into
     /// one more than the node has: the source itself, or zero, so that it waits for no other.
-    #[inline]
     fn inputs(&mut self, form: &Form, values: &[Value]) -> CodegenResult<SmallVec<[Reg; 4]>> {
         let mut regs = SmallVec::<[Reg; 4]>::new();
         for &value in values {
@@ -108,22 +126,39 @@ impl Selector<'_> {
         Ok(regs)
     }
 
+    /// The register that the instruction writes, which is a spare one if only its flags count.
     #[inline]
-    fn add_operands(
+    fn result(&mut self, value: Value, node: &Node) -> Reg {
+        match node.ty {
+            Type::Flags => self.define(NOTHING, self.graph.ty(node.args[0])),
+            ty => self.define(value, ty),
+        }
+    }
+
+    /// The first operand of a form that reads it.
+    #[inline]
+    fn first(&mut self, form: &Form, value: Value, node: &Node, input: Reg) -> Operand {
+        match form.writes_first {
+            true => Operand::Modify {
+                input,
+                output: self.result(value, node),
+            },
+            false => Operand::Use(input),
+        }
+    }
+
+    fn operands(
         &mut self,
-        Inst { operands, .. }: &mut Inst,
         form: &Form,
         value: Value,
         node: &Node,
         inputs: &[Reg],
         imm: i32,
-    ) {
+    ) -> SmallVec<[Operand; 4]> {
+        let mut operands = SmallVec::new();
         let mut inputs = inputs.iter().copied();
         if form.writes_first {
-            let output = match node.ty {
-                Type::Flags => self.define(NOTHING, self.graph.ty(node.args[0])),
-                ty => self.define(value, ty),
-            };
+            let output = self.result(value, node);
             operands.push(match form.reads_first.then(|| inputs.next()).flatten() {
                 Some(input) => Operand::Modify { input, output },
                 None => Operand::Def(output),
@@ -142,6 +177,7 @@ impl Selector<'_> {
         }
         // An input without a slot is the implicit mask of an SSE4.1 blend.
         inputs.for_each(|reg| operands.push(Operand::FixedUse(reg, XMM0)));
+        operands
     }
 
     fn library_call(&mut self, value: Value, node: &Node) -> CodegenResult<()> {

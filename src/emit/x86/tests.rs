@@ -38,8 +38,8 @@ fn operands_that_do_not_fit_are_refused() {
     }
 }
 
-fn address(arg: Arg) -> Option<Address> {
-    match arg {
+fn address(arg: &Arg) -> Option<Address> {
+    match *arg {
         Arg::Mem(address) => Some(address),
         _ => None,
     }

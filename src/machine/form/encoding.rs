@@ -20,11 +20,16 @@ pub struct Encoding {
     pub opcode: u8,
     /// The bits of the ModRM byte that belong to the opcode, if there is such a byte.
     pub modrm: Option<u8>,
-    /// The position of the operand that each field holds.
-    pub reg: Option<u8>,
-    pub rm: Option<u8>,
-    pub vvvv: Option<u8>,
-    pub in_opcode: Option<u8>,
+    /// The position of the operand that each field holds, or [`Encoding::UNUSED`].
+    pub reg: u8,
+    pub rm: u8,
+    pub vvvv: u8,
+    pub in_opcode: u8,
     /// The size of the immediate that holds the last operand, which may be a register.
     pub immediate_bytes: u8,
+}
+
+impl Encoding {
+    /// No form has an operand at this position.
+    pub const UNUSED: u8 = 4;
 }

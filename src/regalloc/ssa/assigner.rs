@@ -14,7 +14,7 @@ use crate::table::{Table, elements};
 
 /// Small costs, in moves, that settle what the wishes leave open.
 const RESERVED_COST: f32 = 0.1;
-const FIRST_SAVE_COST: f32 = 0.2;
+pub const FIRST_SAVE_COST: f32 = 0.2;
 
 /// A little less than they say, so that a gain of exactly that much exceeds them.
 const ONE_MOVE: f32 = 0.9;
@@ -32,7 +32,7 @@ pub struct Seat {
     pub stored: bool,
 }
 
-elements!(Seat, (f32, u32), Costs);
+elements!(Seat);
 
 pub struct Assigner<'a> {
     pub program: &'a Program,
@@ -130,18 +130,15 @@ impl Assigner<'_> {
     /// The best of the `free` registers, which are of one class.
     #[inline]
     pub fn choose(&self, free: Mask, wish: WishId) -> Option<Reg> {
-        if wish != WishId::NONE {
+        if wish != WishId::NONE && free & free.wrapping_sub(1) != 0 {
             return self.cheapest(free, &self.costs(wish, None));
         }
-        let shunned = [
-            self.reserved | self.program.callee_saved,
-            self.reserved | self.untouched,
-            self.untouched,
-            0,
-        ];
-        shunned
-            .into_iter()
-            .find_map(|shunned| members(free & !shunned).next())
+        let unless = |shunned: Mask, otherwise: Mask| match free & !shunned {
+            0 => otherwise,
+            rest => rest,
+        };
+        let touched = unless(self.reserved | self.untouched, unless(self.untouched, free));
+        members(unless(self.reserved | self.program.callee_saved, touched)).next()
     }
 
     /// Among equals, the registers that calls destroy go first, and of those the ones
@@ -150,7 +147,9 @@ impl Assigner<'_> {
         let saved = self.program.callee_saved;
         let mut costs = *costs;
         costs.charge(self.reserved & free, RESERVED_COST * self.weight);
-        costs.charge(self.untouched & free, FIRST_SAVE_COST * self.weight);
+        if self.untouched & free != 0 {
+            costs.charge(self.untouched & free, FIRST_SAVE_COST * self.weight);
+        }
         let best = costs.cheapest(free);
         members(best & !saved)
             .next()

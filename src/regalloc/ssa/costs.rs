@@ -46,13 +46,14 @@ impl Costs {
         self.equal_to(self.least(among)) & among
     }
 
-    /// How much more the second choice costs than the first.
-    pub fn regret(&self, among: Mask) -> f32 {
+    /// The first choices, and how much more the second costs.
+    #[inline]
+    pub fn regret(&self, among: Mask) -> (Mask, f32) {
         let least = self.least(among);
         let best = self.equal_to(least) & among;
         match best & best.wrapping_sub(1) {
-            0 => self.least(among & !best) - least,
-            _ => 0.0,
+            0 => (best, self.least(among & !best) - least),
+            _ => (best, 0.0),
         }
     }
 

@@ -105,7 +105,7 @@ fn probabilities(function: &Function) -> Table<f32> {
             _ if calls && cfg[block].succs.last() != Some(&succ) => COLD,
             info if info.cold || doomed[index(succ)] => COLD,
             info if info.loop_depth < cfg[block].loop_depth => LOOP_EXIT,
-            _ if leads_to_call(function, succ) => CALL,
+            _ if function.frame.makes_calls && leads_to_call(function, succ) => CALL,
             _ => 1.0,
         };
         let mut total = 0.0;

@@ -1,18 +1,28 @@
 //! Chooses the registers at each join, and makes every edge deliver what the join expects.
 
-use super::assigner::{Assigner, Seat};
+use super::assigner::{Assigner, FIRST_SAVE_COST, Seat};
 use super::costs::Costs;
 use super::edits::{Birth, Move};
-use super::program::{Mask, bit};
+use super::program::{Mask, bit, members};
 use super::registers::Held;
 use super::residency::{EDGE_SIZE_COST, Entry};
 use crate::cfg::Block;
 use crate::machine::Reg;
-use crate::table::Table;
+use crate::table::{Table, elements};
 use smallvec::SmallVec;
 
 /// A loop's parameter is passed in its slot too if it changes on at most this share of entries.
 const SELDOM_CHANGED: f32 = 0.5;
+
+/// What an entry of a join would like.
+#[derive(Clone, Copy)]
+struct Bid {
+    entry: u32,
+    best: Mask,
+    regret: f32,
+}
+
+elements!(Bid, Costs);
 
 impl Assigner<'_> {
     #[inline]
@@ -40,7 +50,10 @@ impl Assigner<'_> {
         let (program, block) = (self.program, self.block);
         self.registers.clear();
         let entries = self.residency.entries_of(block);
-        let (mut bids, mut prices) = (Table::<(f32, u32)>::new(), Table::<Costs>::new());
+        if entries.is_empty() {
+            return;
+        }
+        let (mut bids, mut prices) = (Table::<Bid>::new(), Table::<Costs>::new());
         for index in entries.clone() {
             let entry = self.residency.entries[index];
             let mut costs = self.costs(entry.wish, Some(index));
@@ -53,16 +66,25 @@ impl Assigner<'_> {
                 }
             }
             self.seats[index].stored = stored;
-            let regret = costs.regret(self.registers_for(entry.value));
-            bids.push((regret, index as u32));
+            let (best, regret) = costs.regret(self.registers_for(entry.value));
+            bids.push(Bid {
+                entry: index as u32,
+                best,
+                regret,
+            });
             prices.push(costs);
         }
         // Floats that are not negative order as their bits do.
-        bids.sort_by_key(|&(regret, _)| !regret.to_bits());
-        for index in bids.iter().map(|&(_, index)| index as usize) {
+        bids.sort_by_key(|bid| !bid.regret.to_bits());
+        for bid in bids.iter() {
+            let index = bid.entry as usize;
             let entry = self.residency.entries[index];
             let free = self.registers_for(entry.value) & !self.registers.occupied;
-            self.seats[index].real = self.cheapest(free, &prices[index - entries.start]);
+            let is_clear = bid.best & free != 0 && bid.regret > FIRST_SAVE_COST * self.weight;
+            self.seats[index].real = match is_clear {
+                true => members(bid.best).next(),
+                false => self.cheapest(free, &prices[index - entries.start]),
+            };
             let seat = self.seats[index];
             let Some(real) = seat.real else { continue };
             self.settle(Held {
@@ -160,8 +182,9 @@ impl Assigner<'_> {
             places.push((seat.real.unwrap_or(value), value));
         }
         let (seats, occupied) = (places.len(), self.seats_of(join));
-        for live in self.liveness.of(join) {
-            let param = live.value;
+        let lives = self.liveness.of(join).iter().map(|live| live.value);
+        let has_params = !program.arguments(program.cfg[join].preds[0]).is_empty();
+        for param in lives.take_while(|_| has_params) {
             if program.param_position(join, param).is_none() {
                 continue;
             }

@@ -9,7 +9,7 @@ use super::live_sets::{Limits, LiveIn, LiveSets};
 use super::program::{NextUse, Program};
 use crate::cfg::Block;
 use crate::machine::{Function, Reg};
-use crate::table::{Table, elements};
+use crate::table::Table;
 use std::hint::select_unpredictable;
 
 /// What one instruction, and one call, leave of the heat of the reads behind them.
@@ -115,8 +115,8 @@ impl Liveness {
     fn warm(&mut self, program: &Program, block: Block, heat: &mut Heat) {
         let (range, through) = (self.range(block), heat.through[block.as_u32() as usize]);
         for live in &mut self.live_in[range.clone()] {
-            live.heat = faded(lesser(heat.of(live.value), 1.0) * through);
-            live.next = heat.next_use(live.value);
+            let at_end = heat.of(live.value);
+            (live.heat, live.next) = (faded(lesser(at_end, 1.0) * through), next_use(at_end));
         }
         let listed = &mut self.live_in[range];
         for &(value, next) in program.first_reads(block) {
@@ -130,7 +130,7 @@ impl Liveness {
     fn complete_touches(&self, program: &mut Program, block: Block, heat: &Heat) {
         let touches = program.touches_of(block);
         for touch in &mut program.touches[touches.clone()] {
-            touch.next = touch.next.min(heat.next_use(touch.value));
+            touch.next = touch.next.min(next_use(heat.of(touch.value)));
         }
         if !self.extents.is_empty() {
             let goes_back = program.cfg[block].succs.iter().any(|&succ| succ <= block);
@@ -151,15 +151,13 @@ fn faded(heat: f32) -> f32 {
 
 /// The heat of each value at the end of one block.
 struct Heat {
-    /// Only those of the current round count.
-    of_value: Table<(u32, f32)>,
+    /// A round and the bits of a heat. Only those of the current round count.
+    of_value: Table<(u32, u32)>,
     round: u32,
     /// What is left of a heat at the start of the block: by step, and by block for its end.
     before: Table<f32>,
     through: Table<f32>,
 }
-
-elements!((u32, f32));
 
 impl Heat {
     fn new(program: &Program) -> Heat {
@@ -179,7 +177,7 @@ impl Heat {
             through.push(discount);
         }
         Heat {
-            of_value: Table::filled((0, 0.0), program.values.len()),
+            of_value: Table::filled((0, 0), program.values.len()),
             round: 0,
             before,
             through,
@@ -197,7 +195,7 @@ impl Heat {
                     false => live.value,
                 };
                 let total = self.of(value) + faded(probability * live.heat);
-                self.of_value[value.index()] = (self.round, total);
+                self.of_value[value.index()] = (self.round, total.to_bits());
             }
         }
     }
@@ -206,16 +204,15 @@ impl Heat {
     #[inline]
     fn of(&self, value: Reg) -> f32 {
         let (round, heat) = self.of_value[value.index()];
-        f32::from_bits(select_unpredictable(round == self.round, heat.to_bits(), 0))
+        f32::from_bits(select_unpredictable(round == self.round, heat, 0))
     }
+}
 
-    #[inline]
-    fn next_use(&self, value: Reg) -> NextUse {
-        let (round, heat) = self.of_value[value.index()];
-        select_unpredictable(
-            round == self.round,
-            NextUse::from_heat(heat),
-            NextUse::NEVER,
-        )
-    }
+#[inline]
+fn next_use(heat: f32) -> NextUse {
+    select_unpredictable(
+        heat.to_bits() != 0,
+        NextUse::from_heat(heat),
+        NextUse::NEVER,
+    )
 }

@@ -59,6 +59,9 @@ struct Survey {
 }
 
 pub fn recompute(function: &mut Function) {
+    if !function.frame.makes_calls {
+        return;
+    }
     let mut survey = Survey::new(function);
     let late_reads = std::mem::take(&mut survey.late_reads);
     let mut added = Vec::new();

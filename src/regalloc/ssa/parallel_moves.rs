@@ -71,10 +71,7 @@ impl<'a> Sequencer<'a> {
                 false => Type::F32X4,
             },
             transfers: Table::new(),
-            traffic: Table::filled(
-                Traffic::default(),
-                REAL_COUNT + slots.bytes as usize / 4 + 20,
-            ),
+            traffic: Table::new(),
             ready: Table::new(),
             settled: 0,
         }
@@ -96,6 +93,8 @@ impl<'a> Sequencer<'a> {
             }
             return;
         }
+        let places = REAL_COUNT + self.slots.bytes as usize / 4 + 20;
+        self.traffic.resize(places, Traffic::default());
         self.settled = occupied;
         self.transfers.clear();
         for &moved in moves {

@@ -68,19 +68,19 @@ impl std::ops::Index<WishId> for Wishes {
 impl Wishes {
     /// Any register will do for every value.
     pub fn none() -> Wishes {
-        Wishes {
-            list: Table::filled(Wish::default(), 1),
-            first_own: 1,
-        }
+        Wishes::with_capacity(1)
+    }
+
+    fn with_capacity(capacity: usize) -> Wishes {
+        let mut list = Table::with_capacity(capacity);
+        list.push(Wish::default());
+        Wishes { list, first_own: 1 }
     }
 
     /// Sets `keep` in every touch, and `wish` in the entries and in the touches that bring a value
     /// into a register.
     pub fn gather(function: &Function, program: &mut Program, residency: &mut Residency) -> Wishes {
-        let mut wishes = Wishes::none();
-        wishes
-            .list
-            .reserve_exact(program.steps.len() / 2 + residency.entries.len());
+        let wishes = Wishes::with_capacity(program.steps.len() + residency.entries.len());
         let mut walk = Walk {
             wishes,
             at_definition: Table::filled(WishId::NONE, program.values.len()),

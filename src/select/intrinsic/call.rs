@@ -155,6 +155,7 @@ impl<'a> Site<'a> {
         let handlers = table.map(|table| catches(b, table, contexts, &mut outgoing_bytes));
         let frame = &mut b.function.frame;
         frame.outgoing_bytes = frame.outgoing_bytes.max(outgoing_bytes);
+        frame.makes_calls = true;
 
         let mut afterwards = Vec::new();
         let payloads = || payloads.iter().copied().zip(abi::PAYLOADS);

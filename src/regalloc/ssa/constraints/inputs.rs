@@ -7,7 +7,6 @@ use crate::regalloc::ssa::edits::Action;
 use crate::regalloc::ssa::home::read_from_home;
 use crate::regalloc::ssa::program::{Mask, NextUse, Step, Touch, bit};
 use crate::regalloc::ssa::registers::Held;
-use crate::regalloc::ssa::wishes::fixed_for;
 use crate::schedule::commuting_pair;
 use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
@@ -16,7 +15,7 @@ impl Assigner<'_> {
     /// A wide multiply takes in its fixed register whichever factor is there already.
     pub(super) fn choose_fixed(&self, inst: &mut Inst) {
         let last_read = (inst.operands.iter()).rposition(|it| matches!(it, Operand::FixedUse(..)));
-        if let Some(last) = last_read.filter(|_| inst.commutative)
+        if let Some(last) = last_read
             && let [.., Operand::Use(free), Operand::FixedUse(fixed, real)] =
                 &mut inst.operands[..=last]
             && self.registers.find(*free) == Some(*real)
@@ -53,7 +52,21 @@ impl Assigner<'_> {
                 touch,
                 was,
                 real: None,
+                fixed: 0,
+                is_loose: site.step.fixed_uses == 0,
             });
+        }
+        if site.step.fixed_uses != 0 {
+            for &operand in &inst.operands {
+                for value in operand.uses() {
+                    let mut inputs = site.inputs.iter_mut();
+                    match (inputs.find(|input| input.touch.value == value), operand) {
+                        (Some(input), Operand::FixedUse(_, real)) => input.fixed |= bit(real),
+                        (Some(input), _) => input.is_loose = true,
+                        (None, _) => {}
+                    }
+                }
+            }
         }
     }
 
@@ -74,23 +87,17 @@ impl Assigner<'_> {
             return 0;
         }
         let late = input.touch.keep || inst.operands.contains(&Operand::LateUse(value));
-        step.fixed_uses & !fixed_for(inst, value) | if late { step.destroyed } else { 0 }
+        step.fixed_uses & !input.fixed | if late { step.destroyed } else { 0 }
     }
 
     pub(super) fn place_inputs(&mut self, site: &mut Site, inst: &Inst) -> CodegenResult<()> {
-        let is_loose = |value: Reg| {
-            let reads_loosely = |operand: &Operand| {
-                !matches!(operand, Operand::FixedUse(..)) && operand.uses().any(|v| v == value)
-            };
-            site.step.fixed_uses == 0 || inst.operands.iter().any(reads_loosely)
-        };
         let mut unplaced: SmallVec<[(usize, bool); 4]> = SmallVec::new();
         for at in 0..site.inputs.len() {
-            let input = site.inputs[at];
-            let loose = is_loose(input.touch.value);
+            let input = &site.inputs[at];
+            let loose = input.is_loose;
             match input.was.map(|held| held.real) {
                 _ if !loose && !input.touch.keep => {}
-                Some(real) if self.unfit(site, inst, &input) & bit(real) == 0 => {
+                Some(real) if self.unfit(site, inst, input) & bit(real) == 0 => {
                     site.inputs[at].real = Some(real);
                     site.read |= bit(real);
                 }
@@ -103,13 +110,14 @@ impl Assigner<'_> {
             self.place_input(site, inst, at, loose)?;
         }
         if site.step.fixed_uses != 0 {
+            let moves = self.edits.moves[site.first_move..].iter();
+            let mut filled = moves.fold(0, |mask, moved| mask | bit(moved.to));
             for &operand in &inst.operands {
                 if let Operand::FixedUse(value, real) = operand
+                    && filled & bit(real) == 0
                     && let Some(input) = site.input(value)
-                    && !self.edits.moves[site.first_move..]
-                        .iter()
-                        .any(|moved| moved.to == real)
                 {
+                    filled |= bit(real);
                     self.add_move(real, value, input.was);
                 }
             }
@@ -129,9 +137,10 @@ impl Assigner<'_> {
         let wish = input.was.map_or(input.touch.wish, |held| held.wish);
         let fit = self.registers_for(value) & !self.unfit(site, inst, &input) & !site.read;
         let free = fit & !self.registers.occupied;
-        let real = self
-            .choose(free & fixed_for(inst, value), wish)
-            .or_else(|| self.choose(free, wish));
+        let real = match free & input.fixed {
+            0 => self.choose(free, wish),
+            in_place => self.choose(in_place, wish),
+        };
         let real = match (real, keep) {
             (Some(real), _) => real,
             (None, true) => {

@@ -22,13 +22,16 @@ struct Input {
     was: Option<Held>,
     /// Its register after them, for the operands that are not fixed.
     real: Option<Reg>,
+    /// The registers in which operands want it, and whether one takes it in any.
+    fixed: Mask,
+    is_loose: bool,
 }
 
 /// The state of one instruction while its registers are chosen.
 struct Site {
     now: usize,
     step: Step,
-    inputs: SmallVec<[Input; 4]>,
+    inputs: SmallVec<[Input; 8]>,
     first_move: usize,
     /// The registers that the instruction reads, besides the fixed ones.
     read: Mask,
@@ -82,18 +85,22 @@ impl Assigner<'_> {
             read: 0,
             barred: step.destroyed,
         };
-        self.choose_fixed(inst);
+        if step.fixed_uses != 0 && inst.commutative {
+            self.choose_fixed(inst);
+        }
         self.collect_inputs(function, &mut site, inst);
         if step.has_tie {
             self.choose_tie(&mut site, inst);
         }
-        let displaced = self.displace(&site, inst);
+        let mut displaced = SmallVec::new();
+        self.displace(&site, inst, &mut displaced);
         self.place_inputs(&mut site, inst)?;
         for &held in &displaced {
             self.relocate(&site, held);
         }
         // Results are chosen before the moves are closed, since making room may add a store.
-        let results = self.place_results(&mut site, inst)?;
+        let mut results = SmallVec::new();
+        self.place_results(&mut site, inst, &mut results)?;
         let occupied = self.registers.occupied | site.read | step.fixed_uses;
         self.edits.group_moves(now, site.first_move, occupied);
         for operand in &mut inst.operands {

@@ -17,13 +17,16 @@ impl Assigner<'_> {
             .map_or(WishId::NONE, |touch| touch.wish)
     }
 
-    /// Returns the position of each operand that defines a value, and its register.
+    /// Lists the position of each operand that defines a value, and its register.
     pub(super) fn place_results(
         &mut self,
         site: &mut Site,
         inst: &mut Inst,
-    ) -> CodegenResult<SmallVec<[(usize, Reg); 2]>> {
-        let mut results = SmallVec::new();
+        results: &mut SmallVec<[(usize, Reg); 8]>,
+    ) -> CodegenResult<()> {
+        if site.step.defs().is_empty() {
+            return Ok(());
+        }
         if site.step.has_early_def {
             for &operand in &inst.operands {
                 if let Operand::LateUse(value) = operand {
@@ -36,14 +39,14 @@ impl Assigner<'_> {
             Operand::EarlyDef(_) => 1,
             _ => 2,
         };
-        let mut order = SmallVec::<[(usize, Reg); 2]>::new();
         for (at, operand) in inst.operands.iter().enumerate() {
             if let Some(value) = operand.def().filter(|value| !value.is_real()) {
-                order.push((at, value));
+                results.push((at, value));
             }
         }
-        order.sort_by_key(|&(at, _)| rank(inst.operands[at]));
-        for &(at, value) in &order {
+        results.sort_by_key(|&(at, _)| rank(inst.operands[at]));
+        for result in results {
+            let (at, value) = *result;
             let wish = self.result_wish(site, value);
             let allowed = self.registers_for(value) & !site.barred;
             let real = match inst.operands[at] {
@@ -61,15 +64,15 @@ impl Assigner<'_> {
                 }
             };
             site.barred |= bit(real);
-            results.push((at, real));
+            *result = (at, real);
         }
-        Ok(results)
+        Ok(())
     }
 
     /// Writes the results' registers into the instruction, and records where each value is born.
     pub(super) fn define(&mut self, now: usize, inst: &mut Inst, results: &[(usize, Reg)]) {
         let touches = &self.program.touches[self.program.steps[now].defs()];
-        let mut fixed: SmallVec<[Reg; 2]> = SmallVec::new();
+        let mut fixed = 0;
         for &(at, real) in results {
             let operand = &mut inst.operands[at];
             let touch = touches
@@ -83,12 +86,14 @@ impl Assigner<'_> {
                 (None, _) => {}
                 (Some(held), Operand::FixedDef(..)) => {
                     self.registers.put(held);
-                    fixed.push(real);
+                    fixed |= bit(real);
                 }
                 (Some(held), _) => self.settle(held),
             }
         }
-        fixed.iter().for_each(|&real| self.shelter(now + 1, real));
+        for &(_, real) in results.iter().filter(|&&(_, real)| fixed & bit(real) != 0) {
+            self.shelter(now + 1, real);
+        }
     }
 
     /// Records where a value is born. Returns it if it is to settle in that register.

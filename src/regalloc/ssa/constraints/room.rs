@@ -10,10 +10,14 @@ use cranelift_codegen::CodegenResult;
 use smallvec::SmallVec;
 
 impl Assigner<'_> {
-    /// Empties the registers that the instruction takes for other values. Returns what was
+    /// Empties the registers that the instruction takes for other values. Lists what was
     /// in them, except for inputs, which are placed as such.
-    pub(super) fn displace(&mut self, site: &Site, inst: &Inst) -> SmallVec<[Held; 4]> {
-        let mut displaced = SmallVec::new();
+    pub(super) fn displace(
+        &mut self,
+        site: &Site,
+        inst: &Inst,
+        displaced: &mut SmallVec<[Held; 8]>,
+    ) {
         let step = site.step;
         for real in members(self.registers.occupied & (step.destroyed | step.fixed_uses)) {
             let held = self.registers.get(real);
@@ -24,7 +28,6 @@ impl Assigner<'_> {
                 }
             }
         }
-        displaced
     }
 
     /// Finds a surviving value another register, or else leaves it to memory.
