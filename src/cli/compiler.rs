@@ -195,7 +195,7 @@ impl Compiler {
 
     /// Returns a context whose `compiled_code` is set. A panic becomes an error.
     pub fn compile<'a>(&self, func: impl Into<Unit<'a>>, isa: &dyn TargetIsa) -> Result<Context> {
-        self.compile_observed(func, isa, &mut Unobserved, |_| {})
+        self.compile_unit(func.into(), isa, None, |_| {})
     }
 
     /// As [`Compiler::compile`]. If Gantry generates the code, `observer` watches its passes,
@@ -207,7 +207,16 @@ impl Compiler {
         observer: &mut dyn Observer,
         prepared: impl FnOnce(&mut Function),
     ) -> Result<Context> {
-        let unit = func.into();
+        self.compile_unit(func.into(), isa, Some(observer), prepared)
+    }
+
+    fn compile_unit(
+        &self,
+        unit: Unit,
+        isa: &dyn TargetIsa,
+        observer: Option<&mut dyn Observer>,
+        prepared: impl FnOnce(&mut Function),
+    ) -> Result<Context> {
         let (callees, summary, func) = (unit.callees(), unit.summary(), unit.func);
         ensure!(
             func.layout.entry_block().is_some(),
@@ -222,18 +231,19 @@ impl Compiler {
             {
                 in_cranelift("verifier", || Backend::prepare(&mut context, isa))??;
                 prepared(&mut context.func);
+                let is_limited = limits.max_rewrites.is_some() || !limits.disable_rule.is_empty();
+                let is_watched = is_limited || observer.is_some();
                 let mut limited = Limited {
                     limits,
                     rewrites: 0,
-                    observer,
+                    observer: match observer {
+                        Some(observer) => observer,
+                        None => &mut Unobserved,
+                    },
                 };
+                let observer = is_watched.then_some(&mut limited as &mut dyn Observer);
                 let code = catch_panic(|| {
-                    backend.compile_prepared(
-                        &mut context,
-                        isa,
-                        callees.as_ref(),
-                        Some(&mut limited),
-                    )
+                    backend.compile_prepared(&mut context, isa, callees.as_ref(), observer)
                 })??;
                 if let Some((place, summary)) = summary.zip(code.summary) {
                     place.get_or_init(|| summary);

@@ -126,13 +126,19 @@ pub struct Graph {
 
 elements!(Body, Value, Values);
 
+/// The memory of a larger graph is better left to the passes after it.
+const MOST_NODES_KEPT: usize = 1 << 13;
+
 thread_local! {
-    /// The largest arenas of the last graph on this thread.
+    /// The arenas of the last graph on this thread.
     static SPARE: Cell<(Vec<Entry>, Vec<Value>, Vec<Link>)> = Cell::default();
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
+        if self.entries.capacity() > MOST_NODES_KEPT {
+            return;
+        }
         self.entries.clear();
         self.forward.clear();
         self.links.clear();
@@ -152,6 +158,10 @@ impl Graph {
         graph.bodies.resize(cfg.len(), Body::default());
         graph.cfg = cfg;
         (graph.entries, graph.forward, graph.links) = SPARE.take();
+        let room = expected_nodes + expected_nodes / 2;
+        graph.entries.reserve(room);
+        graph.forward.reserve(room);
+        graph.links.reserve(2 * room);
         graph.links.push(Link::default());
         graph.shared.reserve(expected_nodes);
         graph.constants.reserve(expected_nodes / 8 + 8);

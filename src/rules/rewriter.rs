@@ -179,6 +179,8 @@ impl<'a, 'o> Rewriter<'a, 'o> {
         }
     }
 
+    /// Marked cold, so that what a rule builds is laid out apart from the tests that it passes.
+    #[cold]
     pub fn fired(&mut self, rule: u32) {
         self.rules_fired.push(rule as RuleId);
     }
