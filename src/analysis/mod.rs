@@ -19,7 +19,7 @@ mod vector;
 mod weights;
 
 pub use bits::KnownBits;
-pub use orders::joint_condition;
+pub use orders::{Effort, joint_condition};
 pub use ranges::{Bounds, Range, View, exact};
 pub use weights::{Shares, weight};
 

@@ -10,6 +10,17 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 /// How many values may stand between the two that are compared.
 const MAX_LINKS: u32 = 2;
 
+/// How far a query searches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// The tests of the values themselves.
+    Tests,
+    /// Also the ranges of what they are made of.
+    Ranges,
+    /// Also chains of comparisons and the course of counters, which decide the checks in loops.
+    Chains,
+}
+
 /// The ways in which two integers may be ordered: equal, or each view's order apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Orders(pub(super) u8);
@@ -78,10 +89,20 @@ pub fn joint_condition(op: Op, first: IntCC, second: IntCC) -> Option<IntCC> {
 impl Facts {
     /// Whether a value in a general register is other than zero.
     pub fn truth(&mut self, graph: &Graph, condition: Value, place: Place) -> Option<bool> {
+        self.truth_with(Effort::Chains, graph, condition, place)
+    }
+
+    pub fn truth_with(
+        &mut self,
+        effort: Effort,
+        graph: &Graph,
+        condition: Value,
+        place: Place,
+    ) -> Option<bool> {
         let node = graph.node(condition);
         let [a, b, _] = node.args;
         if node.op == Op::Icmp && graph.ty(a).in_gpr() {
-            return self.compare(graph, node.imm(), a, b, place);
+            return self.compare_with(effort, graph, node.imm(), [a, b], place);
         }
         match self.range(graph, condition, place).bounds(View::Unsigned) {
             (1.., _) => Some(true),
@@ -90,7 +111,8 @@ impl Facts {
         }
     }
 
-    /// As [`Facts::truth`], but quick to give up where only the known bits could tell.
+    /// As [`Facts::truth`], but quick to give up where only the known bits could tell, and where
+    /// little is to be expected or gained.
     pub fn truth_by_branches(
         &mut self,
         graph: &Graph,
@@ -99,7 +121,7 @@ impl Facts {
     ) -> Option<bool> {
         self.start_query(graph, place);
         self.has_leads(graph, condition, MAX_DEPTH + 1)
-            .then(|| self.truth(graph, condition, place))?
+            .then(|| self.truth_with(effort_at(graph, place), graph, condition, place))?
     }
 
     fn has_leads(&self, graph: &Graph, value: Value, depth: u32) -> bool {
@@ -127,8 +149,48 @@ impl Facts {
         b: Value,
         place: Place,
     ) -> Option<bool> {
+        self.compare_with(Effort::Chains, graph, cc, [a, b], place)
+    }
+
+    pub fn compare_with(
+        &mut self,
+        effort: Effort,
+        graph: &Graph,
+        cc: IntCC,
+        [a, b]: [Value; 2],
+        place: Place,
+    ) -> Option<bool> {
         self.start_query(graph, place);
-        self.orders(graph, a, b, place, MAX_LINKS).decide(cc)
+        let orders = match effort {
+            Effort::Tests => self.direct_orders(graph, a, b, place, 0),
+            Effort::Ranges => self.direct_orders(graph, a, b, place, MAX_DEPTH),
+            Effort::Chains => self.orders(graph, a, b, place, MAX_LINKS),
+        };
+        orders.decide(cc)
+    }
+
+    fn direct_orders(
+        &mut self,
+        graph: &Graph,
+        a: Value,
+        b: Value,
+        place: Place,
+        depth: u32,
+    ) -> Orders {
+        if a == b {
+            return Orders(EQUAL);
+        }
+        let x = self.range_within(graph, a, place, depth);
+        let mut possible = match x.is_full() && graph.op(b) != Op::Const {
+            true => ANY,
+            false => Orders::between(x, self.range_within(graph, b, place, depth)),
+        };
+        for &(cc, other) in &self.conditions.relations(graph, a, place) {
+            if other == b || other == NOTHING && graph.constant(b) == Some(0) {
+                possible &= Orders::of(cc).0;
+            }
+        }
+        Orders(possible)
     }
 
     pub(super) fn orders(
@@ -139,27 +201,14 @@ impl Facts {
         place: Place,
         links: u32,
     ) -> Orders {
-        if a == b {
-            return Orders(EQUAL);
-        }
         let depth = MAX_DEPTH + links - MAX_LINKS;
-        let x = self.range_within(graph, a, place, depth);
-        let mut possible = match x.is_full() && graph.op(b) != Op::Const {
-            true => ANY,
-            false => Orders::between(x, self.range_within(graph, b, place, depth)),
-        };
-        let relations = self.conditions.relations(graph, a, place);
-        for &(cc, other) in &relations {
-            if other == b || other == NOTHING && graph.constant(b) == Some(0) {
-                possible &= Orders::of(cc).0;
-            }
-        }
+        let Orders(mut possible) = self.direct_orders(graph, a, b, place, depth);
         // Ranges have said all that there is to say about a constant.
         let is_open = |possible: u8| possible.count_ones() > 1;
         if graph.op(a) == Op::Const || graph.op(b) == Op::Const || links == 0 || self.fuel == 0 {
             return Orders(possible);
         }
-        for &(cc, other) in &relations {
+        for &(cc, other) in &self.conditions.relations(graph, a, place) {
             let leads_on = other != b && !matches!(graph.op(other), Op::Const | Op::Nop);
             if leads_on && cc != IntCC::NotEqual && is_open(possible) {
                 let first = Orders(self.orders(graph, a, other, place, 0).0 & Orders::of(cc).0);
@@ -185,6 +234,10 @@ impl Facts {
         links: u32,
     ) -> u8 {
         let [inner, second, _] = graph.args(a);
+        let is_alike = graph.op(a) == graph.op(b) && graph.op(a) != Op::Param;
+        if !self.conditions.has_tested(b) && !graph.inputs(a).contains(&b) && !is_alike {
+            return ANY;
+        }
         let towards = |rises: bool, view: View| {
             let less = LESS[view as usize];
             if rises { ANY & !less & !EQUAL } else { less }
@@ -238,6 +291,20 @@ impl Facts {
             }
             _ => ANY,
         }
+    }
+}
+
+/// The test that repeats a loop is all but never decided, and outside loops a test costs little.
+fn effort_at(graph: &Graph, place: Place) -> Effort {
+    let cfg = &graph.cfg;
+    let info = &cfg[place.block];
+    let is_latch = |&succ: &Block| {
+        matches!(cfg[succ].succs[..], [next] if next <= succ) && graph.is_empty(succ)
+    };
+    match graph.op(place.before) {
+        Op::Brif if info.loop_header.is_none() => Effort::Ranges,
+        Op::Brif if info.succs.iter().any(is_latch) => Effort::Tests,
+        _ => Effort::Chains,
     }
 }
 

@@ -32,7 +32,7 @@ fn is_address(graph: &Graph, value: Value) -> bool {
         .all(|user| matches!(graph.op(user), Op::Load | Op::Store))
 }
 
-/// For each block, a guess at the share of its loop's iterations, or of all calls, that run it.
+/// For each block of a loop, a guess at the share of the iterations that run it.
 pub struct Shares(Table<f32>);
 
 impl Shares {
@@ -43,7 +43,10 @@ impl Shares {
         let mut entries = Table::filled(1.0, cfg.len());
         // Into how many likely ways each block branches.
         let mut ways = Table::filled(1.0, cfg.len());
-        for block in cfg.blocks() {
+        for block in cfg
+            .blocks()
+            .filter(|&block| cfg[block].loop_header.is_some())
+        {
             let stays =
                 |succ: Block| cfg.enclosing_loop(succ) == cfg[block].loop_header || succ <= block;
             let likely = cfg[block]
@@ -58,7 +61,6 @@ impl Shares {
             let earlier = cfg[block].preds.iter().filter(|&&pred| pred < block);
             let share = match cfg[block].cold {
                 true => 0.0,
-                false if block == Block::ENTRY => 1.0,
                 false => earlier.map(flow).sum::<f32>().min(1.0),
             };
             let own = if cfg.is_header(block) {

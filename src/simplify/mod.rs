@@ -30,6 +30,8 @@ use forward::Memory;
 const MAX_ROUNDS: usize = 4;
 /// How many blocks before a changed one are walked again, for what they know of memory.
 const LEAD_IN: u8 = 6;
+/// The need of a block in or below a change.
+const CHANGED: u8 = LEAD_IN + 1;
 
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if rewriter.job.hurries() {
@@ -123,7 +125,9 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
                     memory.pass(rewriter, value)?
                 }
                 // The branches above may have changed.
-                Op::Brif | Op::Trapz | Op::Trapnz => rewriter.graph.wake(value),
+                Op::Brif | Op::Trapz | Op::Trapnz if needs[block.index()] == CHANGED => {
+                    rewriter.graph.wake(value)
+                }
                 _ => {}
             }
             if rewriter.graph.is_live(value) && !rewriter.graph.is_stale(value) {
@@ -140,7 +144,6 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
 
 /// For each block, how much a walk needs it. That is 0 if it is far from any change.
 fn needs_of_walk(graph: &Graph) -> Table<u8> {
-    const CHANGED: u8 = LEAD_IN + 1;
     let mut needs = Table::filled(CHANGED, graph.cfg.len());
     if graph.is_touched(Block::ENTRY) {
         return needs;

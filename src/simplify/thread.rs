@@ -1,6 +1,6 @@
 //! Leads a jump past the branch at its target, where the way in decides that branch.
 
-use crate::analysis::{constants, weight};
+use crate::analysis::{Effort, constants, weight};
 use crate::cfg::Block;
 use crate::dag::{Copies, Graph, Op, Value};
 use crate::rules::Rewriter;
@@ -123,13 +123,12 @@ fn outcome(rewriter: &mut Rewriter, block: Block, pred: Block, searches: bool) -
     let on_edge = |value| (!is_own(value) || graph.op(value) == Op::Param).then(|| argument(value));
     let (node, place) = (graph.node(condition), graph.exit(pred));
     let [a, b, _] = node.args;
+    let (facts, effort) = (&mut *rewriter.facts, Effort::Ranges);
     let truth = match node.op {
         Op::Icmp if graph.ty(a).in_gpr() => {
-            rewriter
-                .facts
-                .compare(graph, node.imm(), on_edge(a)?, on_edge(b)?, place)
+            facts.compare_with(effort, graph, node.imm(), [on_edge(a)?, on_edge(b)?], place)
         }
-        _ => rewriter.facts.truth(graph, on_edge(condition)?, place),
+        _ => facts.truth_with(effort, graph, on_edge(condition)?, place),
     };
     truth.map(|truth| usize::from(!truth))
 }
