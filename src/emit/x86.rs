@@ -44,14 +44,17 @@ pub fn write(
 ) -> Option<()> {
     let encoding = form.encoding.as_ref()?;
     let (mut numbers, mut immediate, mut memory) = ([0; 8], 0, None);
-    for ((at, &slot), arg) in (0..).zip(&*form.slots).zip(args.get(..form.slots.len())?) {
+    let slots = &*form.slots;
+    let args = args.get(..slots.len())?;
+    for at in 0..slots.len() {
+        let (arg, slot) = (&args[at], slots[at]);
         match (arg, slot) {
-            (&Arg::Reg(reg), _) => numbers[usize::from(at)] = number(reg, slot)?,
+            (&Arg::Reg(reg), _) => numbers[at] = number(reg, slot)?,
             (&Arg::Imm(value), Slot::Imm(_) | Slot::Other) => immediate = value,
             (Arg::Imm(_), _) => return None,
             // A form that selection may only give a register can still be a load.
             (_, Slot::Reg(..)) if form.memory_bytes == 0 => return None,
-            _ if at == encoding.rm => memory = Some(arg),
+            _ if at == usize::from(encoding.rm) => memory = Some(arg),
             _ => return None,
         }
     }
@@ -76,7 +79,7 @@ pub fn write(
     let base = rm.base | in_opcode;
     let extensions = (reg & 8) >> 1 | (rm.index & 8) >> 2 | (base & 8) >> 3;
     let start = code.len();
-    code.extend([0; ROOM]);
+    code.resize(start + ROOM, 0);
     let out = &mut Cursor {
         room: code[start..].first_chunk_mut()?,
         length: 0,

@@ -10,7 +10,7 @@ use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{self, ValueLabel};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::num::NonZeroU32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -79,26 +79,40 @@ pub struct Function {
     paired_constants: EntitySet<ConstantId>,
 }
 
-/// How many lists of instructions a thread keeps for its next function, and how long they may be.
-const MOST_SPARE_BLOCKS: usize = 512;
-const MOST_SPARE_INSTS: usize = 12;
+/// How many lists of instructions a thread keeps for its next function, and their capacity.
+const MOST_SPARE_LISTS: usize = 512;
+const SPARE_INSTS: usize = 12;
 
 thread_local! {
-    static SPARE_BLOCKS: Cell<Vec<Vec<Inst>>> = const { Cell::new(Vec::new()) };
+    static SPARE_LISTS: RefCell<Vec<Vec<Inst>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl BlockCode {
+    /// Makes room for about this many more instructions.
+    #[inline]
+    pub fn reserve(&mut self, block: Block, insts: usize) {
+        // Beyond the blocks that spare lists can serve, memory counts for more.
+        let is_usual = insts <= SPARE_INSTS && (block.as_u32() as usize) < MOST_SPARE_LISTS;
+        if is_usual && self.insts.capacity() == 0 {
+            let spare = SPARE_LISTS.try_with(|spares| spares.borrow_mut().pop());
+            self.insts = (spare.ok().flatten()).unwrap_or_else(|| Vec::with_capacity(SPARE_INSTS));
+        } else {
+            self.insts.reserve_exact(insts);
+        }
+    }
 }
 
 impl Drop for Function {
     fn drop(&mut self) {
         // This fails only while the thread is ending.
-        let _ = SPARE_BLOCKS.try_with(|spares| {
-            let mut kept = spares.take();
+        let _ = SPARE_LISTS.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
             for code in self.blocks.values_mut() {
-                if kept.len() < MOST_SPARE_BLOCKS && code.insts.capacity() <= MOST_SPARE_INSTS {
+                if spares.len() < MOST_SPARE_LISTS && code.insts.capacity() == SPARE_INSTS {
                     code.insts.clear();
-                    kept.push(std::mem::take(&mut code.insts));
+                    spares.push(std::mem::take(&mut code.insts));
                 }
             }
-            spares.set(kept);
         });
     }
 }
@@ -107,16 +121,11 @@ impl Function {
     /// With this many empty blocks, and no edges yet.
     pub fn new(blocks: usize) -> Function {
         let mut function = Function::default();
-        let mut spares = SPARE_BLOCKS.take();
         // Finishing often adds one.
         function.blocks.reserve_exact(blocks + 1);
         for _ in 0..blocks {
-            function.blocks.push(BlockCode {
-                params: SmallVec::new(),
-                insts: spares.pop().unwrap_or_default(),
-            });
+            function.blocks.push(BlockCode::default());
         }
-        SPARE_BLOCKS.set(spares);
         function
     }
 

@@ -9,6 +9,7 @@ mod graph;
 mod memory_operand;
 mod order;
 mod overwrite;
+mod ranks;
 
 pub use commute::{commute, commuting_pair};
 pub use memory_operand::{Memory, fold_operand};
@@ -26,7 +27,7 @@ pub fn run(function: &mut Function, job: Job) {
         false => Usage::count(function),
     };
     let by_pressure = job.optimizes() && job.uses(Lever::Scheduling);
-    let mut numbering = graph::Numbering::default();
+    let mut values = None;
     let carried = by_pressure.then(|| overwrite::Carried::find(function));
     for block in function.cfg.blocks() {
         // Many blocks hold only a jump.
@@ -37,8 +38,9 @@ pub fn run(function: &mut Function, job: Job) {
         let mut settled = flags::are_settled(&insts);
         let tangled = !settled && flags::are_tangled(&insts);
         if tangled || by_pressure && insts.len() >= order::SHORTEST_CROWDED_BLOCK {
-            let graph = graph::Graph::new(function, &insts, &usage, &mut numbering);
-            if order::improve(&mut insts, &graph, tangled) {
+            let values = values.get_or_insert_with(graph::Values::default);
+            values.read(function, &insts, &usage);
+            if order::improve(&mut insts, values, tangled) {
                 settled = flags::are_settled(&insts);
             }
         }

@@ -56,7 +56,6 @@ fn select_blocks(graph: &Graph, facts: &mut Facts, job: Job) -> CodegenResult<Fu
         has_pairs: graph.has_pairs(),
         pairs: pairs::Pairs::find(graph),
     };
-    selector.parameters()?;
 
     let mut values = Table::new();
     for block in graph.cfg.blocks() {
@@ -161,8 +160,11 @@ impl Selector<'_> {
     fn block(&mut self, block: Block, values: &[Value]) -> CodegenResult<()> {
         self.out.block = block;
         self.out.last_successor = self.graph.cfg[block].succs.last().copied();
-        let insts = &mut self.out.function.blocks[block].insts;
-        insts.reserve_exact(values.len() + values.len() / 2 + 1);
+        let code = &mut self.out.function.blocks[block];
+        code.reserve(block, values.len() + values.len() / 2 + 1);
+        if block == Block::ENTRY {
+            self.parameters()?;
+        }
         (values.iter()).try_for_each(|&value| self.select_after_operands(value))
     }
 

@@ -191,14 +191,15 @@ impl<'a> Walk<'a> {
             self.found.push((home, value));
         }
         let mut is_complete = true;
-        (self.reads.of(value)).for_each(|block| self.pending.push(block));
-        while let Some(mut block) = self.pending.pop() {
+        let (visits, most) = (&mut self.visits[..], self.most_per_block);
+        let mut reads = self.reads.of(value);
+        while let Some(mut block) = self.pending.pop().or_else(|| reads.next()) {
             loop {
-                let visit = &mut self.visits[block.as_u32() as usize];
+                let visit = &mut visits[block.as_u32() as usize];
                 if visit.latest.replace(value) == Some(value) {
                     break;
                 }
-                if visit.count >= self.most_per_block {
+                if visit.count >= most {
                     is_complete = false;
                     break;
                 }
@@ -224,9 +225,10 @@ impl<'a> Walk<'a> {
         }
         starts.pop();
         let mut values = Table::filled(LiveIn::unread(Reg::from_index(0)), self.found.len());
+        let (cursors, lists) = (&mut starts[1..], &mut values[..]);
         for &(block, value) in self.found.iter() {
-            let cursor = &mut starts[block.as_u32() as usize + 1];
-            values[*cursor as usize].value = value;
+            let cursor = &mut cursors[block.as_u32() as usize];
+            lists[*cursor as usize].value = value;
             *cursor += 1;
         }
         LiveSets {

@@ -42,13 +42,13 @@ impl Liveness {
         for block in program.cfg.blocks().rev() {
             if program.cfg[block].loop_depth > 0 {
                 heat.gather(program, &liveness, block);
-                liveness.warm(program, block, &mut heat);
+                liveness.warm(program, block, &heat);
             }
         }
         for block in program.cfg.blocks().rev() {
             heat.gather(program, &liveness, block);
             liveness.complete_touches(program, block, &heat);
-            liveness.warm(program, block, &mut heat);
+            liveness.warm(program, block, &heat);
         }
         liveness
     }
@@ -112,10 +112,11 @@ impl Liveness {
     }
 
     /// Sets the heat and the next read of what is live into the block.
-    fn warm(&mut self, program: &Program, block: Block, heat: &mut Heat) {
+    fn warm(&mut self, program: &Program, block: Block, heat: &Heat) {
         let (range, through) = (self.range(block), heat.through[block.as_u32() as usize]);
+        let at_end = heat.at_end();
         for live in &mut self.live_in[range.clone()] {
-            let at_end = heat.of(live.value);
+            let at_end = at_end(live.value);
             (live.heat, live.next) = (faded(lesser(at_end, 1.0) * through), next_use(at_end));
         }
         let listed = &mut self.live_in[range];
@@ -128,9 +129,9 @@ impl Liveness {
 
     /// Gives the last touch of each value in the block its next read.
     fn complete_touches(&self, program: &mut Program, block: Block, heat: &Heat) {
-        let touches = program.touches_of(block);
+        let (touches, at_end) = (program.touches_of(block), heat.at_end());
         for touch in &mut program.touches[touches.clone()] {
-            touch.next = touch.next.min(next_use(heat.of(touch.value)));
+            touch.next = touch.next.min(next_use(at_end(touch.value)));
         }
         if !self.extents.is_empty() {
             let goes_back = program.cfg[block].succs.iter().any(|&succ| succ <= block);
@@ -186,26 +187,38 @@ impl Heat {
 
     fn gather(&mut self, program: &Program, liveness: &Liveness, block: Block) {
         self.round += 1;
+        let (round, of_value) = (self.round, &mut self.of_value[..]);
+        let mut add = |value: Reg, heat: f32| {
+            let total = &mut of_value[value.index()];
+            *total = (round, (heat_in(round, *total) + faded(heat)).to_bits());
+        };
         let has_params = !program.arguments(block).is_empty();
         for &succ in &program.cfg[block].succs {
             let probability = program.frequencies.probability(succ);
-            for live in liveness.of(succ) {
-                let value = match has_params {
-                    true => program.source(block, succ, live.value),
-                    false => live.value,
-                };
-                let total = self.of(value) + faded(probability * live.heat);
-                self.of_value[value.index()] = (self.round, total.to_bits());
+            let heats = liveness
+                .of(succ)
+                .iter()
+                .map(|it| (it.value, probability * it.heat));
+            match has_params {
+                true => {
+                    heats.for_each(|(value, heat)| add(program.source(block, succ, value), heat))
+                }
+                false => heats.for_each(|(value, heat)| add(value, heat)),
             }
         }
     }
 
-    /// Zero if the value is not live.
+    /// Gives zero for a value that is not live.
     #[inline]
-    fn of(&self, value: Reg) -> f32 {
-        let (round, heat) = self.of_value[value.index()];
-        f32::from_bits(select_unpredictable(round == self.round, heat, 0))
+    fn at_end(&self) -> impl Fn(Reg) -> f32 {
+        let (round, of_value) = (self.round, &self.of_value[..]);
+        move |value| heat_in(round, of_value[value.index()])
     }
+}
+
+#[inline]
+fn heat_in(current: u32, (round, heat): (u32, u32)) -> f32 {
+    f32::from_bits(select_unpredictable(round == current, heat, 0))
 }
 
 #[inline]

@@ -123,17 +123,18 @@ impl Wishes {
         if *into == WishId::NONE && from.0 < self.first_own {
             *into = from;
         } else if from != WishId::NONE {
-            self.include(into, self[from]);
+            let wish = self[from];
+            self.include(into, &wish);
         }
     }
 
     #[inline]
-    fn include(&mut self, into: &mut WishId, wish: Wish) {
+    fn include(&mut self, into: &mut WishId, wish: &Wish) {
         if *into == WishId::NONE {
             *into = WishId(self.list.len() as u32);
-            self.list.push(wish);
+            self.list.push(*wish);
         } else {
-            self.edit(into).add(&wish);
+            self.edit(into).add(wish);
         }
     }
 }
@@ -174,7 +175,7 @@ impl Walk<'_> {
                 let berth = exit.sources[residency.entries[index].berth];
                 if berth != Berth::NONE {
                     let wish = self.across_edge(succ, index);
-                    self.wishes.include(&mut self.current[berth], wish);
+                    self.wishes.include(&mut self.current[berth], &wish);
                 }
             }
         }
