@@ -240,8 +240,10 @@ impl Cfg {
     /// block, which is the reserved one if it is gone.
     pub fn renumber(&mut self, order: &[Block]) -> Table<Block> {
         let mut numbers = self.arrange(order);
+        self.analyze();
         if let Some(grouped) = self.with_loops_together() {
             let again = self.arrange(&grouped);
+            self.analyze();
             for number in numbers.iter_mut().filter(|it| !it.is_reserved_value()) {
                 *number = again[number.index()];
             }
@@ -262,7 +264,37 @@ impl Cfg {
             }
         }
         permute(&mut self.blocks, &mut numbers.clone());
-        self.analyze();
+        numbers
+    }
+
+    /// As [`Cfg::renumber`], where the only change is that blocks were appended to their only
+    /// predecessors. That leaves the order, the dominators and the loops as they were.
+    pub fn close_gaps(&mut self, order: &[Block]) -> Table<Block> {
+        let (mut merged, mut kept) = (Table::with_capacity(self.len()), 0);
+        for block in self.blocks() {
+            let is_kept = order.get(kept) == Some(&block);
+            let number = if is_kept {
+                Block::new(kept)
+            } else {
+                merged[self.parent(block).index()]
+            };
+            merged.push(number);
+            kept += usize::from(is_kept);
+        }
+        let numbers = self.arrange(order);
+        let new = |old: Option<Block>| old.map(|old| merged[old.index()]);
+        for (block, old) in self.blocks().zip(order) {
+            self.attach(block, new(self[block].idom));
+            let info = &mut self[block];
+            (info.loop_header, info.outer_header) = (new(info.loop_header), new(info.outer_header));
+            if info.loop_size > 0 {
+                let end = order.partition_point(|other| other.0 < old.0 + info.loop_size);
+                info.loop_size = end as u32 - block.0;
+            }
+        }
+        for block in self.reentered.iter_mut() {
+            *block = merged[block.index()];
+        }
         numbers
     }
 
@@ -329,6 +361,9 @@ impl Cfg {
                 self.reentered.push(block);
             }
             self.attach(block, idom);
+            let info = &mut self[block];
+            (info.loop_header, info.outer_header) = (None, None);
+            (info.loop_depth, info.loop_size) = (0, 0);
         }
         self.number_dominator_tree();
         if self.has_cycles() {
@@ -358,8 +393,6 @@ impl Cfg {
         }
         let info = &mut self[block];
         (info.idom, info.depth, info.leap) = (idom, depth, leap);
-        (info.loop_header, info.outer_header) = (None, None);
-        (info.loop_depth, info.loop_size) = (0, 0);
     }
 
     /// Edges that lead back were left out. That changes nothing unless a loop has several entries.
@@ -504,9 +537,31 @@ mod tests {
         seen[1..].contains(&to)
     }
 
+    /// Appends each block to the one that only it follows, and that only leads to it.
+    fn contracted(mut cfg: Cfg) -> Cfg {
+        let mut order = Vec::new();
+        for block in cfg.blocks() {
+            match cfg[block].preds[..] {
+                [pred] if cfg[pred].succs.len() == 1 => {
+                    cfg[pred].succs = std::mem::take(&mut cfg[block].succs);
+                    for succ in cfg[pred].succs.clone() {
+                        let edges = cfg[succ].preds.iter_mut();
+                        edges
+                            .filter(|from| **from == block)
+                            .for_each(|from| *from = pred);
+                    }
+                }
+                _ => order.push(block),
+            }
+        }
+        cfg.close_gaps(&order);
+        cfg
+    }
+
     #[test]
     fn dominators_and_loops_meet_their_definitions() {
-        for cfg in (0..1000).map(random_cfg) {
+        let random = (0..1000).map(random_cfg);
+        for cfg in random.clone().chain(random.map(contracted)) {
             for (a, b) in cfg.blocks().flat_map(|a| cfg.blocks().map(move |b| (a, b))) {
                 assert_eq!(cfg.dominates(a, b), !reaches(&cfg, Block::ENTRY, b, a));
                 let shared = |&c: &Block| cfg.dominates(c, a) && cfg.dominates(c, b);

@@ -61,11 +61,17 @@ pub struct Target {
     pub release: Release,
     /// The setting `enable_licm`, which not every release has.
     pub enables_licm: bool,
-    /// One bit for each [`CpuidFeature`].
-    features: [u64; 4],
+    features: Features,
 }
 
+/// One bit for each [`CpuidFeature`].
+pub type Features = [u64; 4];
+
 impl Target {
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
     /// A CPU with these features beyond the baseline.
     pub fn with_features(
         triple: Triple,

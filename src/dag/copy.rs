@@ -2,7 +2,7 @@
 
 use super::{Frontiers, Graph, NOTHING, Node, Op, Place, Use, Value, Values, Variable};
 use crate::cfg::Block;
-use crate::table::Table;
+use crate::table::{Table, elements};
 use crate::types::Type;
 use cranelift_codegen::packed_option::ReservedValue;
 use rustc_hash::FxHashMap;
@@ -12,10 +12,12 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct Copies {
     /// Each value, and one that stands for it on other paths.
-    pairs: Vec<(Value, Value)>,
+    pairs: Table<(Value, Value)>,
     /// The first block of the region that each copied block is in.
     regions: FxHashMap<Block, Block>,
 }
+
+elements!((Value, Value));
 
 impl Copies {
     fn add_region(&mut self, region: &[Block]) {
@@ -89,17 +91,24 @@ impl Graph {
         for &block in region {
             let twin = self.add_block(block);
             duplicate.blocks.insert(block, twin);
+            let nodes = self.revivable_nodes(block);
+            duplicate
+                .values
+                .reserve(nodes.len() + self.params(block).len());
             for param in Values::from_slice(self.params(block)) {
                 let copy = self.add_param(twin, self.ty(param), Values::new());
                 duplicate.values.insert(param, copy);
                 copies.pairs.push((param, copy));
             }
-            for &value in self.revivable_nodes(block).iter() {
+            for &value in nodes.iter() {
                 let (node, place) = (self.node(value), Place::end(twin, self.source(value)));
                 let copy = match node.op.info().arity {
                     None => self.push_variadic(node, duplicate.values(self.inputs(value)), place),
                     Some(_) => {
-                        let args = node.args.map(|arg| duplicate.value(arg));
+                        let mut args = node.args;
+                        for arg in args.iter_mut().take_while(|arg| **arg != NOTHING) {
+                            *arg = duplicate.value(*arg);
+                        }
                         self.push(Node { args, ..node }, place, NOTHING)
                     }
                 };
@@ -158,7 +167,7 @@ impl Graph {
 
     /// Restores SSA form after copying, and tidies the graph.
     pub fn mend(&mut self, mut copies: Copies) {
-        copies.pairs.sort_by_key(|&(original, _)| original);
+        copies.pairs.sort_unstable();
         let order = self.abandon_unreachable();
         // An argument of a dead parameter counts too, since mending may bring that to life.
         let mut broken = Vec::new();
@@ -169,8 +178,10 @@ impl Graph {
             let uses = Vec::from_iter(self.each_mention(original).filter(is_outside));
             broken.extend((!uses.is_empty()).then_some((pairs, uses)));
         }
-        self.renumber(order);
-        let mut frontiers = Frontiers::new(&self.cfg);
+        let drops_blocks = order.len() < self.cfg.len();
+        let numbers = self.cfg.renumber(&order);
+        self.renumber(numbers);
+        let mut frontiers = None;
         let exists = |block: Block| !block.is_reserved_value();
         for (pairs, uses) in broken {
             let original = pairs[0].0;
@@ -180,7 +191,8 @@ impl Graph {
             let blocks = assignments.iter().map(|&(block, _)| block);
             let scope = blocks.reduce(|a, b| self.cfg.common_dominator(a, b));
             let (ty, scope) = (self.ty(original), scope.unwrap_or(Block::ENTRY));
-            let mut variable = Variable::new(&self.cfg, &mut frontiers, ty, &assignments, scope);
+            let frontiers = frontiers.get_or_insert_with(|| Frontiers::new(&self.cfg));
+            let mut variable = Variable::new(&self.cfg, frontiers, ty, &assignments, scope);
             for found in uses {
                 if exists(self.block(found.user)) {
                     let value = variable.at_end(self, self.use_block(found));
@@ -192,7 +204,9 @@ impl Graph {
             }
         }
         // What the dropped blocks held is dead by now, or in a dead cycle.
-        self.bury_homeless();
+        if drops_blocks {
+            self.bury_homeless();
+        }
         self.tidy_numbered();
     }
 

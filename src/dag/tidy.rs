@@ -1,7 +1,7 @@
 //! Clears away what edits leave behind, and numbers the blocks again.
 
 use super::{Graph, NOTHING, Node, Op, Value};
-use crate::cfg::{self, Block};
+use crate::cfg::{self, Block, Cfg};
 use crate::table::Table;
 use crate::types::Type;
 use cranelift_codegen::entity::EntityRef;
@@ -16,7 +16,7 @@ impl Graph {
     /// other. A value that is dead now must not be used again.
     pub fn tidy(&mut self) {
         let order = self.reshaped.then(|| self.abandon_unreachable());
-        self.tidy_to(order);
+        self.tidy_to(order, Cfg::renumber);
     }
 
     /// As [`Graph::tidy`], for blocks that have just been numbered.
@@ -26,11 +26,15 @@ impl Graph {
             _ => false,
         };
         let merges = self.cfg.blocks().any(is_absorbed);
-        self.tidy_to(merges.then(|| self.cfg.blocks().collect()));
+        self.tidy_to(merges.then(|| self.cfg.blocks().collect()), Cfg::close_gaps);
     }
 
     /// `order` has the blocks that are reached, unless they stay as they are.
-    fn tidy_to(&mut self, mut order: Option<Table<Block>>) {
+    fn tidy_to(
+        &mut self,
+        mut order: Option<Table<Block>>,
+        number: fn(&mut Cfg, &[Block]) -> Table<Block>,
+    ) {
         if let Some(order) = &mut order {
             order.retain(|&block| {
                 self.absorb_successors(block, |_, _| true);
@@ -46,7 +50,8 @@ impl Graph {
             }
         }
         if let Some(order) = order {
-            self.renumber(order);
+            let numbers = number(&mut self.cfg, &order);
+            self.renumber(numbers);
         }
         self.start_generation();
     }
@@ -135,9 +140,8 @@ impl Graph {
         (entry.block, entry.position) = (Block::ENTRY, 0);
     }
 
-    /// What is left in a block that is not in `order` is then in none.
-    pub(super) fn renumber(&mut self, order: Table<Block>) {
-        let mut numbers = self.cfg.renumber(&order);
+    /// Follows the blocks to their new numbers. What is left in one that has none is then in none.
+    pub(super) fn renumber(&mut self, mut numbers: Table<Block>) {
         for (old, (body, &block)) in self.bodies.iter().zip(numbers.iter()).enumerate() {
             if block == Block::new(old) {
                 continue;

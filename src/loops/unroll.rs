@@ -54,11 +54,9 @@ fn plan_whole(
     may_vectorize: bool,
 ) -> Option<(Test, u32, usize)> {
     let (graph, job) = (&mut *rewriter.graph, rewriter.job);
-    let repeats = Repeats::certain(
-        graph,
-        rewriter.facts,
-        Some(one).filter(|one| one.is_innermost)?,
-    )?;
+    let condition = graph.args(one.test(graph).filter(|_| one.is_innermost)?.branch)[0];
+    graph.constant(graph.args(condition)[1])?;
+    let repeats = Repeats::certain(graph, rewriter.facts, one)?;
     let count = u32::try_from(graph.constant(repeats.count)?).ok()?;
     let weight = one.weight(graph, SLOT_BONUS * MAX_WHOLE_WEIGHT)?;
     let indexes_slot = |value| {

@@ -99,7 +99,15 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn as_lea(&mut self, value: Value) -> Option<Value> {
-        if self.job.hurries() || self.updates_in_place(value) {
+        let graph = &*self.graph;
+        let may_save = |operand| {
+            graph.uses(operand) == 1 && graph.op(operand).is_pure() && !graph.op(operand).floats()
+                || graph.op(operand) == Op::StackAddr
+        };
+        if !graph.operands(value).any(may_save)
+            || self.job.hurries()
+            || self.updates_in_place(value)
+        {
             return None;
         }
         let mut matcher = Matcher {

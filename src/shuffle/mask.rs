@@ -197,18 +197,15 @@ impl Mask {
     /// Whether lane `from`, of `width` bytes, has what lane `to` wants.
     #[inline]
     pub fn lane_fits(&self, from: usize, want: &Mask, to: usize, width: usize) -> bool {
-        let (mut have, mut wanted) = (from * width, to * width);
-        while wanted < (to + 1) * width {
-            if !self.0[have].fits(want.0[wanted]) {
-                return false;
-            }
-            (have, wanted) = (have + 1, wanted + 1);
-        }
-        true
+        let (have, wanted) = (
+            &self.0[from * width..][..width],
+            &want.0[to * width..][..width],
+        );
+        (0..width).all(|byte| have[byte].fits(wanted[byte]))
     }
 
     /// Which of `lanes` has what lane `to` wants. One that need not move is preferred.
-    #[inline]
+    #[inline(always)]
     pub fn find_lane(
         &self,
         mut lanes: Range<usize>,
@@ -219,10 +216,12 @@ impl Mask {
         let fits = |from: usize| self.lane_fits(from, want, to, width);
         // In a source, a byte is where its number says.
         let home = usize::from(want.0[to * width].0 % 16) / width;
-        let likely = [to, home]
-            .into_iter()
-            .find(|&from| lanes.contains(&from) && fits(from));
-        likely.or_else(|| lanes.find(|&from| fits(from)))
+        if lanes.contains(&to) && fits(to) {
+            return Some(to);
+        } else if lanes.contains(&home) && fits(home) {
+            return Some(home);
+        }
+        lanes.find(|&from| fits(from))
     }
 
     /// Where the byte that `to` wants is. Of several, one whose neighbours come along.

@@ -93,6 +93,7 @@ impl Search<'_> {
 }
 
 /// The `pshufd`, `pshuflw`, `pshufhw` or `shufps` that has the lanes it chooses right.
+#[inline]
 pub fn four_lanes(op: Op, operands: [&Mask; 2], want: &Mask) -> Option<Instruction> {
     let (ty, first) = match op {
         Op::Pshufd => (I32X4, 0),

@@ -11,6 +11,9 @@ use crate::types::Type;
 use iced_x86::CpuidFeature;
 use smallvec::SmallVec;
 
+/// How many parts of one mask are remembered.
+const MOST_SOLVED: usize = 64;
+
 struct Step {
     action: Action,
     holds: Mask,
@@ -40,6 +43,8 @@ pub struct Search<'a> {
     pub request: &'a Request,
     target: &'a Target,
     steps: SmallVec<[Step; 16]>,
+    /// The parts that have been searched for: each ends with its cheapest way, if that was in reach.
+    solved: SmallVec<[Goal; 16]>,
     /// How many instructions have been simulated, and lists of them looked through.
     pub effort: usize,
 }
@@ -56,6 +61,7 @@ impl<'a> Search<'a> {
             request,
             target,
             steps: steps.collect(),
+            solved: SmallVec::new(),
             effort: 1,
         }
     }
@@ -102,15 +108,28 @@ impl<'a> Search<'a> {
         if limit <= 0 {
             return None;
         }
-        let sources = want.sources();
-        let mut goal = Goal::new(want, limit);
+        let settles = |earlier: &&Goal| {
+            earlier.want == want && (earlier.best.is_some() || limit <= earlier.limit)
+        };
+        if let Some(earlier) = self.solved.iter().find(settles) {
+            return earlier.best.filter(|&step| self.cost(step) < limit);
+        }
+        let best = self.explore(Goal::new(want, limit));
+        if self.solved.len() < MOST_SOLVED {
+            self.solved.push(Goal { want, limit, best });
+        }
+        best
+    }
+
+    fn explore(&mut self, mut goal: Goal) -> Option<Id> {
+        let (want, sources) = (goal.want, goal.want.sources());
         if sources & !(1 << Pick::CONSTANT_SOURCE) == 0 {
             let constant = self.constant(want);
             self.offer(&mut goal, Some(constant));
         } else if self.lacks_signs(&want) {
             self.extend_signs(&mut goal);
         } else if sources.is_power_of_two() {
-            return self.permute(sources.ilog2() as Id, want, limit);
+            return self.permute(sources.ilog2() as Id, want, goal.limit);
         } else {
             self.join(&mut goal);
         }

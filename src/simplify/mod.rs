@@ -28,10 +28,9 @@ use forward::Memory;
 
 /// How often the blocks are reshaped and walked again. Later rounds find little.
 const MAX_ROUNDS: usize = 4;
-/// How many blocks before a changed one are walked again, for what they know of memory.
-const LEAD_IN: u8 = 6;
-/// The need of a block in or below a change.
-const CHANGED: u8 = LEAD_IN + 1;
+/// How many blocks above and below a changed one are walked again. Those above tell what memory
+/// holds, and those below may know more of it, or of the branches that lead to them.
+const REACH: u8 = 8;
 
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if rewriter.job.hurries() {
@@ -94,14 +93,14 @@ pub fn stores(rewriter: &mut Rewriter) -> CodegenResult<()> {
     Ok(())
 }
 
-/// Walks the blocks in or below a change, with the rules and with what is known of memory, and
+/// Walks the blocks near a change, with the rules and with what is known of memory, and
 /// folds the branches that this decides. Returns whether there were any.
 pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     rewriter.begin(Phase::Combine);
     let mut memory = Memory::new(rewriter.graph);
-    let (mut values, needs) = (Table::new(), needs_of_walk(rewriter.graph));
+    let (mut values, [below, near]) = (Table::new(), nearness(rewriter.graph));
     for block in rewriter.graph.cfg.blocks() {
-        if needs[block.index()] == 0 && !rewriter.graph.is_touched(block) {
+        if near[block.index()] == 0 && !rewriter.graph.is_touched(block) {
             rewriter.graph.set_walked(block, true);
             continue;
         }
@@ -125,7 +124,7 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
                     memory.pass(rewriter, value)?
                 }
                 // The branches above may have changed.
-                Op::Brif | Op::Trapz | Op::Trapnz if needs[block.index()] == CHANGED => {
+                Op::Brif | Op::Trapz | Op::Trapnz if below[block.index()] > 0 => {
                     rewriter.graph.wake(value)
                 }
                 _ => {}
@@ -142,22 +141,21 @@ pub fn values(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     changes(rewriter)
 }
 
-/// For each block, how much a walk needs it. That is 0 if it is far from any change.
-fn needs_of_walk(graph: &Graph) -> Table<u8> {
-    let mut needs = Table::filled(CHANGED, graph.cfg.len());
-    if graph.is_touched(Block::ENTRY) {
-        return needs;
-    }
+/// For each block, how near it is to a change above it, and to one above or below. 0 is far.
+fn nearness(graph: &Graph) -> [Table<u8>; 2] {
+    let mut below = Table::filled(REACH, graph.cfg.len());
     for block in graph.cfg.blocks().filter(|&block| !graph.is_touched(block)) {
-        needs[block.index()] = graph.cfg[block].idom.map_or(0, |idom| needs[idom.index()]);
+        let above = graph.cfg[block].idom.map_or(0, |idom| below[idom.index()]);
+        below[block.index()] = above.saturating_sub(1);
     }
+    let mut near = below.clone();
     for block in graph.cfg.blocks().rev() {
-        let passed_up = needs[block.index()].saturating_sub(1);
+        let passed_up = near[block.index()].saturating_sub(1);
         for pred in graph.cfg[block].preds.iter().filter(|_| passed_up > 0) {
-            needs[pred.index()] = needs[pred.index()].max(passed_up);
+            near[pred.index()] = near[pred.index()].max(passed_up);
         }
     }
-    needs
+    [below, near]
 }
 
 fn is_cut_off(graph: &Graph, block: Block) -> bool {

@@ -2,9 +2,10 @@
 
 use crate::dag::{Node, Value};
 use crate::shuffle::{Plan, Request};
-use crate::target::Target;
+use crate::target::{Features, Target};
 use cranelift_codegen::entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 
 /// An attempt to replace the chain that ends in a node.
 #[derive(PartialEq, Eq, Hash)]
@@ -37,9 +38,34 @@ impl Memo {
             Some(&Err(floor)) if bound <= floor => return None,
             _ => {}
         }
-        let plan = request.plan(target, limit, &mut self.effort);
+        let (plan, effort) = search_once(request, target, limit);
+        self.effort += effort;
         self.answers
             .insert(request.clone(), plan.clone().ok_or(bound));
         plan
     }
+}
+
+/// How many answers a thread keeps from one function to the next.
+const MOST_KEPT: usize = 512;
+
+/// The functions of a program ask much the same. Each is charged the effort of the search, so that
+/// its code does not depend on those before it.
+fn search_once(request: &Request, target: &Target, limit: Option<i32>) -> (Option<Plan>, usize) {
+    type Question = (Request, Features, Option<i32>);
+    thread_local! {
+        static KEPT: RefCell<FxHashMap<Question, (Option<Plan>, usize)>> = RefCell::default();
+    }
+    KEPT.with_borrow_mut(|kept| {
+        if kept.len() == MOST_KEPT {
+            kept.clear();
+        }
+        let answer = kept
+            .entry((request.clone(), target.features(), limit))
+            .or_insert_with(|| {
+                let mut effort = 0;
+                (request.plan(target, limit, &mut effort), effort)
+            });
+        answer.clone()
+    })
 }
