@@ -54,21 +54,30 @@ pub struct BlockInfo {
     pub loop_depth: u32,
     /// For a loop header, how many blocks its loop has.
     loop_size: u32,
-    /// The preorder numbers of the block's subtree of the dominator tree.
-    dominated: std::ops::Range<u32>,
-    /// Its depth in that tree, and an ancestor from which any other is a few such leaps away.
+}
+
+/// A block's place in the dominator tree. These lie close together, since queries leap among them.
+#[derive(Clone, Copy, Default)]
+struct Lineage {
+    parent: Block,
+    /// Its depth in the tree, and an ancestor from which any other is a few such leaps away.
     depth: u32,
     leap: Block,
+    /// Its number in a walk from the top, and how many blocks it dominates.
+    preorder: u32,
+    size: u32,
 }
 
 #[derive(Clone, Default)]
 pub struct Cfg {
     blocks: Table<BlockInfo>,
+    /// For the blocks that have been analysed.
+    tree: Table<Lineage>,
     /// The blocks that an edge leads back to, in order.
     reentered: Table<Block>,
 }
 
-elements!(Block, BlockInfo, (Block, bool));
+elements!(Block, BlockInfo, Lineage, (Block, bool));
 
 impl Index<Block> for Cfg {
     type Output = BlockInfo;
@@ -90,6 +99,7 @@ impl Cfg {
     pub fn with_capacity(blocks: usize) -> Cfg {
         Cfg {
             blocks: Table::with_capacity(blocks),
+            tree: Table::new(),
             reentered: Table::new(),
         }
     }
@@ -155,35 +165,47 @@ impl Cfg {
     /// Every block dominates itself.
     #[inline]
     pub fn dominates(&self, above: Block, below: Block) -> bool {
-        above == below || self[above].dominated.contains(&self[below].dominated.start)
+        let (top, bottom) = (self.lineage(above), self.lineage(below));
+        above == below || bottom.preorder.wrapping_sub(top.preorder) < top.size
+    }
+
+    #[inline]
+    fn lineage(&self, block: Block) -> Lineage {
+        self.tree.get(block.index()).copied().unwrap_or_default()
     }
 
     /// A block's number in a walk of the dominator tree from the top.
     pub fn preorder(&self, block: Block) -> u32 {
-        self[block].dominated.start
+        self.lineage(block).preorder
+    }
+
+    /// Whether blocks have been added since the last analysis.
+    pub fn has_new_blocks(&self) -> bool {
+        self.tree.len() < self.len()
     }
 
     /// The nearest block that dominates both.
+    #[inline]
     pub fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
         while a != b {
-            if self[a].depth < self[b].depth {
-                std::mem::swap(&mut a, &mut b);
+            let (mut deeper, mut other) = (self.lineage(a), self.lineage(b));
+            if deeper.depth < other.depth {
+                (b, deeper, other) = (a, other, deeper);
             }
-            let (deeper, other) = (&self[a], &self[b]);
             if deeper.depth > other.depth {
-                let fits = self[deeper.leap].depth >= other.depth;
-                a = if fits { deeper.leap } else { self.parent(a) };
+                let fits = self.lineage(deeper.leap).depth >= other.depth;
+                a = if fits { deeper.leap } else { deeper.parent };
             } else if deeper.leap != other.leap {
                 (a, b) = (deeper.leap, other.leap);
             } else {
-                (a, b) = (self.parent(a), self.parent(b));
+                (a, b) = (deeper.parent, other.parent);
             }
         }
         a
     }
 
     fn parent(&self, block: Block) -> Block {
-        self[block].idom.unwrap_or(Block::ENTRY)
+        self.lineage(block).parent
     }
 
     #[inline]
@@ -235,6 +257,27 @@ impl Cfg {
         order
     }
 
+    /// The same in the present order, unless an edge leads back other than to a header.
+    pub fn still_reachable(&self) -> Option<Table<Block>> {
+        let (mut order, mut is_reached) = (
+            Table::with_capacity(self.len()),
+            Table::filled(false, self.len()),
+        );
+        is_reached[0] = true;
+        for block in self.blocks() {
+            if is_reached[block.index()] {
+                order.push(block);
+                for &succ in &self[block].succs {
+                    let was_reached = std::mem::replace(&mut is_reached[succ.index()], true);
+                    if succ <= block && !(was_reached && self.loop_contains(succ, block)) {
+                        return None;
+                    }
+                }
+            }
+        }
+        Some(order)
+    }
+
     /// Keeps only the blocks of `order`, which is what [`Cfg::reachable`] gave, numbers them, and
     /// analyses the result. No other block may lead to them. Returns the new number of each old
     /// block, which is the reserved one if it is gone.
@@ -284,6 +327,7 @@ impl Cfg {
         let numbers = self.arrange(order);
         let new = |old: Option<Block>| old.map(|old| merged[old.index()]);
         for (block, old) in self.blocks().zip(order) {
+            self.tree[block.index()] = self.tree[old.index()];
             self.attach(block, new(self[block].idom));
             let info = &mut self[block];
             (info.loop_header, info.outer_header) = (new(info.loop_header), new(info.outer_header));
@@ -292,6 +336,7 @@ impl Cfg {
                 info.loop_size = end as u32 - block.0;
             }
         }
+        self.tree.truncate(order.len());
         for block in self.reentered.iter_mut() {
             *block = merged[block.index()];
         }
@@ -348,6 +393,7 @@ impl Cfg {
     /// Finds dominators and loops. The blocks must be in reverse postorder.
     pub fn analyze(&mut self) {
         self.reentered.clear();
+        self.tree.resize(self.blocks.len(), Lineage::default());
         for block in self.blocks() {
             let (mut idom, mut is_reentered) = (None, false);
             for &pred in &self[block].preds {
@@ -380,19 +426,15 @@ impl Cfg {
 
     #[inline]
     fn attach(&mut self, block: Block, idom: Option<Block>) {
-        let (mut depth, mut leap) = (0, Block::ENTRY);
-        if let Some(parent) = idom {
-            let (first, second) = (self[parent].leap, self[self[parent].leap].leap);
-            let (near, middle, far) = (self[parent].depth, self[first].depth, self[second].depth);
-            depth = near + 1;
-            leap = if near - middle == middle - far {
-                second
-            } else {
-                parent
-            };
-        }
-        let info = &mut self[block];
-        (info.idom, info.depth, info.leap) = (idom, depth, leap);
+        self[block].idom = idom;
+        let (tree, parent) = (&mut self.tree[..], idom.unwrap_or(Block::ENTRY));
+        let near = tree[parent.index()];
+        let middle = tree[near.leap.index()];
+        let is_even = near.depth - middle.depth == middle.depth - tree[middle.leap.index()].depth;
+        let own = &mut tree[block.index()];
+        own.parent = parent;
+        own.depth = near.depth + u32::from(idom.is_some());
+        own.leap = if is_even { middle.leap } else { parent };
     }
 
     /// Edges that lead back were left out. That changes nothing unless a loop has several entries.
@@ -422,21 +464,18 @@ impl Cfg {
     }
 
     fn number_dominator_tree(&mut self) {
-        let mut size = Table::filled(1, self.len());
-        for block in self.blocks().rev() {
-            if let Some(idom) = self[block].idom {
-                size[idom.index()] += size[block.index()];
-            }
+        let tree = &mut self.tree[..];
+        tree.iter_mut().for_each(|own| own.size = 1);
+        // How many of its parent's descendants are numbered from each block on.
+        let mut behind = Table::filled(0u32, tree.len());
+        for block in (1..tree.len()).rev() {
+            let Lineage { parent, size, .. } = tree[block];
+            tree[parent.index()].size += size;
+            behind[block] = tree[parent.index()].size - 1;
         }
-        // From here on, a block's entry is the next free number below it.
-        for block in self.blocks() {
-            let own_size = size[block.index()];
-            let start = self[block].idom.map_or(0, |idom| {
-                size[idom.index()] += own_size;
-                size[idom.index()] - own_size
-            });
-            size[block.index()] = start + 1;
-            self[block].dominated = start..start + own_size;
+        for block in 1..tree.len() {
+            let parent = tree[tree[block].parent.index()];
+            tree[block].preorder = parent.preorder + parent.size - behind[block];
         }
     }
 

@@ -1,14 +1,13 @@
 //! `gantry compile`.
 
 use super::batch::Batch;
-use super::compiler::BackendArgs;
+use super::compiler::{BackendArgs, Compiled};
 use super::listing::Listing;
 use super::parallel::{Jobs, Progress};
 use super::setup::TargetArgs;
 use super::symbols::{Symbols, symbol};
 use super::{input, object};
 use anyhow::{Context as _, Result, anyhow};
-use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -63,27 +62,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         compiled.extend(
             args.jobs
                 .map(wave.iter().map(take).collect(), |(at, func)| {
-                    let context = compiler.compile(batch.unit(at, func), &*inputs[at].isa);
+                    let result = compiler.compile(batch.unit(at, func), &*inputs[at].isa);
                     progress.tick();
                     (
                         at,
-                        context.map_err(|error| inputs[at].definition.locate(error)),
+                        result.map_err(|error| inputs[at].definition.locate(error)),
                     )
                 }),
         );
     }
     drop(progress);
-    let contexts = all_or_errors(compiled.into_values().collect())?;
+    let compiled = all_or_errors(compiled.into_values().collect())?;
 
     let mut text = String::new();
     if args.asm {
-        for (input, context) in inputs.iter().zip(&contexts) {
-            let listing = Listing::new(context, &*input.isa, &symbols)?;
-            text += &format!("{}:\n{listing}\n", symbol(&context.func.name));
+        for (input, one) in inputs.iter().zip(&compiled) {
+            let listing = Listing::new(one, &*input.isa, &symbols)?;
+            text += &format!("{}:\n{listing}\n", symbol(&one.func.name));
         }
     }
     if let Some(output) = &args.output {
-        let object = object::write(&inputs, &contexts, &symbols, &batch)?;
+        let object = object::write(&inputs, &compiled, &symbols, &batch)?;
         std::fs::write(output, object)
             .with_context(|| format!("cannot write {}", output.display()))?;
     }
@@ -91,7 +90,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn all_or_errors(results: Vec<Result<Context>>) -> Result<Vec<Context>> {
+fn all_or_errors(results: Vec<Result<Compiled>>) -> Result<Vec<Compiled>> {
     let errors = results.iter().filter_map(|result| result.as_ref().err());
     let mut messages: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
     if messages.len() > MAX_ERRORS {

@@ -12,13 +12,14 @@ use crate::pipeline::{Observer, Stage};
 use crate::rules::RULES;
 use crate::watch::{Firing, RuleId, Step, Watcher};
 use crate::{Backend, Options};
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verifier::VerifierError;
-use cranelift_codegen::{CodegenError, CodegenResult, Context};
+use cranelift_codegen::{CodegenError, CodegenResult, CompiledCode, Context};
+use std::cell::Cell;
 use std::time::Duration;
 use target_lexicon::Architecture;
 
@@ -131,6 +132,16 @@ pub enum Compiler {
     Stock,
 }
 
+pub struct Compiled {
+    pub func: Function,
+    pub code: CompiledCode,
+}
+
+thread_local! {
+    /// Cranelift's own backend is at its quickest with one context for all functions.
+    static SPARE: Cell<Option<Box<Context>>> = const { Cell::new(None) };
+}
+
 impl Compiler {
     /// Gantry with every rule on.
     pub fn gantry(options: Options) -> Compiler {
@@ -193,8 +204,8 @@ impl Compiler {
         Ok(())
     }
 
-    /// Returns a context whose `compiled_code` is set. A panic becomes an error.
-    pub fn compile<'a>(&self, func: impl Into<Unit<'a>>, isa: &dyn TargetIsa) -> Result<Context> {
+    /// A panic becomes an error.
+    pub fn compile<'a>(&self, func: impl Into<Unit<'a>>, isa: &dyn TargetIsa) -> Result<Compiled> {
         self.compile_unit(func.into(), isa, None, |_| {})
     }
 
@@ -206,7 +217,7 @@ impl Compiler {
         isa: &dyn TargetIsa,
         observer: &mut dyn Observer,
         prepared: impl FnOnce(&mut Function),
-    ) -> Result<Context> {
+    ) -> Result<Compiled> {
         self.compile_unit(func.into(), isa, Some(observer), prepared)
     }
 
@@ -216,14 +227,16 @@ impl Compiler {
         isa: &dyn TargetIsa,
         observer: Option<&mut dyn Observer>,
         prepared: impl FnOnce(&mut Function),
-    ) -> Result<Context> {
+    ) -> Result<Compiled> {
         let (callees, summary, func) = (unit.callees(), unit.summary(), unit.func);
         ensure!(
             func.layout.entry_block().is_some(),
             "the function has no blocks"
         );
         check_pointers(&func, isa)?;
-        let mut context = Context::for_function(func);
+        let mut context = SPARE.take().unwrap_or_else(|| Box::new(Context::new()));
+        context.clear();
+        context.func = func;
         let control = &mut ControlPlane::default();
         match self {
             Compiler::Gantry(backend, limits)
@@ -254,7 +267,12 @@ impl Compiler {
                 in_cranelift("own compiler", compile)??;
             }
         }
-        Ok(context)
+        let compiled = Compiled {
+            code: context.take_compiled_code().context("not compiled")?,
+            func: std::mem::replace(&mut context.func, Function::new()),
+        };
+        SPARE.set(Some(context));
+        Ok(compiled)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Writes compiled functions as an object file.
 
 use super::batch::Batch;
+use super::compiler::Compiled;
 use super::input::Input;
 use super::panic::in_cranelift;
 use super::symbols::Symbols;
 use anyhow::{Context as _, Result, bail};
-use cranelift_codegen::Context;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_module::{FuncId, ModuleReloc, ModuleRelocTarget, default_libcall_names};
@@ -14,7 +14,7 @@ use target_lexicon::BinaryFormat;
 
 pub fn write(
     inputs: &[Input],
-    contexts: &[Context],
+    functions: &[Compiled],
     symbols: &Symbols,
     batch: &Batch,
 ) -> Result<Vec<u8>> {
@@ -40,7 +40,7 @@ pub fn write(
     // ELF alone lets the dynamic linker put another function, or its own code, in a call's way.
     let is_elf = isa.triple().binary_format == BinaryFormat::Elf;
     let mut bound = Vec::new();
-    for ((caller, context), input) in (0..).map(FuncId::from_u32).zip(contexts).zip(inputs) {
+    for ((caller, compiled), input) in (0..).map(FuncId::from_u32).zip(functions).zip(inputs) {
         let keeps = |relocation: &ModuleReloc| {
             let relied_on =
                 |callee: &FuncId| is_elf && batch.relies(caller.index(), callee.index());
@@ -49,7 +49,7 @@ pub fn write(
             callee.is_none()
         };
         in_cranelift("object writer", || {
-            Ok(module.define_compiled(caller, context, keeps)?)
+            Ok(module.define_compiled(caller, &compiled.func, &compiled.code, keeps)?)
         })
         .flatten()
         .with_context(|| input.definition.to_string())?;

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
     ExternalName, FuncRef, Function, GlobalValue, Signature, UserExternalName,
 };
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::{CodegenError, CodegenResult, Context};
+use cranelift_codegen::{CodegenError, CodegenResult, CompiledCode, Context};
 use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleResult,
@@ -189,7 +189,8 @@ impl<M: Module> Wrapped<M> {
                  make the module's ISA with `gantry_x64::lookup`",
             ));
         }
-        self.define_compiled(id, context, |_| true)?;
+        let compiled = context.compiled_code().expect("the function is compiled");
+        self.define_compiled(id, &context.func, compiled, |_| true)?;
         if self.is_bound_here(id) {
             (self.summaries).extend(code.summary.map(|summary| (name(id), summary)));
         }
@@ -207,16 +208,16 @@ impl<M: Module> Wrapped<M> {
         }
     }
 
-    /// Defines a function from the code that `context` already holds, with the relocations that
+    /// Defines a function that has been compiled, with the relocations that
     /// `keeps` accepts.
     #[allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
     pub(crate) fn define_compiled(
         &mut self,
         id: FuncId,
-        context: &Context,
+        func: &Function,
+        code: &CompiledCode,
         keeps: impl FnMut(&ModuleReloc) -> bool,
     ) -> ModuleResult<()> {
-        let code = context.compiled_code().expect("the function is compiled");
         for (_, name) in release::relocated_names(code) {
             if let ExternalName::TestCase(name) = name {
                 return Err(self.unsupported(
@@ -226,7 +227,7 @@ impl<M: Module> Wrapped<M> {
             }
         }
         let relocations: Vec<_> = (code.buffer.relocs().iter())
-            .map(|relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, id))
+            .map(|relocation| ModuleReloc::from_mach_reloc(relocation, func, id))
             .filter(keeps)
             .collect();
         #[cfg(cranelift_object)]

@@ -312,7 +312,11 @@ impl Graph {
             ty: node.ty,
             args: node.args,
             imm: node.imm,
-            marks: if floats { 0 } else { marks::AWAKE },
+            marks: if floats || matches!(node.op, Op::Jump | Op::Result) {
+                0
+            } else {
+                marks::AWAKE
+            },
             ripple: 0,
             block: place.block,
             source: place.source,

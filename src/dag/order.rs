@@ -133,14 +133,17 @@ impl Graph {
         })
     }
 
-    /// Fills `values` with the parameters and live nodes of a block, for a walk that edits it.
+    /// Fills `values` with the parameters and live nodes of a block but its jump, for a walk that edits it.
     #[inline]
     pub fn list(&self, block: Block, values: &mut Vec<Value>) {
         values.clear();
         for &param in self.params(block) {
             values.push(param);
         }
-        for value in self.nodes(block) {
+        for value in self
+            .nodes(block)
+            .filter(|&value| self.op(value) != Op::Jump)
+        {
             values.push(value);
         }
     }

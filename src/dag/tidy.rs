@@ -63,7 +63,8 @@ impl Graph {
 
     /// Returns the other blocks, in reverse postorder.
     pub(super) fn abandon_unreachable(&mut self) -> Table<Block> {
-        let order = self.cfg.reachable();
+        let kept = (!self.cfg.has_new_blocks()).then(|| self.cfg.still_reachable());
+        let order = kept.flatten().unwrap_or_else(|| self.cfg.reachable());
         if order.len() < self.cfg.len() {
             let mut reached = Table::filled(false, self.cfg.len());
             order.iter().for_each(|block| reached[block.index()] = true);

@@ -74,7 +74,7 @@ fn check(
     let mut fired = Fired::default();
     let compiled =
         (test.compiler).compile_observed(definition.func.clone(), isa, &mut fired, |_| {});
-    let context = match (compiled, expect) {
+    let compiled = match (compiled, expect) {
         (Ok(_), Expect::Failure) => {
             bail!("{definition}: compiles, but the file says `expect-fail`")
         }
@@ -87,7 +87,7 @@ fn check(
     if !matches!(test.compiler, Compiler::Stock) {
         check_fired(definition, &fired)?;
     }
-    let listing = Listing::new(&context, isa, &Symbols::default())?;
+    let listing = Listing::new(&compiled, isa, &Symbols::default())?;
     if expect == Expect::Listing {
         return Ok(Some(listing));
     }

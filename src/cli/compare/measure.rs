@@ -4,7 +4,7 @@ use crate::cli::compiler::Compiler;
 use crate::cli::input::Input;
 use crate::cli::listing::Listing;
 use crate::cli::symbols::Symbols;
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use serde::Serialize;
 use std::time::Instant;
@@ -61,16 +61,16 @@ pub fn measure(compiler: &Compiler, Input { definition, isa }: &Input) -> Result
     let mut timed = || {
         let func = definition.func.clone();
         let start = Instant::now();
-        let context = compiler.compile(func, &**isa);
+        let compiled = compiler.compile(func, &**isa);
         compile_seconds = compile_seconds.min(start.elapsed().as_secs_f64());
-        context.map_err(|error| definition.locate(error))
+        compiled.map_err(|error| definition.locate(error))
     };
     for _ in 1..RUNS {
         timed()?;
     }
-    let context = timed()?;
+    let compiled = timed()?;
 
-    let listing = Listing::new(&context, &**isa, &Symbols::default())?;
+    let listing = Listing::new(&compiled, &**isa, &Symbols::default())?;
     let instructions = listing.lines.iter().filter_map(|line| line.instruction);
     let instructions: Vec<_> = instructions
         .filter(|inst| inst.mnemonic() != Mnemonic::Nop)
@@ -80,11 +80,7 @@ pub fn measure(compiler: &Compiler, Input { definition, isa }: &Input) -> Result
         .any(|inst| (inst.op0_register(), inst.op1_register()) == (Register::RBP, Register::RSP));
     let figures = Figures {
         instructions: instructions.len(),
-        bytes: context
-            .compiled_code()
-            .context("not compiled")?
-            .code_buffer()
-            .len(),
+        bytes: compiled.code.code_buffer().len(),
         spills: instructions
             .iter()
             .filter(|inst| touches_frame(inst, has_frame))

@@ -91,8 +91,8 @@ impl Record {
             });
         record.passes.append(&mut recorder.passes);
         match compiled {
-            Ok(context) => {
-                let listing = Listing::new(&context, &**isa, &Symbols::default())?;
+            Ok(compiled) => {
+                let listing = Listing::new(&compiled, &**isa, &Symbols::default())?;
                 let emitted = record.passes.last_mut().expect("a pass emitted the code");
                 emitted.lines = trace(listing, &recorder.source_ranges);
             }

@@ -12,6 +12,7 @@ mod linux;
 mod trampoline;
 
 use super::batch::{Batch, Unit};
+use super::compiler::Compiled;
 use super::compiler::Compiler;
 use super::panic::in_cranelift;
 use super::setup::{self, Setup};
@@ -19,7 +20,6 @@ use super::symbols::{self, Symbols};
 use crate::cranelift::release;
 use crate::emit::code::CallSite;
 use anyhow::{Context as _, Result, bail, ensure};
-use cranelift_codegen::Context;
 use cranelift_codegen::data_value::{DataValue, DisplayDataValues};
 use cranelift_codegen::ir::{ExternalName, Function, Signature, TrapCode, UserExternalName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -144,7 +144,7 @@ impl Jit {
         isa: &OwnedTargetIsa,
         mut functions: Vec<Function>,
         place: impl Fn(usize) -> String,
-        mut compile: impl FnMut(usize, Unit) -> Result<Option<Context>>,
+        mut compile: impl FnMut(usize, Unit) -> Result<Option<Compiled>>,
     ) -> Result<Jit> {
         let host = host()?;
         compiler.inline(&mut functions, &**isa)?;
@@ -160,13 +160,12 @@ impl Jit {
         for &index in batch.waves.iter().flatten() {
             let mut func = std::mem::replace(&mut functions[index], Function::new());
             make_imports_far(&mut func, &symbols);
-            if let Some(context) = compile(index, batch.unit(index, func))? {
-                check_imports(&context, &symbols, &host).with_context(|| place(index))?;
+            if let Some(one) = compile(index, batch.unit(index, func))? {
+                check_imports(&one, &symbols, &host).with_context(|| place(index))?;
                 let trampoline = trampoline::compile(compiler, &**isa, &loaded[index].signature)
                     .with_context(|| format!("{}: cannot compile a caller", place(index)))?;
-                let code = context.compiled_code().context("not compiled")?;
-                size += code.code_buffer().len() + trampoline.bytes.len();
-                compiled[index] = Some((context, trampoline));
+                size += one.code.code_buffer().len() + trampoline.bytes.len();
+                compiled[index] = Some((one, trampoline));
             }
         }
 
@@ -190,7 +189,7 @@ impl Jit {
     fn load(
         &mut self,
         symbols: &Symbols,
-        compiled: &[Option<(Context, Rc<Trampoline>)>],
+        compiled: &[Option<(Compiled, Rc<Trampoline>)>],
     ) -> Result<()> {
         let module = self
             .module
@@ -199,11 +198,11 @@ impl Jit {
         symbols.declare(module)?;
         let mut trampolines = HashMap::new();
         for (id, parts) in (0..).map(FuncId::from_u32).zip(compiled) {
-            let Some((context, trampoline)) = parts else {
+            let Some((one, trampoline)) = parts else {
                 module.define_function_bytes(id, 1, UD2, &[])?;
                 continue;
             };
-            crate::wrap(&mut *module).define_compiled(id, context, |_| true)?;
+            crate::wrap(&mut *module).define_compiled(id, &one.func, &one.code, |_| true)?;
             if let Entry::Vacant(entry) = trampolines.entry(Rc::as_ptr(trampoline)) {
                 let id = module.declare_anonymous_function(&trampoline::signature())?;
                 module.define_function_bytes(id, 16, &trampoline.bytes, &trampoline.relocations)?;
@@ -218,9 +217,9 @@ impl Jit {
             .zip(compiled)
             .zip(&mut self.functions)
         {
-            function.code = parts.as_ref().and_then(|(context, trampoline)| {
-                let code = context.compiled_code()?;
-                Some(Code {
+            function.code = parts.as_ref().map(|(one, trampoline)| {
+                let code = &one.code;
+                Code {
                     addresses: address(id)..address(id) + code.code_buffer().len(),
                     trampoline: address(trampolines[&Rc::as_ptr(trampoline)]),
                     traps: code
@@ -230,7 +229,7 @@ impl Jit {
                         .map(|trap| (trap.offset, trap.code))
                         .collect(),
                     call_sites: release::call_sites(code).collect(),
-                })
+                }
             });
         }
         Ok(())
@@ -300,14 +299,10 @@ fn make_imports_far(func: &mut Function, symbols: &Symbols) {
 }
 
 /// The JIT panics on a symbol that it cannot find, so look for each one first.
-fn check_imports(context: &Context, symbols: &Symbols, host: &Host) -> Result<()> {
-    for reloc in context
-        .compiled_code()
-        .iter()
-        .flat_map(|code| code.buffer.relocs())
-    {
+fn check_imports(compiled: &Compiled, symbols: &Symbols, host: &Host) -> Result<()> {
+    for reloc in compiled.code.buffer.relocs() {
         let name =
-            match ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0)).name {
+            match ModuleReloc::from_mach_reloc(reloc, &compiled.func, FuncId::from_u32(0)).name {
                 ModuleRelocTarget::User { namespace, index } => {
                     let number = UserExternalName::new(namespace, index);
                     match symbols.name(&number) {

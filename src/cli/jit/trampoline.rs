@@ -1,8 +1,9 @@
 //! Callers that pass arguments from memory and store the results there.
 
+use crate::cli::compiler::Compiled;
 use crate::cli::compiler::Compiler;
 use crate::cli::setup::Setup;
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     AbiParam, Function, InstBuilder, MemFlagsData, Signature, UserFuncName, types,
@@ -76,9 +77,8 @@ pub fn compile(
         );
     }
     let isa = Setup::default().with(&key.settings).isa()?;
-    let context = compiler.compile(build(callee), &*isa)?;
-    let code = context.compiled_code().context("not compiled")?;
-    let relocate = |reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0));
+    let Compiled { func, code } = compiler.compile(build(callee), &*isa)?;
+    let relocate = |reloc| ModuleReloc::from_mach_reloc(reloc, &func, FuncId::from_u32(0));
     let trampoline = Rc::new(Trampoline {
         bytes: code.code_buffer().to_vec(),
         relocations: code.buffer.relocs().iter().map(relocate).collect(),

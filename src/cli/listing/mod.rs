@@ -2,12 +2,12 @@
 
 mod flow;
 
+use super::compiler::Compiled;
 use super::symbols::{Symbols, symbol};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::UserExternalName;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CompiledCode, Context};
 use flow::{Flow, Mark};
 use iced_x86::{Formatter, Instruction, IntelFormatter, OpKind, SymbolResolver, SymbolResult};
 use std::collections::{BTreeMap, HashMap};
@@ -39,12 +39,12 @@ pub fn check_target(isa: &dyn TargetIsa) -> Result<()> {
 
 impl Listing {
     /// Lists a compiled function. `symbols` is empty unless it has renumbered the function.
-    pub fn new(context: &Context, isa: &dyn TargetIsa, symbols: &Symbols) -> Result<Listing> {
+    pub fn new(compiled: &Compiled, isa: &dyn TargetIsa, symbols: &Symbols) -> Result<Listing> {
         check_target(isa)?;
-        let code = context.compiled_code().context("not compiled")?;
+        let code = &compiled.code;
         let flow = Flow::new(code);
         let labels = labels(&flow);
-        let relocations = relocations(context, code, symbols);
+        let relocations = relocations(compiled, symbols);
         let mut formatter = formatter(Operands::new(&flow, &labels, &relocations));
         let traps: HashMap<_, _> = code
             .buffer
@@ -148,9 +148,9 @@ fn labels(flow: &Flow) -> HashMap<u64, String> {
 }
 
 /// The operand that each relocation stands for, by offset.
-fn relocations(context: &Context, code: &CompiledCode, symbols: &Symbols) -> BTreeMap<u64, String> {
+fn relocations(Compiled { func, code }: &Compiled, symbols: &Symbols) -> BTreeMap<u64, String> {
     let operands = code.buffer.relocs().iter().map(|reloc| {
-        let shown = reloc.target.display(Some(&context.func.params));
+        let shown = reloc.target.display(Some(&func.params));
         let renumbered = parse_number(&shown).and_then(|number| symbols.name(&number));
         let mut operand = renumbered.map_or_else(|| symbol(&shown), str::to_owned);
         // A relative field counts from its end, which the addend makes up for.
