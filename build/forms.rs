@@ -17,7 +17,7 @@ type Family = Vec<(Code, Vec<Slot>)>;
 
 type Names = HashMap<String, Code>;
 
-/// The rows, and for each `Code` the number of its row. Row 0 is that of `Code::INVALID`.
+/// A row for each `Code`. One that is of no use has that of `Code::INVALID`.
 pub fn to_rust() -> String {
     let mut families: HashMap<_, Family> = HashMap::new();
     for code in Code::values().filter(|&code| is_usable(code)) {
@@ -27,22 +27,16 @@ pub fn to_rust() -> String {
     let names: Names = Code::values()
         .map(|code| (format!("{code:?}"), code))
         .collect();
-    let (mut rows, mut numbers) = (vec![row(Code::INVALID, &Family::new(), &names)], Vec::new());
-    for code in Code::values() {
-        numbers.push(if is_usable(code) { rows.len() } else { 0 });
-        if is_usable(code) {
-            rows.push(row(
-                code,
-                &families[&(code.mnemonic(), code.encoding())],
-                &names,
-            ));
-        }
-    }
+    let invalid = row(Code::INVALID, &Family::new(), &names);
+    let rows = Vec::from_iter(Code::values().map(|code| match is_usable(code) {
+        true => row(code, &families[&(code.mnemonic(), code.encoding())], &names),
+        false => "UNUSABLE,\n".to_owned(),
+    }));
     format!(
-        "static FORMS: [Form; {}] = [\n{}];\nstatic ROWS: [u16; {}] = {numbers:?};\n",
+        "const UNUSABLE: Form = {};\nstatic FORMS: [Form; {}] = [\n{}];\n",
+        invalid.trim_end_matches([',', '\n']),
         rows.len(),
         rows.concat(),
-        numbers.len(),
     )
 }
 

@@ -1,6 +1,7 @@
 //! Vectors that keep their memory from one function to the next.
 
 use cranelift_codegen::entity::EntityRef;
+use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -10,18 +11,20 @@ use std::thread::LocalKey;
 /// more than allocating it.
 const MOST_BYTES_KEPT: usize = 16 << 10;
 
+/// Most types have few, which then need no memory apart from the thread's own.
+pub type Spares<T> = RefCell<SmallVec<[Vec<T>; 2]>>;
+
 /// A type of which each thread keeps spare vectors. [`elements!`] implements it.
 pub trait Element: Sized + 'static {
-    const SPARES: &'static LocalKey<RefCell<Vec<Vec<Self>>>>;
+    const SPARES: &'static LocalKey<Spares<Self>>;
 }
 
 macro_rules! elements {
     ($($ty:ty),+) => {$(
         impl $crate::table::Element for $ty {
-            const SPARES: &'static std::thread::LocalKey<std::cell::RefCell<Vec<Vec<$ty>>>> = {
+            const SPARES: &'static std::thread::LocalKey<$crate::table::Spares<$ty>> = {
                 thread_local! {
-                    static SPARES: std::cell::RefCell<Vec<Vec<$ty>>> =
-                        const { std::cell::RefCell::new(Vec::new()) };
+                    static SPARES: $crate::table::Spares<$ty> = Default::default();
                 }
                 &SPARES
             };

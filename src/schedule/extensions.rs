@@ -9,7 +9,10 @@ use crate::job::Job;
 use crate::machine::{Class, Function, Inst, Kind, Operand, Reg, Slot};
 use crate::table::{Table, elements};
 use crate::types::Type;
+use cranelift_codegen::entity::{EntityRef, entity_impl};
+use cranelift_codegen::packed_option::PackedOption;
 use iced_x86::{Code, Mnemonic};
+use std::mem::replace;
 
 /// What is known of one register.
 #[derive(Clone, Copy)]
@@ -21,20 +24,26 @@ struct Knowledge {
     /// Its low 32 bits are extended somewhere, perhaps after passing through parameters.
     is_wanted: bool,
     replacement: Option<Reg>,
-    /// Its last extension: the block, the bits that it keeps, and its result.
-    latest: Option<(Block, u8, Reg)>,
+    /// The result of its last extension, the bits that that keeps, and its block.
+    extended: Option<Reg>,
+    extended_bits: u8,
+    extended_in: Block,
     /// The latest of the [`Flow`]s from it and to it.
-    outflow: Option<u32>,
-    inflow: Option<u32>,
+    outflow: PackedOption<FlowId>,
+    inflow: PackedOption<FlowId>,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FlowId(u32);
+entity_impl!(FlowId);
 
 /// An argument of a jump, and the parameter that it becomes.
 struct Flow {
     argument: Reg,
     param: Reg,
     /// The previous flows from the same argument, and to the same parameter.
-    same_argument: Option<u32>,
-    same_param: Option<u32>,
+    same_argument: PackedOption<FlowId>,
+    same_param: PackedOption<FlowId>,
 }
 
 elements!(Knowledge, Flow);
@@ -83,11 +92,12 @@ pub fn drop_redundant(function: &mut Function, job: Job) -> Usage {
                 return true;
             };
             let known = &mut regs[input.index()];
-            let same = match known.latest {
+            let same = match known.extended {
                 _ if known.width <= bits => input,
-                Some((home, kept, same)) if (home, kept) == (block, bits) => same,
+                Some(same) if (known.extended_in, known.extended_bits) == (block, bits) => same,
                 _ => {
-                    known.latest = Some((block, bits, output));
+                    known.extended = Some(output);
+                    (known.extended_in, known.extended_bits) = (block, bits);
                     return true;
                 }
             };
@@ -113,9 +123,11 @@ impl Survey {
             is_received: false,
             is_wanted: false,
             replacement: None,
-            latest: None,
-            outflow: None,
-            inflow: None,
+            extended: None,
+            extended_bits: 0,
+            extended_in: Block::ENTRY,
+            outflow: None.into(),
+            inflow: None.into(),
         };
         let mut survey = Survey {
             regs: Table::filled(unknown, function.reg_count()),
@@ -153,12 +165,12 @@ impl Survey {
         } else if matches!(inst.kind, Kind::Jump) && !inst.operands.is_empty() {
             let params = &function.blocks[function.cfg[block].succs[0]].params;
             for (argument, &param) in inst.uses().zip(params) {
-                let number = self.flows.len() as u32;
+                let id = FlowId::new(self.flows.len()).into();
                 self.flows.push(Flow {
                     argument,
                     param,
-                    same_argument: self.regs[argument.index()].outflow.replace(number),
-                    same_param: self.regs[param.index()].inflow.replace(number),
+                    same_argument: replace(&mut self.regs[argument.index()].outflow, id),
+                    same_param: replace(&mut self.regs[param.index()].inflow, id),
                 });
             }
         }
@@ -167,12 +179,14 @@ impl Survey {
     fn find_wanted(&mut self) {
         while let Some(reg) = self.extended.pop() {
             let known = &mut self.regs[reg.index()];
-            let mut next = known.inflow.filter(|_| !known.is_wanted);
-            known.is_wanted = true;
+            let mut next = known.inflow;
+            if replace(&mut known.is_wanted, true) {
+                continue;
+            }
             if known.is_extended_at_birth() {
                 known.width = 32;
             }
-            while let Some(flow) = next.map(|number| &self.flows[number as usize]) {
+            while let Some(flow) = next.map(|id| &self.flows[id.index()]) {
                 self.extended.push(flow.argument);
                 next = flow.same_param;
             }
@@ -194,7 +208,7 @@ impl Survey {
                 outflow: mut next,
                 ..
             } = self.regs[argument.index()];
-            while let Some(flow) = next.map(|number| &self.flows[number as usize]) {
+            while let Some(flow) = next.map(|id| &self.flows[id.index()]) {
                 let param = &mut self.regs[flow.param.index()];
                 if param.width < width {
                     param.width = width;

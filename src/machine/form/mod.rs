@@ -73,7 +73,7 @@ mod rows {
     impl Form {
         #[inline]
         pub fn of(code: Code) -> &'static Form {
-            &FORMS[usize::from(ROWS[code as usize])]
+            &FORMS[code as usize]
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Decides where each spilled value is stored, and gives it a slot.
 
-use super::edits::{Action, Edits};
+use super::edits::{Action, Birth, Edit, Edits};
 use super::liveness::Liveness;
 use super::program::{NextUse, Program};
 use crate::machine::Reg;
@@ -113,10 +113,13 @@ impl Slots {
         }
         let mut scattered = std::mem::take(&mut edits.list);
         edits.list.reserve(scattered.len());
-        for (index, home) in self.homes.iter().enumerate() {
-            if let Some(birth) = edits.births[index].filter(|_| home.stored_at_birth) {
-                let (value, from) = (Reg::from_index(index), birth.real);
-                edits.push(birth.step as usize, Action::Store { value, from });
+        for stores in edits.stores.chunk_by(|a, b| a.0 == b.0) {
+            let value = stores[0].0;
+            if let Some(Birth { step, real: from }) = edits.births[value.index()]
+                && self.is_stored_at_birth(value)
+            {
+                let action = Action::Store { value, from };
+                edits.list.push(Edit { step, action });
             }
         }
         let remaining = scattered.drain(..).filter(|edit| match edit.action {
