@@ -136,3 +136,21 @@ impl<K: EntityRef> Set<K> {
         !std::mem::replace(&mut self.0[key.index()], true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone)]
+    struct Byte(#[expect(dead_code)] u8);
+    elements!(Byte);
+
+    #[test]
+    fn only_small_vectors_come_back_and_they_are_empty() {
+        drop(Table::filled(Byte(1), MOST_BYTES_KEPT + 1));
+        assert_eq!(Table::<Byte>::new().capacity(), 0);
+        drop(Table::filled(Byte(1), MOST_BYTES_KEPT));
+        let spare = Table::<Byte>::new();
+        assert_eq!((spare.len(), spare.capacity()), (0, MOST_BYTES_KEPT));
+    }
+}

@@ -100,3 +100,30 @@ pub fn at_level(flags: &Flags, level: &str) -> Flags {
     }
     Flags::new(builder)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cranelift_codegen::isa;
+
+    #[test]
+    fn each_isa_gets_its_own_target() {
+        let (linux, windows) = ("x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc");
+        for (triple, has_avx, is_pic) in [
+            (linux, false, false),
+            (linux, true, false),
+            (linux, true, true),
+            (windows, true, true),
+            (linux, false, false),
+        ] {
+            let (mut cpu, mut flags) = (isa::lookup_by_name(triple).unwrap(), settings::builder());
+            cpu.set("has_avx", &has_avx.to_string()).unwrap();
+            flags.set("is_pic", &is_pic.to_string()).unwrap();
+            Target::with(&*cpu.finish(Flags::new(flags)).unwrap(), |target| {
+                assert_eq!(target.triple.to_string(), triple);
+                assert_eq!(target.has(CpuidFeature::AVX), has_avx);
+                assert_eq!(target.flags.is_pic(), is_pic);
+            });
+        }
+    }
+}

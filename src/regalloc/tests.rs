@@ -63,7 +63,7 @@ impl Generator {
         let params: Vec<Reg> = types.iter().map(|&ty| self.function.new_reg(ty)).collect();
         self.scope.extend(&params);
         self.block = self.function.blocks.push(BlockCode {
-            params,
+            params: params.into(),
             insts: Vec::new(),
         });
         self.block
@@ -185,6 +185,7 @@ impl Generator {
             is_light: false,
             handlers: None,
         };
+        self.function.frame.makes_calls = true;
         self.push(Inst::new(Kind::Call(Box::new(call)), operands));
         self.scope.push(result);
     }

@@ -51,7 +51,7 @@ pub struct Form {
 const _: () = assert!(size_of::<Form>() == 64);
 
 /// A form's explicit operands, and how many there are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Slots([Slot; 4], u8);
 
 impl Deref for Slots {

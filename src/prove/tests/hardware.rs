@@ -54,7 +54,7 @@ fn from_form(form: &Form, node: Node, count: Option<u128>) -> (Instruction, Vec<
     let (mut instruction, mut places) = (Instruction::default(), Vec::new());
     instruction.set_code(form.code);
     let mut takes_count = false;
-    for (index, slot) in (0..).zip(form.slots) {
+    for (index, slot) in (0..).zip(&*form.slots) {
         let (Slot::Reg(class, bytes) | Slot::RegOrMem(class, bytes)) = *slot else {
             takes_count = node.op.info().immediates.is_empty();
             instruction.set_op_kind(index, OpKind::Immediate8);
