@@ -79,12 +79,13 @@ fn index(block: Block) -> usize {
     block.as_u32() as usize
 }
 
-/// Programs branch around calls more often than to them, as Ball and Larus observed.
+/// Programs branch around calls more often than to them, as Ball and Larus observed. A light
+/// call counts as ordinary work.
 fn leads_to_call(function: &Function, block: Block) -> bool {
     function.blocks[block]
         .insts
         .iter()
-        .any(|inst| matches!(inst.kind, Kind::Call(_)))
+        .any(|inst| matches!(&inst.kind, Kind::Call(call) if !call.is_light))
 }
 
 fn probabilities(function: &Function) -> Table<f32> {

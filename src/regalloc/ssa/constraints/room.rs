@@ -1,7 +1,7 @@
 //! Gets the values that outlive an instruction out of the registers that it needs.
 
 use super::{Site, too_many_operands};
-use crate::machine::{Inst, Reg};
+use crate::machine::{Inst, Kind, Reg};
 use crate::regalloc::ssa::assigner::Assigner;
 use crate::regalloc::ssa::program::{Mask, WishId, bit, members};
 use crate::regalloc::ssa::registers::Held;
@@ -23,7 +23,10 @@ impl Assigner<'_> {
             let held = self.registers.get(real);
             if step.destroyed & bit(real) != 0 || fixed_for(inst, held.value) & bit(real) == 0 {
                 self.registers.take(real);
-                if site.input(held.value).is_none() {
+                // An argument's constant is as soon made again, and need not take a register.
+                let is_spent =
+                    matches!(inst.kind, Kind::Call(_)) && self.program.is_recomputed(held.value);
+                if site.input(held.value).is_none() && !is_spent {
                     displaced.push(held);
                 }
             }
