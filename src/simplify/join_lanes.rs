@@ -135,7 +135,9 @@ impl Planner<'_> {
                 == (model.op, model.imm, 1, graph.block(values[0]))
                 && counts_alike
         };
-        let is_native = Form::for_op(self.job.target, model.op, self.ty, self.ty).is_some();
+        // A `bitselect` is three instructions, on a vector as on a scalar.
+        let is_native = model.op == Op::Bitselect
+            || Form::for_op(self.job.target, model.op, self.ty, self.ty).is_some();
         let is_quick = model.op != Op::Imul || self.ty != Type::I64X2;
         if !info.lanewise || !is_native || !is_quick || !values.iter().all(is_twin) {
             return None;
