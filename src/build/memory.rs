@@ -55,7 +55,10 @@ impl Builder<'_> {
                 let callee = &func.dfg.ext_funcs[func_ref];
                 self.symbol(&callee.name, 0, callee.colocated)
             }
-            InstructionData::UnaryGlobalValue { global_value, .. } => {
+            InstructionData::UnaryGlobalValue {
+                opcode,
+                global_value,
+            } if opcode != Opcode::TlsValue => {
                 let GlobalValueData::Symbol {
                     name,
                     offset,
