@@ -35,9 +35,14 @@ const FEATURES: &[(&str, CpuidFeature)] = &[
     ("has_avx512vnni", CpuidFeature::AVX512_VNNI),
 ];
 
+/// The target of the last function on a thread.
+struct Latest {
+    description: Vec<u8>,
+    target: Target,
+}
+
 thread_local! {
-    /// The target of the last function on this thread, and the description of its ISA.
-    static LATEST: Cell<Option<Box<(Vec<u8>, Target)>>> = const { Cell::new(None) };
+    static LATEST: Cell<Option<Box<Latest>>> = const { Cell::new(None) };
 }
 
 /// Keeps every byte that it is given, so that no two ISAs are taken for one.
@@ -65,9 +70,16 @@ impl Target {
             isa.isa_flags_hash_key(),
         );
         key.hash(&mut description);
-        let latest = LATEST.take().filter(|latest| latest.0 == *description.0);
-        let latest = latest.unwrap_or_else(|| Box::new((description.0.to_vec(), Target::new(isa))));
-        let result = work(&latest.1);
+        let latest = LATEST
+            .take()
+            .filter(|latest| latest.description == *description.0);
+        let latest = latest.unwrap_or_else(|| {
+            Box::new(Latest {
+                description: description.0.to_vec(),
+                target: Target::new(isa),
+            })
+        });
+        let result = work(&latest.target);
         LATEST.set(Some(latest));
         result
     }

@@ -182,9 +182,7 @@ impl Assigner<'_> {
             places.push((seat.real.unwrap_or(value), value));
         }
         let (seats, occupied) = (places.len(), self.seats_of(join));
-        let lives = self.liveness.of(join).iter().map(|live| live.value);
-        let has_params = !program.arguments(program.cfg[join].preds[0]).is_empty();
-        for param in lives.take_while(|_| has_params) {
+        for param in self.liveness.of(join).iter().map(|live| live.value) {
             if program.param_position(join, param).is_none() {
                 continue;
             }

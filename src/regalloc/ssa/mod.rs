@@ -1,6 +1,6 @@
 //! Gantry's own allocator, which relies on SSA form.
 //!
-//! It first decides which values are in registers where ([`residency`]), then which
+//! It first decides which values are in registers where ([`planner`]), then which
 //! registers they would like ([`wishes`]), and then assigns them in one walk ([`assign`]).
 //! Each part is linear in the instructions and the blocks' live sets, which are bounded.
 

@@ -356,7 +356,7 @@ impl Program {
 
     #[inline]
     fn add_touches(&mut self, function: &Function, at: Cursor, inst: &Inst, step: &mut Step) {
-        let mut results = 0..0;
+        let mut results = inst.operands.len()..inst.operands.len();
         for (position, operand) in inst.operands.iter().enumerate() {
             match *operand {
                 Operand::FixedUse(_, real) => step.fixed_uses |= bit(real),
@@ -367,11 +367,7 @@ impl Program {
                 _ => {}
             }
             if operand.def().is_some() {
-                results = if results.is_empty() {
-                    position
-                } else {
-                    results.start
-                }..position + 1;
+                results = results.start.min(position)..position + 1;
             }
             for value in operand.uses().filter(|value| !value.is_real()) {
                 self.read(at, value);
