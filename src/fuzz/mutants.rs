@@ -8,7 +8,7 @@ use super::watchdog;
 use crate::check::tests::Compiled;
 use crate::check::tests::changes::{self, Change};
 use crate::cli::batch::Unit;
-use crate::cli::compiler::Compiler;
+use crate::cli::compiler::{self, Compiler};
 use crate::cli::jit::Jit;
 use crate::emit::code::Code;
 use clap::Parser;
@@ -32,7 +32,9 @@ fn load(case: &Case, mut code_of: impl FnMut(usize, &Function) -> Code) -> Jit {
         let code = code_of(index, &func);
         let mut context = Context::for_function(func);
         crate::cranelift::install(&code, &mut context)?;
-        Ok(Some(context))
+        let code = context.take_compiled_code().expect("it was just installed");
+        let func = context.func;
+        Ok(Some(compiler::Compiled { func, code }))
     };
     Jit::with(
         &Compiler::Stock,

@@ -32,10 +32,8 @@ fn every_thread_and_order_gives_the_same_bytes() {
         fastrand::Rng::with_seed(seed).shuffle(&mut order);
         let mut bytes = vec![None; functions.len()];
         for index in order {
-            let context = compiler.compile(functions[index].clone(), &*isas[index % isas.len()]);
-            bytes[index] = context
-                .ok()
-                .and_then(|context| Some(context.compiled_code()?.code_buffer().to_vec()));
+            let compiled = compiler.compile(functions[index].clone(), &*isas[index % isas.len()]);
+            bytes[index] = compiled.ok().map(|it| it.code.code_buffer().to_vec());
         }
         bytes
     };
