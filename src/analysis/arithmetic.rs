@@ -60,11 +60,20 @@ impl KnownBits {
         let least = sum(self.ones, b.ones, least_carry);
         let most = sum(!self.zeros, !b.zeros, most_carry);
         let known = (self.zeros | self.ones) & (b.zeros | b.ones) & !(least ^ most);
+        let by_bits = KnownBits::new(self.width, known & !least, known & least, 0);
+        if self.spans_all() || b.spans_all() {
+            return by_bits;
+        }
         let range = sum_range(self.signed_range(), b.signed_range()).and_then(|(low, high)| {
             (low.checked_add(least_carry.into())).zip(high.checked_add(most_carry.into()))
         });
-        KnownBits::new(self.width, known & !least, known & least, 0)
-            .also(KnownBits::within(self.width, range))
+        by_bits.also(KnownBits::within(self.width, range))
+    }
+
+    /// Whether the top two bits are free, so that its range says nothing of a sum.
+    #[inline]
+    fn spans_all(self) -> bool {
+        (self.zeros | self.ones | self.repeats) >> self.width.saturating_sub(2) == 0
     }
 
     pub fn times(self, b: KnownBits) -> KnownBits {

@@ -83,14 +83,23 @@ impl KnownBits {
     }
 
     /// Applies `operation` to the lanes of `ty` in the same position of each input.
+    #[inline(always)]
     pub fn lanewise<const N: usize>(
         ty: Type,
         inputs: [KnownBits; N],
         operation: impl Fn([KnownBits; N]) -> KnownBits,
     ) -> KnownBits {
-        if !ty.is_vector() {
-            return operation(inputs);
+        match ty.is_vector() {
+            true => KnownBits::in_each_lane(ty, inputs, operation),
+            false => operation(inputs),
         }
+    }
+
+    fn in_each_lane<const N: usize>(
+        ty: Type,
+        inputs: [KnownBits; N],
+        operation: impl Fn([KnownBits; N]) -> KnownBits,
+    ) -> KnownBits {
         let lane = |index| operation(inputs.map(|input| input.lane(ty, index)));
         match inputs.iter().all(|input| input.lanes_agree(ty)) {
             true => lane(0).splat(ty),

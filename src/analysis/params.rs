@@ -45,11 +45,15 @@ impl Facts {
     fn invariant(&self, graph: &Graph, param: Value, entering: KnownBits) -> Option<KnownBits> {
         let web = Web::around(self, graph, param)?;
         let once = web.step(entering);
+        if once == entering {
+            return Some(once);
+        }
         // A counter changes one more bit with each iteration, but never the lowest known ones.
         let low = low_bits((once.zeros | once.ones).trailing_ones());
         let aligned = KnownBits::new(once.width, once.zeros & low, once.ones & low, 0);
         let guesses = [once, aligned, KnownBits::unknown(once.width)];
-        guesses.into_iter().find_map(|guess| {
+        guesses.chunk_by(KnownBits::eq).find_map(|alike| {
+            let guess = alike[0];
             let next = web.step(guess);
             (next.either(guess) == guess).then_some(next)
         })

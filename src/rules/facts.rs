@@ -81,7 +81,11 @@ impl Rewriter<'_, '_> {
     }
 
     pub fn known_order(&mut self, ty: Type, cc: IntCC, a: Value, b: Value) -> Option<u64> {
-        if matches!(cc, IntCC::Equal | IntCC::NotEqual) && self.known(a).is_unknown() {
+        // What may be anything is ordered only against the ends of the range.
+        let is_equality = matches!(cc, IntCC::Equal | IntCC::NotEqual);
+        if !self.is_constant(a) && self.known(b).is_unknown()
+            || (is_equality || !self.is_constant(b)) && self.known(a).is_unknown()
+        {
             return None;
         }
         let (a, b) = (self.known_lane(ty, a), self.known_lane(ty, b));
