@@ -127,7 +127,7 @@ pub struct Graph {
 elements!(Body, Value, Values);
 
 /// The memory of a larger graph is better left to the passes after it.
-const MOST_NODES_KEPT: usize = 1 << 13;
+const MOST_NODES_KEPT: usize = 1 << 11;
 
 thread_local! {
     /// The arenas of the last graph on this thread.

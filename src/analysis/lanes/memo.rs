@@ -47,7 +47,7 @@ impl Memo {
 }
 
 /// How many answers a thread keeps from one function to the next.
-const MOST_KEPT: usize = 512;
+const MOST_KEPT: usize = 224;
 
 /// The functions of a program ask much the same. Each is charged the effort of the search, so that
 /// its code does not depend on those before it.

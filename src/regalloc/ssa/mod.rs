@@ -74,6 +74,7 @@ fn allocate(
         residency = plan;
     }
     let mut edits = assign::run(function, &program, &liveness, &residency, &wishes, &labels)?;
+    drop((residency, wishes));
     let slots = Slots::assign(&program, (!job.hurries()).then_some(&liveness), &mut edits);
     rewrite::run(function, &program, edits, &slots, &labels);
     function.cfg = program.cfg;
