@@ -36,18 +36,22 @@ pub fn summarize(graph: &Graph, job: Job) -> Summary {
     };
     let mut results: Option<SmallVec<[Option<Returned>; 1]>> = None;
     let mut has_other_exit = false;
-    for value in graph.cfg.blocks().flat_map(|block| graph.nodes(block)) {
-        if is_return(graph, job, value) {
-            let these = || graph.operands(value).map(|it| returned(graph, job, it));
+    for block in graph.cfg.blocks() {
+        let last = graph.terminator(block);
+        let returns = is_return(graph, job, last);
+        if returns {
+            let these = || graph.operands(last).map(|it| returned(graph, job, it));
             let all = results.get_or_insert_with(|| these().collect());
             for (known, this) in all.iter_mut().zip(these()) {
                 known.take_if(|known| Some(*known) != this);
             }
-        } else if graph.is_pinned(value) && graph.op(value) != Op::Jump {
-            let is_last = graph.cfg[graph.block(value)].succs.is_empty()
-                && graph.terminator(graph.block(value)) == value;
-            has_other_exit |= is_last && graph.op(value) != Op::Trap;
-            if conduct != Conduct::ANYTHING {
+        } else {
+            has_other_exit |= graph.cfg[block].succs.is_empty() && graph.op(last) != Op::Trap;
+        }
+        for value in graph.nodes(block) {
+            if conduct == Conduct::ANYTHING {
+                break;
+            } else if graph.is_pinned(value) && !(returns && value == last) {
                 let Conduct { writes, stops } = of_effect(graph, job, value);
                 conduct.writes |= writes;
                 conduct.stops |= stops;

@@ -19,6 +19,15 @@ impl Graph {
         self.tidy_to(order, Cfg::renumber);
     }
 
+    /// As [`Graph::tidy`], and also removes the values that only feed each other around a loop.
+    pub fn tidy_fully(&mut self) {
+        let order = self.reshaped.then(|| self.abandon_unreachable());
+        if self.cfg.has_cycles() {
+            self.break_dead_cycles();
+        }
+        self.tidy_to(order, Cfg::renumber);
+    }
+
     /// As [`Graph::tidy`], for blocks that have just been numbered.
     pub(super) fn tidy_numbered(&mut self) {
         let is_absorbed = |block: Block| match self.cfg[block].preds[..] {
@@ -40,9 +49,6 @@ impl Graph {
                 self.absorb_successors(block, |_, _| true);
                 self.first(block) != NOTHING
             });
-        }
-        if self.cfg.has_cycles() {
-            self.break_dead_cycles();
         }
         for block in self.cfg.blocks() {
             if !std::mem::replace(&mut self.bodies[block.index()].is_swept, true) {

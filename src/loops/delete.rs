@@ -17,7 +17,7 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
         rewriter.graph.decide(test.block, 1 - test.stay);
     }
     if !tests.is_empty() {
-        rewriter.graph.tidy();
+        rewriter.graph.tidy_fully();
     }
     !tests.is_empty()
 }

@@ -55,7 +55,12 @@ pub fn groups(graph: &Graph, job: Job) -> Vec<Group> {
     if survey.slots.is_empty() {
         return Vec::new();
     }
-    let watched = watched_slots(graph, job);
+    let may_go = survey.reach.iter().any(|&reach| reach != Reach::Anywhere);
+    let watched = if may_go {
+        watched_slots(graph, job)
+    } else {
+        EntitySet::new()
+    };
     for (slot, reach) in survey.slots.iter().zip(&mut survey.reach) {
         if watched.contains(slot.id) || job.func.sized_stack_slots[slot.id].key.is_some() {
             *reach = Reach::Anywhere;

@@ -60,7 +60,7 @@ pub fn fully(rewriter: &mut Rewriter) -> CodegenResult<()> {
         }
     }
     if !changes(rewriter)? && rewriter.graph.cfg.has_cycles() {
-        rewriter.graph.tidy();
+        rewriter.graph.tidy_fully();
     }
     Ok(())
 }
@@ -77,7 +77,7 @@ pub fn changes(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     }
     let has_folded = rewriter.graph.is_reshaped();
     match has_folded {
-        true => rewriter.graph.tidy(),
+        true => rewriter.graph.tidy_fully(),
         false => rewriter.graph.start_generation(),
     }
     Ok(has_folded)
@@ -89,7 +89,7 @@ pub fn stores(rewriter: &mut Rewriter) -> CodegenResult<()> {
         merge_stores::run(rewriter, block);
     }
     changes(rewriter)?;
-    rewriter.graph.tidy();
+    rewriter.graph.tidy_fully();
     Ok(())
 }
 
