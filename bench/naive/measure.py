@@ -1,13 +1,15 @@
 """Times the programs and their compilers, and prints ratios to stock."""
 
+import os
 import re
 import resource
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from workspace import CPU, HERE, LLVM, Command, Failure, call
 
@@ -25,6 +27,7 @@ class Setup:
     compiler: str
     flags: list[str]
     rounds: int
+    together: bool = False
 
     def command(self, folder: Path, backend: str) -> Command:
         """Compiles the program into BACKEND.o."""
@@ -45,6 +48,23 @@ def best(ways: dict[str, Command], timer: Callable[[Command], float], rounds: in
             times[way].append(timer(ways[way]))
         order.append(order.pop(0))
     return {way: min(taken) for way, taken in times.items()}
+
+
+def side_by_side(
+    ways: dict[str, Command], timer: Callable[[Command], float], rounds: int
+) -> Times:
+    """The median ratio of each way to stock, over rounds in which all share one core.
+
+    Whatever slows the machine then slows them alike.
+    """
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        with ThreadPoolExecutor(len(ways)) as pool:
+            taken = [dict(zip(ways, pool.map(timer, ways.values()))) for _ in range(rounds)]
+    finally:
+        os.sched_setaffinity(0, cores)
+    return {way: median(times[way] / times["stock"] for times in taken) for way in ways}
 
 
 def run_times(folder: Path, setup: Setup) -> Times:
@@ -73,7 +93,10 @@ def run_times(folder: Path, setup: Setup) -> Times:
             raise Failure(f"{command[0]} gave {outcome[:500]}but stock gave {expected[0][:500]}")
         return sum(map(int, regions))
 
-    return best(ways | {"control": ways["stock"]}, timer, setup.rounds)
+    # Stock goes first, to give the output that the others must match.
+    timer(ways["stock"])
+    compare = side_by_side if setup.together else best
+    return compare(ways | {"control": ways["stock"]}, timer, setup.rounds)
 
 
 def cpu_time(command: Command) -> float:
