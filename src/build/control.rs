@@ -86,7 +86,7 @@ impl Builder<'_> {
             call.block(&self.func.dfg.value_lists),
         );
         let (target, edge) = (info.succs[0], info.edge as usize);
-        if self.blocks.entries[source.index()] == 1 {
+        if self.blocks.only_target(self.func, call).is_some() {
             self.bind(call)?;
         } else if call.len(&self.func.dfg.value_lists) > 0 {
             self.params(target, source)?;

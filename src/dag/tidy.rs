@@ -88,9 +88,11 @@ impl Graph {
         let mut met_by = Table::filled(NOTHING, self.len());
         let (mut pending, mut web, mut budget) = (Table::new(), Table::new(), 4 * self.len());
         for block in self.cfg.blocks() {
-            let is_reentered = |_: &_| self.cfg[block].preds.iter().any(|&pred| pred >= block);
-            let count = Some(self.params(block).len()).filter(|&count| count > 0);
-            for index in 0..count.filter(is_reentered).unwrap_or(0) {
+            let count = self.params(block).len();
+            if count == 0 || self.cfg[block].preds.iter().all(|&pred| pred < block) {
+                continue;
+            }
+            for index in 0..count {
                 let param = self.params(block)[index];
                 pending.clear();
                 pending.extend(self.is_live(param).then_some(param));

@@ -23,9 +23,8 @@ impl Rewriter<'_, '_> {
 
     #[inline]
     fn may_fold(&self, first: Value) -> bool {
-        let is_constant = |value| self.graph.op(value) == Op::Const;
-        is_constant(first)
-            || self.graph.ty(first) == Type::Flags && is_constant(self.graph.args(first)[0])
+        self.is_constant(first)
+            || self.graph.ty(first) == Type::Flags && self.is_constant(self.graph.args(first)[0])
     }
 
     #[inline(never)]

@@ -66,7 +66,7 @@ impl Assigner<'_> {
         let step = self.program.steps[now];
         match step.is_idle() || self.plain(now, step, inst) {
             true => Ok(()),
-            false => self.constrained(function, now, inst),
+            false => self.constrained(function, now, step, inst),
         }
     }
 
@@ -74,9 +74,9 @@ impl Assigner<'_> {
         &mut self,
         function: &Function,
         now: usize,
+        step: Step,
         inst: &mut Inst,
     ) -> CodegenResult<()> {
-        let step = self.program.steps[now];
         let mut site = Site {
             now,
             step,
