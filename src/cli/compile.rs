@@ -45,8 +45,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     compiler.inline_inputs(&mut inputs)?;
 
     let mut functions: Vec<_> = inputs
-        .iter()
-        .map(|input| input.definition.func.clone())
+        .iter_mut()
+        .map(|input| input.definition.take_function())
         .collect();
     let batch = Batch::new(&functions);
     // A listing alone needs no symbols, so it may show two functions of one name.

@@ -6,6 +6,7 @@ use super::panic::{catch_panic, in_cranelift};
 use super::{retired, setup};
 use crate::abi;
 use crate::call_graph::Name;
+use crate::cranelift::compiled_code;
 use crate::dag::{Graph, Value};
 use crate::inline::{Library, Member};
 use crate::pipeline::{Observer, Stage};
@@ -238,7 +239,7 @@ impl Compiler {
         context.clear();
         context.func = func;
         let control = &mut ControlPlane::default();
-        match self {
+        let code = match self {
             Compiler::Gantry(backend, limits)
                 if isa.triple().architecture == Architecture::X86_64 =>
             {
@@ -256,19 +257,22 @@ impl Compiler {
                 };
                 let observer = is_watched.then_some(&mut limited as &mut dyn Observer);
                 let code = catch_panic(|| {
-                    backend.compile_prepared(&mut context, isa, callees.as_ref(), observer)
+                    backend.compile_prepared(&context, isa, callees.as_ref(), observer)
                 })??;
+                let compiled = compiled_code(&code, &context.func)?;
                 if let Some((place, summary)) = summary.zip(code.summary) {
                     place.get_or_init(|| summary);
                 }
+                compiled
             }
             _ => {
                 let compile = || context.compile(isa, control).map(drop).map_err(|e| e.inner);
                 in_cranelift("own compiler", compile)??;
+                context.take_compiled_code().context("not compiled")?
             }
-        }
+        };
         let compiled = Compiled {
-            code: context.take_compiled_code().context("not compiled")?,
+            code,
             func: std::mem::replace(&mut context.func, Function::new()),
         };
         SPARE.set(Some(context));

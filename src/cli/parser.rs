@@ -15,7 +15,10 @@ const NUMBER_LIMITS: [(&[&str], u32); 3] = [
 
 /// An error comes with the number of its line.
 pub fn parse(text: &str, call_conv: CallConv) -> Result<TestFile<'_>, (usize, anyhow::Error)> {
-    for (number, line) in (1..).zip(text.lines()) {
+    for (number, line) in (1..)
+        .zip(text.lines())
+        .filter(|(_, line)| has_long_number(line))
+    {
         if let Some((word, limit)) = excessive_number(line) {
             let error = anyhow!("the number of `{word}` is too large: it must be below {limit}");
             return Err((number, error));
@@ -45,6 +48,18 @@ pub fn parse(text: &str, call_conv: CallConv) -> Result<TestFile<'_>, (usize, an
 /// A line without its comment.
 pub fn code_of(line: &str) -> &str {
     line.split_once(';').map_or(line, |(code, _)| code)
+}
+
+/// Whether a letter is followed by as many digits as the least of the limits has.
+fn has_long_number(line: &str) -> bool {
+    let mut digits = None;
+    line.bytes().any(|byte| {
+        digits = match byte {
+            b'0'..=b'9' => digits.map(|count| count + 1),
+            _ => byte.is_ascii_lowercase().then_some(0),
+        };
+        digits == Some(6)
+    })
 }
 
 fn excessive_number(line: &str) -> Option<(&str, u32)> {

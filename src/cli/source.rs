@@ -8,8 +8,10 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{ExternalName, Function, Inst};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::SourceMap;
+use std::cell::LazyCell;
 use std::fmt::{self, Display};
 use std::io::Read;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -98,7 +100,9 @@ impl Source {
         let text = String::from_utf8_lossy(&bytes);
         ensure!(!text.contains('\0'), "{name}: not UTF-8 text");
         // The parser would take all that follows for part of a comment or of a header line.
-        if let Some(index) = text.lines().position(|line| line.trim().contains('\r')) {
+        if text.contains('\r')
+            && let Some(index) = text.lines().position(|line| line.trim().contains('\r'))
+        {
             bail!(
                 "{name}:{}: a line ends in CR alone; save the file with LF or CRLF line ends",
                 index + 1
@@ -121,7 +125,8 @@ impl Source {
         let parsed = parser::parse(&self.text, call_conv)
             .map_err(|(line, error)| error.context(format!("{}:{line}", self.name)))?;
 
-        let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_ends =
+            LazyCell::new(|| Vec::from_iter(self.text.match_indices('\n').map(|(at, _)| at)));
         let comments = |comments| self.locate(comments, &line_ends);
         let tests = self
             .header()
@@ -147,7 +152,7 @@ impl Source {
     fn locate<'a>(
         &self,
         comments: Vec<cranelift_reader::Comment<'a>>,
-        line_ends: &[usize],
+        line_ends: &impl Deref<Target = Vec<usize>>,
     ) -> Vec<Comment<'a>> {
         let locate = |text: &'a str| {
             let offset = text.as_ptr().addr() - self.text.as_ptr().addr();
@@ -184,6 +189,13 @@ pub fn insts(func: &Function) -> impl Iterator<Item = Inst> {
 }
 
 impl Definition<'_> {
+    /// Leaves only the name, which messages need.
+    pub fn take_function(&mut self) -> Function {
+        let mut named = Function::new();
+        named.name = self.func.name.clone();
+        std::mem::replace(&mut self.func, named)
+    }
+
     /// `file:line: %function`, for a line of this function.
     pub fn at(&self, line: usize) -> String {
         format!("{}:{line}: {}", self.source.name, self.func.name)

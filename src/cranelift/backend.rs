@@ -105,7 +105,9 @@ impl Backend {
         dump::if_asked(&context.func, isa, &self.options)?;
         let _timer = timing::compile();
         Backend::prepare(context, isa)?;
-        self.compile_prepared(context, isa, callees, None)
+        let code = self.compile_prepared(context, isa, callees, None)?;
+        stencil::install(&code, context)?;
+        Ok(code)
     }
 
     /// Has Cranelift verify the function and canonicalise its NaNs, if the settings ask.
@@ -119,12 +121,12 @@ impl Backend {
 
     pub(crate) fn compile_prepared(
         &self,
-        context: &mut Context,
+        context: &Context,
         isa: &dyn TargetIsa,
         callees: Option<&Callees>,
         observer: Option<&mut dyn Observer>,
     ) -> CodegenResult<Code> {
-        let code = Target::with(isa, |target| {
+        Target::with(isa, |target| {
             let job = Job {
                 func: &context.func,
                 target,
@@ -132,9 +134,7 @@ impl Backend {
                 callees,
             };
             run_passes(job, context.want_disasm, observer)
-        })?;
-        stencil::install(&code, context)?;
-        Ok(code)
+        })
     }
 }
 

@@ -36,6 +36,8 @@ pub use backend::{Backend, compile};
 #[cfg(cranelift_137)]
 pub use isa::{lookup, native};
 pub use module::{Wrapped, wrap};
+#[cfg(feature = "cli")]
+pub use stencil::compiled_code;
 #[cfg(all(test, feature = "cli"))]
 pub use stencil::install;
 

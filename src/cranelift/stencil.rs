@@ -44,6 +44,17 @@ pub fn install(code: &Code, context: &mut Context) -> CodegenResult<()> {
         .ok_or_else(unknown_format)
 }
 
+/// As [`install`], without the cost of a key, for whoever needs no `Context`.
+#[cfg(feature = "cli")]
+pub fn compiled_code(
+    code: &Code,
+    func: &Function,
+) -> CodegenResult<cranelift_codegen::CompiledCode> {
+    use cranelift_codegen::incremental_cache::try_finish_recompile;
+    check_format()?;
+    try_finish_recompile(func, &cache_entry(code, func)).map_err(|_| unknown_format())
+}
+
 fn cache_entry(code: &Code, func: &Function) -> Table<u8> {
     encode(&(VersionMarker, Stencil::new(code, func)))
 }
