@@ -4,7 +4,7 @@ use crate::options::{Lever, Options};
 use crate::summary::{Callees, Summary};
 use crate::target::{StackLimit, Target};
 use cranelift_codegen::ir;
-use cranelift_codegen::settings::{OptLevel, RegallocAlgorithm};
+use cranelift_codegen::settings::OptLevel;
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -30,8 +30,9 @@ impl<'a> Job<'a> {
     }
 
     /// Whether to spend compile time on better code. Two of Cranelift's settings ask not to.
+    #[inline]
     pub fn optimizes(&self) -> bool {
-        self.target.flags.opt_level() != OptLevel::None && !self.hurries()
+        self.target.opt_level != OptLevel::None && !self.hurries()
     }
 
     /// Whether work may move out of a loop. An embedder that meters execution forbids it.
@@ -46,7 +47,7 @@ impl<'a> Job<'a> {
 
     /// Whether code may grow for the sake of speed.
     pub fn may_grow(&self) -> bool {
-        self.optimizes() && self.target.flags.opt_level() == OptLevel::Speed
+        self.optimizes() && self.target.opt_level == OptLevel::Speed
     }
 
     /// Whether to check the bytes against the function as it was selected.
@@ -71,6 +72,6 @@ impl<'a> Job<'a> {
     /// offers this setting to those who would take twice the code for a quicker compile.
     #[inline]
     pub fn hurries(&self) -> bool {
-        self.target.flags.regalloc_algorithm() == RegallocAlgorithm::SinglePass
+        self.target.is_single_pass
     }
 }

@@ -68,7 +68,7 @@ impl<T: Element> Table<T> {
 
 impl<T: Element> Drop for Table<T> {
     fn drop(&mut self) {
-        if self.capacity() * size_of::<T>() <= MOST_BYTES_KEPT {
+        if (1..=MOST_BYTES_KEPT).contains(&(self.capacity() * size_of::<T>())) {
             self.clear();
             // This fails only while the thread is ending.
             let _ =

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, MemFlagsData};
-use cranelift_codegen::settings::Flags;
+use cranelift_codegen::settings::{Flags, OptLevel, RegallocAlgorithm};
 use iced_x86::CpuidFeature;
 use target_lexicon::{OperatingSystem, Triple};
 
@@ -61,6 +61,9 @@ pub struct Target {
     pub release: Release,
     /// The setting `enable_licm`, which not every release has.
     pub enables_licm: bool,
+    /// Two settings that are asked for too often to decode each time.
+    pub opt_level: OptLevel,
+    pub is_single_pass: bool,
     features: Features,
 }
 
@@ -82,6 +85,8 @@ impl Target {
         let licm = flags.iter().find(|flag| flag.name == "enable_licm");
         let mut target = Target {
             enables_licm: licm.is_none_or(|flag| flag.as_bool() == Some(true)),
+            opt_level: flags.opt_level(),
+            is_single_pass: flags.regalloc_algorithm() == RegallocAlgorithm::SinglePass,
             triple,
             flags,
             release,

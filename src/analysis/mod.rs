@@ -142,6 +142,12 @@ impl Facts {
         if node.op == Op::Param {
             return self.derive_param(graph, value);
         }
+        let is_unknown = |&operand: &Value| {
+            (self.at_hand(graph, operand)).is_some_and(|known| known.is_unknown())
+        };
+        if transfer::needs_both(node.op) && node.args[..2].iter().any(is_unknown) {
+            return Some(KnownBits::unknown(node.ty.bits()));
+        }
         let mut inputs = [KnownBits::default(); 3];
         for (input, &operand) in inputs.iter_mut().zip(transfer::inputs(&node)) {
             *input = *self.require(graph, operand)?;

@@ -301,9 +301,16 @@ fn effort_at(graph: &Graph, place: Place) -> Effort {
     let is_latch = |&succ: &Block| {
         matches!(cfg[succ].succs[..], [next] if next <= succ) && graph.is_empty(succ)
     };
+    let is_tested_first = || {
+        let goes_back = |&&pred: &&Block| pred >= place.block;
+        let leaves = |&succ: &Block| !cfg.loop_contains(place.block, succ);
+        cfg.is_header(place.block)
+            && info.succs.iter().any(leaves)
+            && !(info.preds.iter().filter(goes_back)).any(|&latch| graph.is_empty(latch))
+    };
     match graph.op(place.before) {
         Op::Brif if info.loop_header.is_none() => Effort::Ranges,
-        Op::Brif if info.succs.iter().any(is_latch) => Effort::Tests,
+        Op::Brif if info.succs.iter().any(is_latch) || is_tested_first() => Effort::Tests,
         _ => Effort::Chains,
     }
 }

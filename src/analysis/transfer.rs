@@ -16,6 +16,12 @@ pub fn inputs(node: &Node) -> &[Value] {
     }
 }
 
+/// Whether nothing is known of the result unless something is of each operand.
+#[inline]
+pub fn needs_both(op: Op) -> bool {
+    matches!(op, Op::Iadd | Op::Isub | Op::Bxor)
+}
+
 pub fn apply(node: &Node, operands: &[KnownBits; 3]) -> KnownBits {
     use Op::*;
     let (ty, width) = (node.ty, node.ty.bits());

@@ -84,7 +84,7 @@ impl Builder<'_> {
     /// A constant that is added to the pointer joins the offset, which often leaves the sum dead.
     #[inline]
     fn access(
-        &self,
+        &mut self,
         pointer: ir::Value,
         flags: ir::MemFlags,
         offset: ir::immediates::Offset32,
@@ -109,6 +109,7 @@ impl Builder<'_> {
             readonly: data.readonly(),
             private: None,
         };
+        self.graph.may_trap_in_memory |= access.trap.is_some();
         Ok((address, access))
     }
 

@@ -1,5 +1,6 @@
 //! Which nodes and blocks a change concerns, so that nothing else is looked at again.
 
+use super::graph::Entry;
 use super::graph::marks::{AWAITS_PHASE, AWAKE, DUE, STALE};
 use super::{Graph, Value};
 use crate::cfg::Block;
@@ -16,6 +17,22 @@ impl Graph {
         entry.marks |= STALE | AWAKE;
         let block = entry.block;
         self.touch(block);
+    }
+
+    /// Has a node spelled and filed again, after a change that shows the rules nothing new.
+    #[inline]
+    pub(super) fn note_renaming(&mut self, value: Value) {
+        self.entries[value.index()].marks |= STALE | DUE;
+        self.woken.push(value);
+    }
+
+    /// The rules have seen as much of a copy as of its original.
+    #[inline]
+    pub(super) fn note_copy(&mut self, original: Value, copy: Value) {
+        let Entry { marks, ripple, .. } = self.entries[original.index()];
+        let entry = &mut self.entries[copy.index()];
+        (entry.marks, entry.ripple) = (marks & (AWAKE | AWAITS_PHASE), ripple);
+        self.note_renaming(copy);
     }
 
     /// Has the users of a node woken, as far as a pattern reaches.
@@ -35,11 +52,9 @@ impl Graph {
     /// Has a node seen once more, though nothing has changed, if the new phase may rewrite it.
     #[inline]
     pub fn start_phase(&mut self, value: Value, has_rules: bool) {
-        let entry = &mut self.entries[value.index()];
-        if entry.position != 0 {
-            let awaits = entry.marks & AWAITS_PHASE != 0;
-            entry.marks |= if awaits { AWAKE } else { 0 } | if has_rules { DUE } else { 0 };
-        }
+        let marks = &mut self.entries[value.index()].marks;
+        let awaits = *marks & AWAITS_PHASE != 0;
+        *marks |= if awaits { AWAKE } else { 0 } | if has_rules { DUE } else { 0 };
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Copies blocks, and afterwards gives each use whichever copy of its value reaches it.
 
 use super::{Frontiers, Graph, NOTHING, Node, Op, Place, Use, Value, Values, Variable};
-use crate::cfg::Block;
+use crate::cfg::{Block, Cfg};
 use crate::table::{Table, elements};
 use crate::types::Type;
 use cranelift_codegen::packed_option::ReservedValue;
@@ -76,12 +76,23 @@ impl Graph {
         duplicate
     }
 
-    /// Copies a block for the paths on which its branch goes to the successor with this index.
-    pub fn copy_decided(&mut self, block: Block, index: usize, copies: &mut Copies) -> Duplicate {
-        let duplicate = self.copy_nodes(&[block], copies);
-        let place = self.reopen(duplicate.block(block));
+    /// As [`Graph::copy`], for the paths on which one block's branch goes to the successor with
+    /// this index.
+    pub fn copy_decided(
+        &mut self,
+        region: &[Block],
+        (decided, outcome): (Block, usize),
+        copies: &mut Copies,
+    ) -> Duplicate {
+        let duplicate = self.copy_nodes(region, copies);
+        let place = self.reopen(duplicate.block(decided));
         self.emit(Node::new(Op::Jump, Type::Void, &[]), place);
-        self.copy_edge(block, index, block, &duplicate);
+        for &block in region {
+            let all = 0..self.cfg[block].succs.len();
+            for index in all.filter(|&index| block != decided || index == outcome) {
+                self.copy_edge(block, index, region[0], &duplicate);
+            }
+        }
         duplicate
     }
 
@@ -91,7 +102,7 @@ impl Graph {
         for &block in region {
             let twin = self.add_block(block);
             duplicate.blocks.insert(block, twin);
-            let nodes = self.revivable_nodes(block);
+            let nodes: Table<Value> = self.revivable_nodes(block).collect();
             duplicate
                 .values
                 .reserve(nodes.len() + self.params(block).len());
@@ -112,7 +123,7 @@ impl Graph {
                         self.push(Node { args, ..node }, place, NOTHING)
                     }
                 };
-                self.note_change(copy);
+                self.note_copy(value, copy);
                 if self.is_pinned(value) {
                     self.pin(copy);
                 }
@@ -125,13 +136,13 @@ impl Graph {
     }
 
     /// A value may be dead only for now, as the argument of a copy that nothing uses yet.
-    fn revivable_nodes(&self, block: Block) -> Table<Value> {
+    fn revivable_nodes(&self, block: Block) -> impl Iterator<Item = Value> {
         let all = std::iter::successors(Some(self.first(block)), |&value| Some(self.next(value)));
         let is_kept = |&value: &Value| {
             self.is_pinned(value) || self.resolve(value) == value && !self.node(value).has_effect()
         };
         let present = all.take_while(|&value| value != NOTHING);
-        present.filter(is_kept).collect()
+        present.filter(is_kept)
     }
 
     fn copy_edge(&mut self, block: Block, index: usize, start: Block, duplicate: &Duplicate) {
@@ -140,8 +151,7 @@ impl Graph {
         let inner = duplicate.blocks.get(&to).filter(|_| to != start).copied();
         if inner.is_none() && self.op(self.terminator(block)) != Op::Jump {
             // The target becomes a join, and only a jump may lead to one.
-            let only_jumps =
-                matches!(self.revivable_nodes(to)[..], [only] if self.op(only) == Op::Jump);
+            let only_jumps = self.revivable_nodes(to).all(|it| self.op(it) == Op::Jump);
             // Two loops must not come to share a header.
             let enters_loop = |&next: &Block| next > to && self.cfg.is_header(next);
             let can_skip = only_jumps
@@ -178,6 +188,9 @@ impl Graph {
             let uses = Vec::from_iter(self.each_mention(original).filter(is_outside));
             broken.extend((!uses.is_empty()).then_some((pairs, uses)));
         }
+        if broken.is_empty() {
+            return self.tidy_to(Some(order), Cfg::renumber);
+        }
         let drops_blocks = order.len() < self.cfg.len();
         let numbers = self.cfg.renumber(&order);
         self.renumber(numbers);
@@ -196,9 +209,14 @@ impl Graph {
             for found in uses {
                 if exists(self.block(found.user)) {
                     let value = variable.at_end(self, self.use_block(found));
-                    match self.op(found.user) {
-                        Op::Param => self.set_input(found.user, found.slot, value),
-                        _ => self.replace_operand(found.user, original, value),
+                    if self.op(found.user) == Op::Param {
+                        self.rename_input(found.user, found.slot, value);
+                        continue;
+                    }
+                    for slot in 0..self.inputs(found.user).len() {
+                        if self.inputs(found.user)[slot] == original {
+                            self.rename_input(found.user, slot, value);
+                        }
                     }
                 }
             }

@@ -179,11 +179,7 @@ impl Graph {
             self.bury(param);
         }
         self.reopen(block);
-        while let value = self.first(next)
-            && value != NOTHING
-        {
-            self.move_to(value, Place::end(block, None.into()));
-        }
+        self.append_nodes(block, next);
         self.take_exits(block, next);
         self.pass_labels(next, block, |_, value| value);
         self.cfg[next].preds.clear();

@@ -50,7 +50,7 @@ pub(super) mod marks {
     pub const STALE: u8 = 2;
     /// The rules have not seen the node as it is now.
     pub const AWAKE: u8 = 4;
-    /// The rules of a new phase have not seen it at all.
+    /// It is to be visited, though the combines have seen it.
     pub const DUE: u8 = 8;
     /// A rule that did not match it might in a later phase.
     pub const AWAITS_PHASE: u8 = 16;
@@ -97,6 +97,8 @@ pub struct Graph {
     /// The slots that became values.
     pub vacated: EntitySet<ir::StackSlot>,
     pub has_atomic_updates: bool,
+    /// If not, no load or store can trap.
+    pub may_trap_in_memory: bool,
     /// One bit for each operation that a node has ever had.
     seen_ops: [u64; Op::ALL.len().div_ceil(64)],
     /// And for each type.
@@ -112,6 +114,8 @@ pub struct Graph {
     pub(super) shared: FxHashMap<u32, Value>,
     /// Each constant, by the halves of its bits and its type.
     pub(super) constants: FxHashMap<(u64, u64, Type), Value>,
+    /// The `stack_addr` of each slot, or [`NOTHING`].
+    pub(super) slot_addresses: Table<Value>,
     /// The nodes that were woken, and perhaps seen since.
     pub(super) woken: Table<Value>,
     /// The stack of a change to use counts, kept for its capacity.
@@ -155,10 +159,13 @@ impl Drop for Graph {
 impl Graph {
     pub fn new(cfg: Cfg, expected_nodes: usize) -> Graph {
         let mut graph = Graph::default();
-        graph.bodies.resize(cfg.len(), Body::default());
+        graph.bodies.resize_with(cfg.len(), Body::default);
         graph.cfg = cfg;
-        (graph.entries, graph.forward, graph.links) = SPARE.take();
         let room = expected_nodes + expected_nodes / 2;
+        // Growing the spare arenas would copy what they once held.
+        (graph.entries, graph.forward, graph.links) = Some(SPARE.take())
+            .filter(|(entries, ..)| entries.capacity() >= room)
+            .unwrap_or_default();
         graph.entries.reserve(room);
         graph.forward.reserve(room);
         graph.links.reserve(2 * room);
@@ -196,6 +203,12 @@ impl Graph {
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
         (0..self.len()).map(Value::new)
+    }
+
+    /// The live `stack_addr` nodes.
+    pub fn slot_addresses(&self) -> impl Iterator<Item = Value> {
+        let all = self.slot_addresses.iter().copied();
+        all.filter(|&address| self.is_live(address))
     }
 
     /// Changes whenever block numbers and dead nodes may have lost their meaning.

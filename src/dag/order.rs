@@ -6,6 +6,7 @@ use crate::cfg::Block;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
 use cranelift_codegen::packed_option::PackedOption;
+use std::mem::{replace, take};
 
 /// The distance between the positions of appended nodes, which leaves room for others.
 const SPACING: u32 = 64;
@@ -124,7 +125,7 @@ impl Graph {
         std::iter::from_fn(move || {
             while next != NOTHING {
                 let entry = &self.entries[next.index()];
-                let value = std::mem::replace(&mut next, step(entry));
+                let value = replace(&mut next, step(entry));
                 if entry.is_live() {
                     return Some(value);
                 }
@@ -188,6 +189,31 @@ impl Graph {
         }
     }
 
+    /// Moves all nodes of `from` to the end of `block`.
+    pub(super) fn append_nodes(&mut self, block: Block, from: Block) {
+        let source = &mut self.bodies[from.index()];
+        let (first, last) = (take(&mut source.first), take(&mut source.last));
+        if first == NOTHING {
+            return;
+        }
+        let has_checks = source.has_checks;
+        let body = &mut self.bodies[block.index()];
+        (body.is_walked, body.is_swept) = (false, false);
+        body.has_checks |= has_checks;
+        let previous = replace(&mut body.last, last);
+        match previous {
+            NOTHING => body.first = first,
+            _ => self.entries[previous.index()].next = first,
+        }
+        self.entries[first.index()].previous = previous;
+        let (mut value, mut position) = (first, self.entries[previous.index()].position);
+        while value != NOTHING {
+            let entry = &mut self.entries[value.index()];
+            position += SPACING;
+            (entry.block, entry.position, value) = (block, position, entry.next);
+        }
+    }
+
     /// Moves a pure node that stands later in the same block up to `place`, with what it needs.
     /// It fails for one that needs the very node at `place`, or a later one that cannot move.
     #[inline(always)]
@@ -215,8 +241,8 @@ impl Graph {
         (body.is_walked, body.is_swept) = (false, false);
         body.has_checks |= matches!(self.entries[value.index()].op, Op::Trapz | Op::Trapnz);
         let previous = match next {
-            NOTHING => std::mem::replace(&mut body.last, value),
-            _ => std::mem::replace(&mut self.entries[next.index()].previous, value),
+            NOTHING => replace(&mut body.last, value),
+            _ => replace(&mut self.entries[next.index()].previous, value),
         };
         match previous {
             NOTHING => body.first = value,

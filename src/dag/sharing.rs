@@ -27,13 +27,24 @@ impl Graph {
         )
     }
 
+    fn add_slot_address(&mut self, node: Node) -> Value {
+        let slot = node.imm as usize;
+        if self.slot_addresses.len() <= slot {
+            self.slot_addresses.resize(slot + 1, NOTHING);
+        }
+        if self.slot_addresses[slot] == NOTHING {
+            self.slot_addresses[slot] = self.push(node, Place::default(), NOTHING);
+        }
+        self.resolve(self.slot_addresses[slot])
+    }
+
     /// Adds a node, or finds an equal pure one that is available at `place`.
     /// An effect counts only once it is [pinned](Graph::pin).
     pub fn add(&mut self, mut node: Node, mut place: Place) -> Value {
         match node.op {
             Op::Const => return self.add_constant(node.ty, node.imm),
             Op::Nop => return NOTHING,
-            Op::StackAddr => place = Place::default(),
+            Op::StackAddr => return self.add_slot_address(node),
             _ => node = self.spell(node, &mut place),
         }
         self.intern(node, place, true)

@@ -39,7 +39,7 @@ impl Graph {
     }
 
     /// `order` has the blocks that are reached, unless they stay as they are.
-    fn tidy_to(
+    pub(super) fn tidy_to(
         &mut self,
         mut order: Option<Table<Block>>,
         number: fn(&mut Cfg, &[Block]) -> Table<Block>,

@@ -164,6 +164,7 @@ impl Graph {
     /// Dead users change too, so that any of them may come to life.
     fn move_users(&mut self, old: Value, new: Value) {
         let keeps_links = !matches!(self.op(new), Op::Const | Op::Nop);
+        let was_param = self.op(old) == Op::Param;
         let mut next = std::mem::take(&mut self.entries[old.index()].users);
         while next != 0 {
             let index = next;
@@ -173,7 +174,11 @@ impl Graph {
                 continue;
             };
             *self.input_mut(link.user, slot) = new;
-            self.note_change(link.user);
+            // What is known of a parameter is found through those that pass it on.
+            match was_param && self.op(link.user) == Op::Param {
+                true => self.note_renaming(link.user),
+                false => self.note_change(link.user),
+            }
             if keeps_links {
                 let head = &mut self.entries[new.index()].users;
                 self.links[index as usize].next = std::mem::replace(head, index);
@@ -191,16 +196,32 @@ impl Graph {
 
     /// Changes one operand of a node, or one argument of a parameter.
     pub fn set_input(&mut self, user: Value, slot: usize, input: Value) {
+        if self.swap_input(user, slot, input) {
+            self.note_change(user);
+        }
+    }
+
+    /// As [`Graph::set_input`], for another name of the same value.
+    pub(super) fn rename_input(&mut self, user: Value, slot: usize, input: Value) {
+        if self.swap_input(user, slot, input) {
+            match self.op(input) == Op::Param || self.op(user) == Op::Param {
+                true => self.note_renaming(user),
+                false => self.note_change(user),
+            }
+        }
+    }
+
+    /// Returns whether the input is another.
+    fn swap_input(&mut self, user: Value, slot: usize, input: Value) -> bool {
         let before = std::mem::replace(self.input_mut(user, slot), input);
-        if before == input {
-            return;
+        if before != input {
+            self.link(user, slot, input);
+            if self.is_live(user) {
+                self.acquire(input);
+                self.release(before);
+            }
         }
-        self.link(user, slot, input);
-        self.note_change(user);
-        if self.is_live(user) {
-            self.acquire(input);
-            self.release(before);
-        }
+        before != input
     }
 
     pub fn replace_operand(&mut self, user: Value, old: Value, new: Value) {
@@ -250,10 +271,11 @@ impl Graph {
         }
     }
 
-    /// Moves a node to where it may equal another.
+    /// Moves a node to where it may equal another. Its users see no change.
     pub fn relocate(&mut self, value: Value, place: Place) {
         self.move_to(value, place);
-        self.note_change(value);
+        self.note_renaming(value);
+        self.wake(value);
     }
 
     fn acquire(&mut self, value: Value) {

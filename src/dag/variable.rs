@@ -29,7 +29,7 @@ impl Frontiers {
     }
 
     fn find(cfg: &Cfg) -> Option<Vec<SmallVec<[Block; 4]>>> {
-        let mut frontiers = vec![SmallVec::new(); cfg.len()];
+        let mut frontiers = Vec::from_iter(cfg.blocks().map(|_| SmallVec::new()));
         // A header that the block reaches already, and that will stand for it.
         let mut headers: Vec<Option<Block>> = vec![None; cfg.len()];
         let mut budget = FRONTIER_PER_BLOCK * cfg.len();
@@ -186,7 +186,7 @@ impl Variable {
             for edge in 0..graph.inputs(param).len() {
                 let pred = graph.cfg[graph.block(param)].preds[edge];
                 let argument = self.after(graph, self.nearest(&graph.cfg, pred));
-                graph.set_input(param, edge, argument);
+                graph.rename_input(param, edge, argument);
             }
         }
     }

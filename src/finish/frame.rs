@@ -84,8 +84,10 @@ impl Frame {
                 _ => {}
             }
             traps |= inst.trap.is_some();
-            written = written | inst.written();
-            uses_stack |= inst.operands.iter().any(is_slot);
+            for operand in &inst.operands {
+                written = written | operand.written();
+                uses_stack |= is_slot(operand);
+            }
         }
         let saved = written & abi::callee_saved(job);
 

@@ -1,8 +1,9 @@
 //! Gives each loop one way in and, if it has few, one way back.
 
-use crate::analysis::weight;
+use crate::analysis::{conduct, weight};
 use crate::cfg::Block;
 use crate::dag::{Graph, Op, Place, Value};
+use crate::job::Job;
 use crate::table::Table;
 use cranelift_codegen::entity::EntityRef;
 
@@ -77,6 +78,15 @@ pub fn loops(graph: &mut Graph) -> Vec<Loop> {
     all
 }
 
+/// Keeps one way into a loop that a step has led several edges to, which spares tidying twice.
+pub fn join_entries(graph: &mut Graph, header: Block, latch: Block) {
+    let mut entries = graph.cfg[header].preds.clone();
+    entries.retain(|pred| *pred != latch);
+    if entries.len() > 1 {
+        graph.gather(&entries, header);
+    }
+}
+
 impl Loop {
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
         (self.header.index()..self.header.index() + self.size).map(Block::new)
@@ -115,6 +125,16 @@ impl Loop {
     pub fn has_calls(&self, graph: &Graph) -> bool {
         self.nodes(graph)
             .any(|value| graph.op(value) == Op::Intrinsic)
+    }
+
+    /// Whether each iteration makes a call that may write. That outweighs the loop's own work,
+    /// and keeps its loads inside.
+    pub fn always_calls(&self, graph: &Graph, job: Job) -> bool {
+        let may_write =
+            |value| graph.op(value) == Op::Intrinsic && !conduct::only_reads(graph, job, value);
+        std::iter::successors(self.latch, |&block| graph.cfg[block].idom)
+            .take_while(|&block| self.contains(block))
+            .any(|block| graph.nodes(block).any(may_write))
     }
 
     /// Each edge that leaves the loop.

@@ -7,6 +7,7 @@ use crate::cfg::Block;
 use crate::dag::{Access, Graph, NOTHING, Op, Value};
 use crate::job::Job;
 use crate::rules::Rewriter;
+use crate::table::Table;
 use crate::watch::Step;
 use cranelift_codegen::entity::EntityRef;
 
@@ -57,15 +58,11 @@ impl Progress {
 pub fn run(rewriter: &mut Rewriter) -> bool {
     let mut has_moved_load = false;
     let loops = form::loops(rewriter.graph);
-    let (shares, writes) = (
-        Shares::new(rewriter.graph),
-        Writes::of_loops(rewriter.graph, rewriter.job),
-    );
-    let mut values = Vec::new();
+    let (shares, mut writes) = (Shares::new(rewriter.graph), None);
+    let mut values = Table::new();
     for one in &loops {
-        let (graph, job) = (&*rewriter.graph, rewriter.job);
-        let spares = writes[one.header.index()].spares(graph, job);
-        let mut progress = Progress::new(graph, one);
+        let (job, mut spared) = (rewriter.job, None);
+        let mut progress = Progress::new(rewriter.graph, one);
         for block in one.blocks() {
             if rewriter.graph.cfg[block].loop_header != Some(one.header) {
                 progress.is_undisturbed = false;
@@ -79,9 +76,16 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
                         .args(value)
                         .iter()
                         .all(|&v| one.is_invariant(graph, v));
+                let spares = |location: &Location| {
+                    let spares = spared.get_or_insert_with(|| {
+                        let writes = writes.get_or_insert_with(|| Writes::of_loops(graph, job));
+                        writes[one.header.index()].spares(graph, job)
+                    });
+                    spares(location)
+                };
                 let is_frequent = shares.of(block) >= LEAST_SHARE;
                 let moves =
-                    is_invariant && may_move(graph, job, value, &progress, is_frequent, &spares);
+                    is_invariant && may_move(graph, job, value, &progress, is_frequent, spares);
                 if moves && rewriter.takes(Step::Hoist, value) {
                     let graph = &mut *rewriter.graph;
                     has_moved_load |= graph.op(value) == Op::Load
@@ -89,7 +93,7 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
                     graph.relocate(value, one.entry(graph));
                     graph.refresh(value);
                     rewriter.share(value);
-                } else {
+                } else if progress.is_undisturbed {
                     progress.pass(rewriter.graph, one, value);
                 }
             }
@@ -104,7 +108,7 @@ fn may_move(
     value: Value,
     progress: &Progress,
     is_frequent: bool,
-    spares: impl Fn(&Location) -> bool,
+    spares: impl FnOnce(&Location) -> bool,
 ) -> bool {
     use Op::*;
     let node = graph.node(value);

@@ -70,7 +70,7 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
         hoist::run(rewriter);
     }
     if may_grow && version::run(rewriter, &mut budget) {
-        simplify::values(rewriter)?;
+        simplify::changes(rewriter)?;
     }
     registers::carry_stores(rewriter);
     strength::run(rewriter);

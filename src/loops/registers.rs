@@ -24,8 +24,19 @@ struct Use {
     is_certain: bool,
 }
 
-/// The loads and stores of a loop without calls, in order.
-fn accesses(graph: &Graph, job: Job, one: &Loop) -> Option<Vec<Use>> {
+/// The loads and stores of a loop, in order, if it has no calls, and a store to such an address.
+fn accesses(
+    graph: &Graph,
+    job: Job,
+    one: &Loop,
+    is_wanted: impl Fn(Value) -> bool,
+) -> Option<Vec<Use>> {
+    let mut until_call = (one.nodes(graph)).take_while(|&value| graph.op(value) != Op::Intrinsic);
+    until_call.find(|&value| {
+        graph.op(value) == Op::Store
+            && is_plain(graph, value)
+            && is_wanted(memory::address(graph, value))
+    })?;
     let (mut all, mut progress) = (Vec::new(), Progress::new(graph, one));
     for value in one.nodes(graph) {
         match graph.op(value) {
@@ -79,7 +90,7 @@ struct Kept {
 
 impl Kept {
     fn find(graph: &Graph, job: Job, one: &Loop) -> Option<Kept> {
-        let all = accesses(graph, job, one)?;
+        let all = accesses(graph, job, one, |address| one.is_invariant(graph, address))?;
         let is_fixed = |access: &&Use| {
             access.is_store && one.is_invariant(graph, memory::address(graph, access.value))
         };
@@ -162,7 +173,7 @@ pub fn carry_stores(rewriter: &mut Rewriter) {
         let Some(latch) = one.latch.filter(|_| one.has_one_cycle(rewriter.graph)) else {
             continue;
         };
-        let all = accesses(rewriter.graph, rewriter.job, &one).unwrap_or_default();
+        let all = accesses(rewriter.graph, rewriter.job, &one, |_| true).unwrap_or_default();
         for position in 0..all.len() {
             if let Some((store, address)) =
                 stored_before(rewriter.graph, &one, latch, &all, position)

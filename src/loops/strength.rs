@@ -31,15 +31,16 @@ struct Root {
 
 pub fn run(rewriter: &mut Rewriter) {
     let loops = form::loops(rewriter.graph);
-    let shares = Shares::new(rewriter.graph);
+    let mut shares = None;
     for one in loops
         .iter()
         .rev()
         .filter(|one| one.is_innermost && one.latch.is_some())
     {
-        if one.weight(rewriter.graph, MAX_WEIGHT).is_some() && !one.has_calls(rewriter.graph) {
+        if !one.has_calls(rewriter.graph) && one.weight(rewriter.graph, MAX_WEIGHT).is_some() {
+            let shares = shares.get_or_insert_with(|| Shares::new(rewriter.graph));
             super::twins::merge(rewriter, one);
-            let roots = roots(rewriter.graph, one, &shares);
+            let roots = roots(rewriter.graph, one, shares);
             rewrite(rewriter, one, &roots);
             replace_test(rewriter, one);
         }

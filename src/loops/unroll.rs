@@ -71,7 +71,8 @@ fn plan_whole(
         1
     };
     let cost = weight.saturating_sub(OVERHEAD).max(1).checked_mul(count)?;
-    let fits = cost <= bonus * MAX_WHOLE_WEIGHT && (count == 0 || !graph.cfg[one.header].cold);
+    let gains = !graph.cfg[one.header].cold && (bonus > 1 || !one.always_calls(graph, job));
+    let fits = cost <= bonus * MAX_WHOLE_WEIGHT && (count == 0 || gains);
     let may_vectorize =
         may_vectorize && job.may_grow() && bonus == 1 && count + 1 >= LEAST_VECTORIZED;
     let is_taken = fits
@@ -91,13 +92,19 @@ fn prefix_copies(
 ) {
     let region = Vec::from_iter(one.blocks());
     let latch = graph.cfg[test.block].succs[test.stay];
-    let twins: Vec<_> = (0..count).map(|_| graph.copy(&region, copies)).collect();
+    // Without another way out, nothing after the loop can see what a copy computes.
+    let mut unseen = Copies::default();
+    let copies = match one.exits(graph).nth(1) {
+        Some(_) => copies,
+        None => &mut unseen,
+    };
+    let copy = |_| graph.copy_decided(&region, (test.block, test.stay), copies);
+    let twins: Vec<_> = (0..count).map(copy).collect();
     let mut jumps = jumps.to_vec();
     for twin in twins {
         for jump in jumps {
             graph.redirect(jump, twin.block(one.header), &graph.arguments(jump));
         }
-        graph.decide(twin.block(test.block), test.stay);
         jumps = vec![twin.block(latch)];
     }
 }
@@ -140,17 +147,13 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
 /// A loop whose accesses may trap cannot share work between iterations, and so gains too little.
 fn plan_partial(rewriter: &mut Rewriter, one: Loop) -> Option<(Partial, usize)> {
     let graph = &mut *rewriter.graph;
-    let weight = one.weight(graph, MAX_PARTIAL_WEIGHT / 2)?;
-    let is_plain = one.is_innermost
-        && one.has_one_cycle(graph)
+    let header = &graph.cfg[one.header];
+    let is_eligible = one.is_innermost && !header.cold && header.breadth == Breadth::Any;
+    let weight = is_eligible.then(|| one.weight(graph, MAX_PARTIAL_WEIGHT / 2))??;
+    let is_plain = one.has_one_cycle(graph)
         && one.exits(graph).count() == 1
         && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
-    let header = &graph.cfg[one.header];
-    if !is_plain
-        || header.cold
-        || header.breadth != Breadth::Any
-        || !graph.can_copy(&Vec::from_iter(one.blocks()))
-    {
+    if !is_plain || !graph.can_copy(&Vec::from_iter(one.blocks())) {
         return None;
     }
     let repeats = Repeats::certain(graph, rewriter.facts, &one)?;

@@ -14,10 +14,10 @@ const LEAST_SHARE: f32 = 0.4;
 /// Returns whether any loop was copied.
 pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
     let loops = form::loops(rewriter.graph);
-    let shares = Shares::new(rewriter.graph);
+    let mut shares = None;
     let mut plans = Vec::new();
     for one in loops.iter().filter(|one| one.is_innermost) {
-        if let Some((block, weight)) = plan(rewriter.graph, one, &shares)
+        if let Some((block, weight)) = plan(rewriter.graph, one, &mut shares)
             && weight <= *budget
             && rewriter.takes(Step::UnswitchLoop, rewriter.graph.terminator(block))
         {
@@ -49,12 +49,12 @@ pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
 }
 
 /// The block that ends in the branch, and the weight of the loop.
-fn plan(graph: &Graph, one: &Loop, shares: &Shares) -> Option<(Block, usize)> {
+fn plan(graph: &Graph, one: &Loop, shares: &mut Option<Shares>) -> Option<(Block, usize)> {
     let block = one.blocks().find(|&block| {
         let branch = graph.terminator(block);
         graph.op(branch) == Op::Brif
             && one.is_invariant(graph, graph.args(branch)[0])
-            && shares.of(block) >= LEAST_SHARE
+            && shares.get_or_insert_with(|| Shares::new(graph)).of(block) >= LEAST_SHARE
     })?;
     let weight = one
         .weight(graph, MAX_WEIGHT)

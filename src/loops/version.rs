@@ -5,6 +5,7 @@ use super::counters::{Affine, Repeats, is_affine};
 use super::form::{self, Loop};
 use super::indexes::{Indexes, MAX_ITERATIONS};
 use super::widen::removable_extensions;
+use crate::analysis::View;
 use crate::cfg::Breadth;
 use crate::compose::Composer;
 use crate::dag::{Copies, Graph, Op, Value};
@@ -27,11 +28,10 @@ struct Plan {
 
 /// Returns whether any loop was copied.
 pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
-    let allowed = Vec::from_iter(
-        removable_extensions(rewriter.graph)
-            .iter()
-            .map(|kind| kind.0),
-    );
+    let allowed = removable_extensions(rewriter.graph);
+    if allowed.is_empty() {
+        return false;
+    }
     let mut plans = Vec::new();
     for one in form::loops(rewriter.graph)
         .into_iter()
@@ -55,27 +55,23 @@ pub fn run(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
     !plans.is_empty()
 }
 
-fn plan(rewriter: &mut Rewriter, one: Loop, allowed: &[Op]) -> Option<(Plan, usize)> {
+fn plan(rewriter: &mut Rewriter, one: Loop, allowed: &[(Op, View)]) -> Option<(Plan, usize)> {
     let graph = &mut *rewriter.graph;
+    let header = &graph.cfg[one.header];
+    // A loop that can leave early often does, before the tests have paid.
+    if header.cold || header.breadth != Breadth::Any || one.exits(graph).nth(1).is_some() {
+        return None;
+    }
     let weight = one.weight(graph, MAX_WEIGHT)?;
     let is_index = |&value: &Value| {
         let narrow = graph.args(value)[0];
-        allowed.contains(&graph.op(value))
+        allowed.iter().any(|&(op, _)| op == graph.op(value))
             && (graph.ty(value), graph.ty(narrow)) == (Type::I64, Type::I32)
             && !one.is_invariant(graph, narrow)
             && is_affine(graph, &one, narrow)
     };
-    let (found, header) = (
-        Vec::from_iter(one.nodes(graph).filter(is_index)),
-        &graph.cfg[one.header],
-    );
-    let is_plain = !header.cold && header.breadth == Breadth::Any && !one.has_calls(graph);
-    // A loop that can leave early often does, before the tests have paid.
-    if found.len() < 2
-        || !is_plain
-        || one.exits(graph).count() > 1
-        || !graph.can_copy(&Vec::from_iter(one.blocks()))
-    {
+    let found = Vec::from_iter(one.nodes(graph).filter(is_index));
+    if found.len() < 2 || one.has_calls(graph) || !graph.can_copy(&Vec::from_iter(one.blocks())) {
         return None;
     }
     let repeats = Repeats::of(graph, rewriter.facts, &one)?;
@@ -133,6 +129,7 @@ fn apply(graph: &mut Graph, plan: &Plan, copies: &mut Copies) -> Option<()> {
     }
     graph.jump(place.block, one.header, &arguments);
     one.preheader = place.block;
+    form::join_entries(graph, twin.block(one.header), twin.block(latch));
 
     let mut counters: Vec<(Affine, Value)> = Vec::new();
     for &(extension, (affine, offset)) in &plan.extensions {

@@ -5,12 +5,13 @@
 
 use super::counters::{Affine, Counter};
 use super::form::{self, Loop};
-use crate::analysis::View;
+use crate::analysis::{View, memory};
 use crate::compose::Composer;
-use crate::dag::{Access, Graph, Op, Place, Value};
+use crate::dag::{Graph, Op, Place, Value};
 use crate::rules::Rewriter;
 use crate::types::Type;
 use crate::watch::Step;
+use smallvec::SmallVec;
 
 /// How many operations may stand between a counter and its extension.
 const MAX_DEPTH: u32 = 3;
@@ -18,16 +19,17 @@ const MAX_DEPTH: u32 = 3;
 const MAX_USERS: usize = 128;
 
 /// The extensions that may be taken out of the function's loops.
-pub fn removable_extensions(graph: &Graph) -> &'static [(Op, View)] {
-    let mut allowed: &[_] = &[(Op::Sextend, View::Signed), (Op::Uextend, View::Unsigned)];
-    for value in graph.all_nodes() {
-        match graph.op(value) {
-            Op::GuardedSelect => return &[],
-            Op::Load | Op::Store if graph.node(value).imm::<Access>().trap.is_some() => {
-                allowed = &allowed[..1]
-            }
-            _ => {}
-        }
+pub fn removable_extensions(graph: &Graph) -> SmallVec<[(Op, View); 2]> {
+    let mut allowed = SmallVec::from([(Op::Sextend, View::Signed), (Op::Uextend, View::Unsigned)]);
+    let is_guard = |value| graph.op(value) == Op::GuardedSelect;
+    let traps_in_memory =
+        |value| matches!(graph.op(value), Op::Load | Op::Store) && memory::may_trap(graph, value);
+    if graph.may_trap_in_memory && graph.all_nodes().any(traps_in_memory) {
+        allowed.pop();
+    }
+    allowed.retain(|&mut (op, _)| graph.may_have(op));
+    if !allowed.is_empty() && graph.may_have(Op::GuardedSelect) && graph.all_nodes().any(is_guard) {
+        allowed.clear();
     }
     allowed
 }
@@ -35,9 +37,15 @@ pub fn removable_extensions(graph: &Graph) -> &'static [(Op, View)] {
 /// Returns whether any counter was widened.
 pub fn run(rewriter: &mut Rewriter) -> bool {
     let allowed = removable_extensions(rewriter.graph);
+    if allowed.is_empty() {
+        return false;
+    }
     let mut plans = Vec::new();
     for one in form::loops(rewriter.graph).into_iter().rev() {
         for counter in Counter::all(rewriter.graph, &one) {
+            if rewriter.graph.ty(counter.param) == Type::I64 {
+                continue;
+            }
             let found =
                 |&(op, view): &(Op, View)| (op, extensions(rewriter, &one, counter, op, view));
             let best = allowed

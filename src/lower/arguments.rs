@@ -4,9 +4,12 @@
 //! Unlike a rule, this changes the value of the parameter, so it forgets all facts.
 
 use crate::analysis::Facts;
-use crate::analysis::demanded::everywhere;
-use crate::dag::{Graph, Op, Value};
+use crate::analysis::demanded::{bits_read, everywhere};
+use crate::dag::{Graph, Op, Use, Value};
 use crate::rules::Rewriter;
+
+/// How many uses are looked at before the whole function is.
+const MAX_USES: usize = 8;
 
 pub fn trim(rewriter: &mut Rewriter) {
     let graph = &mut *rewriter.graph;
@@ -19,6 +22,7 @@ pub fn trim(rewriter: &mut Rewriter) {
         let incoming = graph.inputs(param).iter().enumerate();
         trimmable.extend(incoming.filter_map(|(edge, &x)| Some((param, edge, trimmed(graph, x)?))));
     }
+    trimmable.retain(|&(param, ..)| !is_read_whole(graph, param));
     if trimmable.is_empty() {
         return;
     }
@@ -30,6 +34,18 @@ pub fn trim(rewriter: &mut Rewriter) {
     for (param, edge, (source, _)) in trimmable {
         graph.set_input(param, edge, source);
     }
+}
+
+/// Whether some user reads every bit, however little of its own result is read.
+fn is_read_whole(graph: &Graph, param: Value) -> bool {
+    graph
+        .each_use(param)
+        .take(MAX_USES)
+        .any(|Use { user, slot }| {
+            let node = graph.node(user);
+            node.op != Op::Param
+                && (!node.ty.in_gpr() || bits_read(graph, &node, slot, 1).is_none())
+        })
 }
 
 /// What a mask or extension with no other user is applied to, and the bits that it keeps.

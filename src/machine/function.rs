@@ -80,7 +80,7 @@ pub struct Function {
 }
 
 /// How many lists of instructions a thread keeps for its next function, and their capacity.
-const MOST_SPARE_LISTS: usize = 512;
+const MOST_SPARE_LISTS: usize = 256;
 const SPARE_INSTS: usize = 12;
 
 thread_local! {

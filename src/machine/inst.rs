@@ -293,11 +293,8 @@ impl Inst {
     /// The real registers that may differ after an allocated instruction.
     #[inline]
     pub fn written(&self) -> RegSet {
-        let written = |operand: &Operand| match *operand {
-            Operand::Clobbers(regs) => regs,
-            other => other.def().map_or(RegSet::EMPTY, RegSet::only),
-        };
-        (self.operands.iter().map(written)).fold(RegSet::EMPTY, |all, regs| all | regs)
+        let written = self.operands.iter().map(|operand| operand.written());
+        written.fold(RegSet::EMPTY, |all, regs| all | regs)
     }
 
     /// The real registers that an allocated instruction reads or writes.
@@ -374,6 +371,15 @@ impl Operand {
                 address.index = address.index.map(map);
             }
             _ => {}
+        }
+    }
+
+    /// The real registers that an allocated operand may change.
+    #[inline]
+    pub fn written(self) -> RegSet {
+        match self {
+            Operand::Clobbers(regs) => regs,
+            other => other.def().map_or(RegSet::EMPTY, RegSet::only),
         }
     }
 

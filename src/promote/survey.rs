@@ -40,6 +40,14 @@ pub struct Group {
 type Targets = SmallVec<[(usize, Option<i64>); 1]>;
 
 pub fn groups(graph: &Graph, job: Job) -> Vec<Group> {
+    // All that could be learnt of a slot that a call gets is which accesses cannot trap.
+    let is_passed = |address| (graph.users(address)).any(|user| graph.op(user) == Op::Intrinsic);
+    let mut addresses = (graph.slot_addresses())
+        .filter(|&address| graph.may_trap_in_memory || !is_passed(address))
+        .peekable();
+    if addresses.peek().is_none() {
+        return Vec::new();
+    }
     let mut survey = Survey {
         graph,
         targets: FxHashMap::default(),
@@ -48,13 +56,7 @@ pub fn groups(graph: &Graph, job: Job) -> Vec<Group> {
         reach: Vec::new(),
         merges: Vec::new(),
     };
-    let addresses = graph
-        .values()
-        .filter(|&v| graph.op(v) == Op::StackAddr && graph.is_live(v));
     addresses.for_each(|address| survey.follow(address));
-    if survey.slots.is_empty() {
-        return Vec::new();
-    }
     let may_go = survey.reach.iter().any(|&reach| reach != Reach::Anywhere);
     let watched = if may_go {
         watched_slots(graph, job)

@@ -228,6 +228,11 @@ impl Matcher<'_, '_, '_> {
     }
 
     fn sum(&mut self, mode: Mode, a: Value, b: Value, depth: u32) -> Option<Mode> {
+        let is_taken = |part: Option<Value>| u32::from(part.is_some());
+        let needs_register = |operand| u32::from(!self.rewriter.is_constant(operand));
+        if is_taken(mode.base) + is_taken(mode.index) + needs_register(a) + needs_register(b) > 2 {
+            return None;
+        }
         let mut in_order = |first, second| {
             let mode = self.absorb(mode, first, depth)?;
             self.absorb(mode, second, depth)

@@ -1,6 +1,7 @@
 //! Shows the rules each node that is new or has changed, after its operands.
 
 use super::{Phase, Rewriter, matchers};
+use crate::cfg::Block;
 use crate::dag::{NOTHING, Op, Value, Values};
 use crate::table::Table;
 use crate::watch::Step;
@@ -11,19 +12,26 @@ impl Rewriter<'_, '_> {
     /// Applies the rules of a phase until none matches.
     pub fn settle_all(&mut self, phase: Phase) -> CodegenResult<()> {
         self.begin(phase);
-        if phase == Phase::Lower {
-            for value in self.graph.values() {
-                let (op, ty) = (self.graph.op(value), self.graph.ty(value));
-                let has_rules = matchers::may_lower(self, op, ty, value);
-                self.graph.start_phase(value, has_rules);
-            }
-        }
         let mut values = Table::new();
         for block in self.graph.cfg.blocks() {
+            if phase == Phase::Lower {
+                self.start_lowering(block);
+            }
             self.graph.list(block, &mut values);
             values.iter().try_for_each(|&value| self.settle(value))?;
         }
         self.settle_woken()
+    }
+
+    /// Dead nodes count too, since a rule may come to share one.
+    fn start_lowering(&mut self, block: Block) {
+        let mut value = self.graph.first(block);
+        while value != NOTHING {
+            let (op, ty) = (self.graph.op(value), self.graph.ty(value));
+            let has_rules = matchers::may_lower(self, op, ty, value);
+            self.graph.start_phase(value, has_rules);
+            value = self.graph.next(value);
+        }
     }
 
     /// Goes back to the nodes that changed after a walk had passed them.

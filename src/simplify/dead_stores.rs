@@ -26,7 +26,7 @@ elements!(Future);
 
 /// Returns the blocks that keep several stores which cannot trap, from the last up.
 pub fn run(rewriter: &mut Rewriter) -> Table<Block> {
-    let mut futures = Table::filled(Future::default(), rewriter.graph.cfg.len());
+    let mut futures = Table::from_iter(rewriter.graph.cfg.blocks().map(|_| Future::default()));
     let (mut values, mut crowded) = (Table::new(), Table::new());
     for block in rewriter.graph.cfg.blocks().rev() {
         let mut future = Future::after(rewriter.graph, block, &mut futures);

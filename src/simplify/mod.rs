@@ -30,7 +30,7 @@ use forward::Memory;
 const MAX_ROUNDS: usize = 4;
 /// How many blocks above and below a changed one are walked again. Those above tell what memory
 /// holds, and those below may know more of it, or of the branches that lead to them.
-const REACH: u8 = 8;
+const REACH: u8 = 3;
 
 pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     if rewriter.job.hurries() {
@@ -45,21 +45,22 @@ pub fn run(rewriter: &mut Rewriter) -> CodegenResult<()> {
     fully(rewriter)
 }
 
-/// Goes on while slots become values or paths are told apart, which a new walk can build on.
+/// Goes on while slots or parameters become plain values, and once if paths are told apart.
 pub fn fully(rewriter: &mut Rewriter) -> CodegenResult<()> {
     for round in 0..MAX_ROUNDS {
         let has_folded = values(rewriter)?;
         let mut has_news = promote::slots(rewriter);
         if rewriter.graph.cfg.len() > 1 {
             has_news |= (round == 0 || has_folded) && params::fold(rewriter);
-            has_news |= thread::run(rewriter);
+            has_news |= thread::run(rewriter) && round == 0;
             branches::run(rewriter);
         }
         if !has_news {
             break;
         }
     }
-    if !changes(rewriter)? && rewriter.graph.cfg.has_cycles() {
+    changes(rewriter)?;
+    if rewriter.graph.cfg.has_cycles() {
         rewriter.graph.tidy_fully();
     }
     Ok(())
@@ -77,7 +78,7 @@ pub fn changes(rewriter: &mut Rewriter) -> CodegenResult<bool> {
     }
     let has_folded = rewriter.graph.is_reshaped();
     match has_folded {
-        true => rewriter.graph.tidy_fully(),
+        true => rewriter.graph.tidy(),
         false => rewriter.graph.start_generation(),
     }
     Ok(has_folded)

@@ -59,7 +59,7 @@ pub fn run(rewriter: &mut Rewriter) -> bool {
     } in &threads
     {
         let duplicate = match *outcome {
-            Some(index) => graph.copy_decided(*block, index, &mut copies),
+            Some(index) => graph.copy_decided(&[*block], (*block, index), &mut copies),
             None => graph.copy(&[*block], &mut copies),
         };
         for &pred in preds {

@@ -42,7 +42,7 @@ struct Plan {
     repeats: Repeats,
     body: Body,
     checks: Checks,
-    /// The widest first. The last runs one vector at a time.
+    /// The widest first.
     stages: Vec<Stage>,
     /// Whether the scalar loop must run the last iteration, for what that leaves behind.
     needs_tail: bool,
@@ -140,6 +140,15 @@ fn plan(rewriter: &mut Rewriter, one: Loop) -> Result<(Plan, usize), Refusal> {
             copies: 1,
         });
     }
+    if is_exact && most < u32::MAX {
+        let mut left = most;
+        stages.retain(|stage| {
+            let stride = (lanes << u32::from(stage.is_paired)) * stage.copies;
+            let runs = left >= stride;
+            left %= stride;
+            runs
+        });
+    }
     let added = stages
         .iter()
         .map(|stage| (stage.copies * cost) as usize)
@@ -158,7 +167,7 @@ fn plan(rewriter: &mut Rewriter, one: Loop) -> Result<(Plan, usize), Refusal> {
 fn scalar_cost(graph: &Graph, one: &Loop) -> Result<u32, Refusal> {
     if graph.cfg[one.header].cold {
         return Err("it is cold");
-    } else if one.blocks().count() > MAX_BLOCKS || one.weight(graph, MAX_WEIGHT).is_none() {
+    } else if one.blocks().count() > MAX_BLOCKS {
         return Err("it is too large");
     }
     let mut cost = 0;
@@ -170,6 +179,9 @@ fn scalar_cost(graph: &Graph, one: &Loop) -> Result<u32, Refusal> {
             _ if graph.ty(value).bits() > Type::I64.bits() => return Err("it has 128-bit values"),
             Op::Brif => cost += BRANCH_COST,
             _ => cost += weight(graph, value),
+        }
+        if cost > MAX_WEIGHT {
+            return Err("it is too large");
         }
     }
     if !one.has_one_cycle(graph) || one.test(graph).is_none() || one.exits(graph).count() > 1 {

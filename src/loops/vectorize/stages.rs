@@ -8,6 +8,7 @@ use crate::dag::{Graph, Op, Place, Use, Value, Values};
 use crate::job::Job;
 use crate::loops::counters::Affine;
 use crate::loops::delete::results;
+use crate::loops::form;
 use crate::types::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -72,6 +73,9 @@ pub fn build(graph: &mut Graph, job: Job, plan: &Plan) {
         .chain([is_long])
         .chain(conditions)
     {
+        if graph.constant(condition).is_some_and(|truth| truth != 0) {
+            continue;
+        }
         let [onward, scalar] = graph.branch(progress.place, condition);
         graph.jump(scalar, one.header, &arguments);
         progress.place.block = onward;
@@ -117,6 +121,8 @@ pub fn build(graph: &mut Graph, job: Job, plan: &Plan) {
         skip_loop(graph, plan, done, &results, &left);
     }
     graph.cfg[one.header].breadth = Breadth::Remainder;
+    let test = repeats.test;
+    form::join_entries(graph, one.header, graph.cfg[test.block].succs[test.stay]);
 }
 
 /// Leads a block to the loop's exit, with what it has for each use of a value of the loop.
