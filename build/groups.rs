@@ -103,7 +103,7 @@ impl Groups {
     /// It has an arm for each operation, in which the compiler decides the tests of that.
     pub fn dispatchers(&self, nodes: &[Node]) -> String {
         let mut code = String::new();
-        for ((name, _), entry) in ENTRIES.iter().zip(&self.entries) {
+        for ((name, optional), entry) in ENTRIES.iter().zip(&self.entries) {
             let attempts = |groups: &[(String, String)]| {
                 String::from_iter(groups.iter().map(|(term, test)| {
                     format!(
@@ -131,7 +131,10 @@ impl Groups {
                 code += ",\n";
             }
             code += "}\n}\n";
-            code += &entry.filter(name, nodes);
+            // The others are tried on every node anyway.
+            if !optional {
+                code += &entry.filter(name, nodes);
+            }
         }
         code
     }

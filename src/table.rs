@@ -44,6 +44,11 @@ impl<T: Element> Table<T> {
         Table(spare.ok().flatten().unwrap_or_default())
     }
 
+    /// Takes no spare, since it is not meant to be filled.
+    pub const fn placeholder() -> Table<T> {
+        Table(Vec::new())
+    }
+
     pub fn with_capacity(capacity: usize) -> Table<T> {
         if capacity * size_of::<T>() > MOST_BYTES_KEPT {
             return Table(Vec::with_capacity(capacity));

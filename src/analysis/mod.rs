@@ -126,13 +126,19 @@ impl Facts {
                 let Some(found) = self.derive(graph, value) else {
                     continue;
                 };
-                let known = self
-                    .found_so_far(value)
-                    .map_or(found, |before| found.both(before));
-                self.found.push(known);
-                self.slots[value.index()] = self.found.len() as i32;
+                self.record(value, found);
             }
             self.pending.pop();
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, value: Value, found: KnownBits) {
+        let before = self.slots[value.index()].unsigned_abs() as usize;
+        self.found.push(found);
+        self.slots[value.index()] = self.found.len() as i32;
+        if let ([.., earlier], [.., latest]) = self.found.split_at_mut(before) {
+            *latest = latest.both(*earlier);
         }
     }
 
@@ -158,7 +164,10 @@ impl Facts {
     #[inline]
     fn require(&mut self, graph: &Graph, value: Value) -> Option<&KnownBits> {
         if self.at_hand(graph, value).is_none() {
-            self.pending.push(value);
+            match graph.constant(value) {
+                Some(bits) => self.record(value, KnownBits::constant(graph.ty(value).bits(), bits)),
+                None => self.pending.push(value),
+            }
         }
         self.at_hand(graph, value)
     }

@@ -28,7 +28,7 @@ impl Builder<'_> {
     ) -> CodegenResult<bool> {
         use Opcode::*;
         match *data {
-            InstructionData::Binary { .. } | InstructionData::UnaryImm { .. } => return Ok(false),
+            InstructionData::Binary { .. } => return Ok(false),
             InstructionData::Brif { arg, .. } => {
                 let condition = self.condition(self.value(arg));
                 self.op(Op::Brif, Type::Void, &[condition]);

@@ -121,6 +121,12 @@ impl Builder<'_> {
                             None => self.jump(destination)?,
                         }
                     }
+                    // A third of what a plain front end emits.
+                    InstructionData::UnaryImm { imm, .. } => {
+                        let result = self.func.dfg.first_result(inst);
+                        let ty = self.type_of(result)?;
+                        self.values[result.index()] = self.constant(ty, imm.bits() as u128);
+                    }
                     ref data => self.instruction(inst, data)?,
                 }
                 if has_labels {

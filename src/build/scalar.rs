@@ -38,7 +38,6 @@ impl Builder<'_> {
     ) -> Option<[Value; 2]> {
         let dfg = &self.func.dfg;
         let value = match *data {
-            InstructionData::UnaryImm { imm, .. } => self.constant(ty, imm.bits() as u128),
             InstructionData::UnaryIeee16 { imm, .. } => self.constant(ty, imm.bits().into()),
             InstructionData::UnaryIeee32 { imm, .. } => self.constant(ty, imm.bits().into()),
             InstructionData::UnaryIeee64 { imm, .. } => self.constant(ty, imm.bits().into()),

@@ -22,9 +22,6 @@ impl Builder<'_> {
         };
         let (to, from) = (dfg.value_type(*result), dfg.value_type(*first));
         let data = dfg.insts[inst];
-        if !to.is_vector() && !from.is_vector() && data.opcode() != Opcode::X86Cvtt2dq {
-            return Ok(None);
-        }
         let (ty, input) = (convert_type(to)?, convert_type(from)?);
         let refuse = || unsupported(format_args!("`{}` on {from}", dfg.display_inst(inst)));
         if [to, from].iter().any(|ty| ty.lane_type() == types::F16) && !only_moves(data.opcode()) {

@@ -40,7 +40,7 @@ impl Cfg {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn attach(&mut self, block: Block, idom: Option<Block>) {
         self[block].idom = idom;
         let (tree, parent) = (&mut self.tree[..], idom.unwrap_or(Block::ENTRY));

@@ -71,7 +71,7 @@ struct Lineage {
     size: u32,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Cfg {
     blocks: Table<BlockInfo>,
     /// For the blocks that have been analysed.
@@ -81,6 +81,17 @@ pub struct Cfg {
 }
 
 elements!(Block, BlockInfo, Lineage, (Block, bool));
+
+/// What is left when one pass hands the graph to the next.
+impl Default for Cfg {
+    fn default() -> Cfg {
+        Cfg {
+            blocks: Table::placeholder(),
+            tree: Table::placeholder(),
+            reentered: Table::placeholder(),
+        }
+    }
+}
 
 impl Index<Block> for Cfg {
     type Output = BlockInfo;

@@ -15,8 +15,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 
 /// The most that all the copies of a loop may weigh, and how many times as much if they give
 /// constant offsets into a slot, which can then become values.
-const MAX_WHOLE_WEIGHT: u32 = 200;
-const SLOT_BONUS: u32 = 3;
+const MAX_WHOLE_WEIGHT: u32 = 150;
+const SLOT_BONUS: u32 = 4;
 /// A loop with fewer iterations is unrolled though it could be vectorised.
 const LEAST_VECTORIZED: u32 = 8;
 /// What the step, the compare and the branch weigh, which the copies do without.
@@ -144,16 +144,17 @@ pub fn in_part(rewriter: &mut Rewriter, budget: &mut usize) -> bool {
     !plans.is_empty()
 }
 
-/// A loop whose accesses may trap cannot share work between iterations, and so gains too little.
+/// A loop that branches, or whose accesses may trap, cannot share work between iterations, and so
+/// gains too little.
 fn plan_partial(rewriter: &mut Rewriter, one: Loop) -> Option<(Partial, usize)> {
     let graph = &mut *rewriter.graph;
     let header = &graph.cfg[one.header];
-    let is_eligible = one.is_innermost && !header.cold && header.breadth == Breadth::Any;
+    let is_straight = one.blocks().count() == 2;
+    let is_eligible = is_straight && !header.cold && header.breadth == Breadth::Any;
     let weight = is_eligible.then(|| one.weight(graph, MAX_PARTIAL_WEIGHT / 2))??;
-    let is_plain = one.has_one_cycle(graph)
-        && one.exits(graph).count() == 1
-        && !one.nodes(graph).any(|v| memory::may_trap(graph, v));
-    if !is_plain || !graph.can_copy(&Vec::from_iter(one.blocks())) {
+    if one.nodes(graph).any(|v| memory::may_trap(graph, v))
+        || !graph.can_copy(&Vec::from_iter(one.blocks()))
+    {
         return None;
     }
     let repeats = Repeats::certain(graph, rewriter.facts, &one)?;

@@ -97,12 +97,12 @@ impl Memory {
         if entries.count() > MAX_EDGES {
             return;
         }
-        let mut candidates = Table::from_iter(self.after(fewest).iter().copied());
+        let mut candidates = SmallVec::<[FactId; MAX_KNOWN]>::from_slice(self.after(fewest));
         if cfg.is_header(block) {
             let loops =
                 (self.loops).get_or_insert_with(|| Writes::of_loops(rewriter.graph, rewriter.job));
             let spares = loops[block.index()].spares(rewriter.graph, rewriter.job);
-            candidates.retain(|&id| spares(&self.facts[id as usize].location));
+            candidates.retain(|&mut id| spares(&self.facts[id as usize].location));
         }
         for &id in candidates.iter() {
             if let Some(joined) = self.join(rewriter.graph, block, id) {

@@ -42,7 +42,7 @@ struct Plan {
     repeats: Repeats,
     body: Body,
     checks: Checks,
-    /// The widest first.
+    /// The main loop, and one that runs a vector at a time, unless it is known not to run.
     stages: Vec<Stage>,
     /// Whether the scalar loop must run the last iteration, for what that leaves behind.
     needs_tail: bool,
@@ -128,12 +128,6 @@ fn plan(rewriter: &mut Rewriter, one: Loop) -> Result<(Plan, usize), Refusal> {
             .min(most / width)
             .ilog2();
     let mut stages = vec![Stage { is_paired, copies }];
-    if copies > 2 && is_paired {
-        stages.push(Stage {
-            is_paired,
-            copies: 1,
-        });
-    }
     if copies > 1 || is_paired {
         stages.push(Stage {
             is_paired: false,

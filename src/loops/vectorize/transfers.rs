@@ -117,6 +117,9 @@ impl Emitter<'_> {
             .max()
             .unwrap_or(size)
             .min(lowest + stream.step.abs());
+        if stream.step.abs() >= BYTES.max(4 * (end - lowest)) {
+            return Err("it reads little of each record");
+        }
         let travel = (count - 1) * stream.step;
         let (begin, end) = (lowest + travel.min(0), end + travel.max(0));
         let part = |part: i64| {
