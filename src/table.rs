@@ -9,7 +9,7 @@ use std::thread::LocalKey;
 
 /// A larger vector is freed, so that a thread holds little between functions. Filling it costs far
 /// more than allocating it.
-const MOST_BYTES_KEPT: usize = 16 << 10;
+const MOST_BYTES_KEPT: usize = 8 << 10;
 
 /// Most types have few, which then need no memory apart from the thread's own.
 pub type Spares<T> = RefCell<SmallVec<[Vec<T>; 2]>>;

@@ -15,6 +15,21 @@ pub struct KnownBits {
     pub width: u32,
 }
 
+/// One for each width.
+pub(super) static UNKNOWN: [KnownBits; 6] = [
+    KnownBits::unknown(0),
+    KnownBits::unknown(8),
+    KnownBits::unknown(16),
+    KnownBits::unknown(32),
+    KnownBits::unknown(64),
+    KnownBits::unknown(128),
+];
+
+#[inline]
+pub(super) fn position_of_unknown(width: u32) -> usize {
+    (width / 4).checked_ilog2().unwrap_or(0) as usize
+}
+
 impl KnownBits {
     #[inline]
     pub const fn unknown(width: u32) -> KnownBits {
@@ -30,18 +45,7 @@ impl KnownBits {
     /// What holds for every value of a type.
     #[inline]
     pub fn of_any(ty: Type) -> &'static KnownBits {
-        static BY_WIDTH: [KnownBits; 6] = {
-            use KnownBits as K;
-            [
-                K::unknown(0),
-                K::unknown(8),
-                K::unknown(16),
-                K::unknown(32),
-                K::unknown(64),
-                K::unknown(128),
-            ]
-        };
-        &BY_WIDTH[(ty.bits() / 4).checked_ilog2().unwrap_or(0) as usize]
+        &UNKNOWN[position_of_unknown(ty.bits())]
     }
 
     /// Cuts the sets to the width, and adds what follows from them.

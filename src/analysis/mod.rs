@@ -25,6 +25,7 @@ pub use weights::{Shares, weight};
 
 use crate::dag::{Graph, Op, Value};
 use crate::table::{Table, elements};
+use bits::{UNKNOWN, position_of_unknown};
 use cranelift_codegen::entity::EntityRef;
 
 elements!(i32, KnownBits);
@@ -35,6 +36,7 @@ elements!(i32, KnownBits);
 pub struct Facts {
     /// One more than each value's index in `found`, or 0. It is negated if more may be known now.
     slots: Table<i32>,
+    /// It begins with [`UNKNOWN`], which most values share.
     found: Table<KnownBits>,
     pending: Table<Value>,
     /// What the shuffle search has answered and built.
@@ -117,7 +119,9 @@ impl Facts {
     #[inline(never)]
     fn search(&mut self, graph: &Graph, root: Value) {
         if self.slots.len() < graph.len() {
-            self.found.reserve(graph.len() / 4);
+            if self.found.is_empty() {
+                self.found.extend_from_slice(&UNKNOWN);
+            }
             self.slots.resize(graph.len() + graph.len() / 2, 0);
         }
         self.pending.push(root);
@@ -134,11 +138,16 @@ impl Facts {
 
     #[inline]
     fn record(&mut self, value: Value, found: KnownBits) {
-        let before = self.slots[value.index()].unsigned_abs() as usize;
-        self.found.push(found);
-        self.slots[value.index()] = self.found.len() as i32;
-        if let ([.., earlier], [.., latest]) = self.found.split_at_mut(before) {
-            *latest = latest.both(*earlier);
+        let slot = &mut self.slots[value.index()];
+        *slot = slot.abs();
+        match *slot as usize {
+            0 if found.is_unknown() => *slot = position_of_unknown(found.width) as i32 + 1,
+            _ if found.is_unknown() => {}
+            own if own > UNKNOWN.len() => self.found[own - 1] = found.both(self.found[own - 1]),
+            _ => {
+                self.found.push(found);
+                *slot = self.found.len() as i32;
+            }
         }
     }
 

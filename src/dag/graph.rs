@@ -161,11 +161,7 @@ impl Graph {
         let mut graph = Graph::default();
         graph.bodies.resize_with(cfg.len(), Body::default);
         graph.cfg = cfg;
-        let mut room = expected_nodes + expected_nodes / 2;
-        // Pages that are never written cost nothing, while growing would copy the whole.
-        if room > MOST_NODES_KEPT {
-            room *= 2;
-        }
+        let room = expected_nodes + expected_nodes / 2;
         // Growing the spare arenas would copy what they once held.
         (graph.entries, graph.forward, graph.links) = Some(SPARE.take())
             .filter(|(entries, ..)| entries.capacity() >= room)
