@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import subprocess
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
+from tempfile import TemporaryFile
 
 from workspace import CPU, HERE, LLVM, Command, Failure, call
 
@@ -35,6 +35,11 @@ class Setup:
         flags = self.flags if backend == "gantry" else []
         output = folder / f"{backend}.o"
         return [self.compiler, "compile", folder / "program.clif", *settings, *flags, "-o", output]
+
+    def compare(self, ways: dict[str, Command], timer: Callable[[Command], float]) -> Times:
+        """Times each way, and stock once more as the control."""
+        method = side_by_side if self.together else best
+        return method(ways | {"control": ways["stock"]}, timer, self.rounds)
 
 
 def best(ways: dict[str, Command], timer: Callable[[Command], float], rounds: int) -> Times:
@@ -95,24 +100,29 @@ def run_times(folder: Path, setup: Setup) -> Times:
 
     # Stock goes first, to give the output that the others must match.
     timer(ways["stock"])
-    compare = side_by_side if setup.together else best
-    return compare(ways | {"control": ways["stock"]}, timer, setup.rounds)
+    return setup.compare(ways, timer)
 
 
 def cpu_time(command: Command) -> float:
-    def spent() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = spent()
-    call(command)
-    return spent() - before
+    """Of this command alone, while others run beside it."""
+    with TemporaryFile() as errors:
+        try:
+            child = subprocess.Popen(command, stderr=errors)
+        except OSError as error:
+            raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            errors.seek(0)
+            message = errors.read().decode(errors="replace")[-2000:]
+            raise Failure(f"{command[0]}: status {child.returncode}\n{message}")
+    return usage.ru_utime + usage.ru_stime
 
 
 def compile_times(folder: Path, setup: Setup) -> Times:
     ways = {way: [*setup.command(folder, way), "--jobs", "1"] for way in ("stock", "gantry")}
     ways["llvm"] = [*LLVM, folder / "program.bc", "-o", folder / "llvm.o"]
-    return best(ways | {"control": ways["stock"]}, cpu_time, setup.rounds)
+    return setup.compare(ways, cpu_time)
 
 
 def report(
