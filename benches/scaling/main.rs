@@ -39,8 +39,7 @@ fn main() -> Result<ExitCode> {
             continue;
         }
         let costs = |backend: &str| -> Result<[[f64; 2]; 2]> {
-            let small = measure(backend, index, shape.size / 10)?;
-            let large = measure(backend, index, shape.size)?;
+            let [small, large] = least(backend, index)?;
             let growth = [large[0] / small[0], large[1] / small[1]];
             println!(
                 "{:13} {backend:7} {:12} {:12.1} {:7.1} {:10.1} {:7.1} {:6.1}x {:5.1}x",
@@ -67,23 +66,32 @@ fn main() -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!within_bounds)))
 }
 
-/// The least time and memory of several runs.
-fn measure(backend: &str, shape: usize, size: usize) -> Result<[f64; 2]> {
-    let mut least = [f64::MAX; 2];
+/// The least time and memory of several rounds, for a tenth of a shape and for all of it. The
+/// tenth is the mean of ten runs, since one short run escapes noise more often than a long one.
+fn least(backend: &str, shape: usize) -> Result<[[f64; 2]; 2]> {
+    let mut least = [[f64::MAX; 2]; 2];
     for _ in 0..ROUNDS {
-        let args = [backend, &shape.to_string(), &size.to_string()];
-        let output = Command::new(env::current_exe()?).args(args).output()?;
-        if !output.status.success() {
-            return Err(format!("{args:?}: {}", String::from_utf8_lossy(&output.stderr)).into());
-        }
-        for (least, figure) in least
-            .iter_mut()
-            .zip(str::from_utf8(&output.stdout)?.split(' '))
-        {
-            *least = least.min(figure.trim().parse()?);
+        for (least, parts) in least.iter_mut().zip([10, 1]) {
+            let runs = (0..parts).map(|_| measure(backend, shape, SHAPES[shape].size / parts));
+            let runs = runs.collect::<Result<Vec<_>>>()?;
+            for (figure, least) in least.iter_mut().enumerate() {
+                let total: f64 = runs.iter().map(|run| run[figure]).sum();
+                *least = least.min(total / parts as f64);
+            }
         }
     }
     Ok(least)
+}
+
+fn measure(backend: &str, shape: usize, size: usize) -> Result<[f64; 2]> {
+    let args = [backend, &shape.to_string(), &size.to_string()];
+    let output = Command::new(env::current_exe()?).args(args).output()?;
+    if !output.status.success() {
+        return Err(format!("{args:?}: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    let figures = str::from_utf8(&output.stdout)?.trim().split_once(' ');
+    let (time, memory) = figures.ok_or("no figures")?;
+    Ok([time.parse()?, memory.parse()?])
 }
 
 /// Milliseconds, and the MiB by which the peak of resident memory rose.
